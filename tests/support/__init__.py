@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share: ways to run the product, to talk to it, and to find outside tools."""
