@@ -1,0 +1,133 @@
+"""The three recall sets, read from the public LoCoMo and CMRC 2018 files, and the recall@10 measure."""
+
+from __future__ import annotations
+
+import gzip
+import itertools
+import json
+import re
+from datetime import datetime
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+NAMES = ["en-turns", "en-facts", "zh-facts"]
+UNANSWERABLE = 5  # a LoCoMo question category
+TOP = 10
+
+
+class Query(NamedTuple):
+    text: str
+    namespace: str
+    needs: list[set[str]]  # each need is met by a hit on any one of its keys
+
+
+class RecallSet(NamedTuple):
+    entries: list[dict]  # in export form, ready for Memory.import_entries
+    queries: list[Query]
+
+
+def load(folder, name):
+    """The set called `name`, from the files in `folder` or in its subfolder recall/."""
+    folder = Path(folder)
+    if (folder / "recall").is_dir():
+        folder /= "recall"
+    keys = map(blank_key, itertools.count())
+    if name == "zh-facts":
+        articles = (article for path in sorted(folder.glob("cmrc2018_*.json*")) for article in read_json(path))
+        parts = [sentences_of(article, keys) for article in articles]
+    else:
+        build = {"en-turns": turns_of, "en-facts": facts_of}[name]
+        parts = [build(chat, f"locomo-{label}", keys) for label, chat in conversations(folder)]
+    if not parts:
+        raise SystemExit(f"{folder} holds no files for {name}: see tests/bench/README.md")
+    queries = [query for part in parts for query in part.queries if query.text.strip() and query.needs]
+    return RecallSet([entry for part in parts for entry in part.entries], queries)
+
+
+def recall_of(query, keys):
+    """The share of a query's needs that these keys meet."""
+    return mean(not need.isdisjoint(keys) for need in query.needs)
+
+
+def recall_at_10(memory, queries):
+    def found(query):
+        return {hit.entry.key for hit in memory.search(query.text, namespace=query.namespace, limit=TOP)}
+
+    return mean(recall_of(query, found(query)) for query in queries)
+
+
+def blank_key(number):
+    """A key that no query can match: it has neither vowels nor digits."""
+    return "zq" + str(number).translate(str.maketrans("0123456789", "bcfhjkmpvw"))
+
+
+def read_json(path):
+    data = path.read_bytes()
+    return json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
+
+
+def conversations(folder):
+    """LoCoMo is published both as a file per conversation and as one file with a more nested layout."""
+    if files := sorted(folder.glob("locomo*/*.json*")):
+        return [(path.name.split(".")[0], read_json(path)) for path in files]
+    samples = [sample for path in sorted(folder.glob("locomo10.json*")) for sample in read_json(path)]
+    return [(one["sample_id"], {**one["conversation"], **one["observation"], "qa": one["qa"]}) for one in samples]
+
+
+def sessions(chat):
+    """Each numbered chat's name and date, in order. The dates name no zone, so they count as local."""
+    for number in sorted(int(name[8:]) for name in chat if re.fullmatch(r"session_\d+", name)):
+        date = datetime.strptime(chat[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y")
+        yield f"session_{number}", date.astimezone().isoformat()
+
+
+def turn_ids(evidence):
+    return list(dict.fromkeys(re.findall(r"D\d+:\d+", str(evidence))))
+
+
+def questions_of(chat, namespace, keys_by_turn):
+    existing = {turn["dia_id"] for session, _ in sessions(chat) for turn in chat[session]}
+    usable = existing & keys_by_turn.keys()
+    return [
+        Query(qa["question"], namespace, [keys_by_turn[turn] for turn in turn_ids(qa["evidence"]) if turn in usable])
+        for qa in chat["qa"]
+        if qa["category"] != UNANSWERABLE
+    ]
+
+
+def turns_of(chat, namespace, keys):
+    entries, keys_by_turn = [], {}
+    for session, date in sessions(chat):
+        common = {"namespace": namespace, "type": "message", "episode": f"{namespace}-{session}", "createdAt": date}
+        for turn, key in zip(chat[session], keys):
+            photo = f" [photo: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
+            entries.append({**common, "key": key, "content": f"{turn['speaker']}: {turn['text']}{photo}"})
+            keys_by_turn[turn["dia_id"]] = {key}
+    return RecallSet(entries, questions_of(chat, namespace, keys_by_turn))
+
+
+def facts_of(chat, namespace, keys):
+    entries, keys_by_turn = [], {}
+    for session, date in sessions(chat):
+        facts = itertools.chain.from_iterable(chat.get(f"{session}_observation", {}).values())
+        for (content, *cited), key in zip(facts, keys):
+            entries.append({"namespace": namespace, "key": key, "content": content, "createdAt": date})
+            for turn in turn_ids(cited):
+                keys_by_turn.setdefault(turn, set()).add(key)
+    return RecallSet(entries, questions_of(chat, namespace, keys_by_turn))
+
+
+def sentences_of(article, keys):
+    pieces = re.split("(?<=[。！？])", article["context_text"])
+    sentences = list(zip(filter(str.strip, pieces), keys))
+    entries = [
+        {"namespace": "cmrc", "key": key, "content": f"{article['title']}：{sentence}"} for sentence, key in sentences
+    ]
+    queries = []
+    for qa in article["qas"]:
+        answer = str(qa["answers"][0]).removesuffix("。")
+        holders = {key for sentence, key in sentences if answer in sentence}
+        if len(holders) == 1:
+            queries.append(Query(qa["query_text"], "cmrc", [holders]))
+    return RecallSet(entries, queries)
