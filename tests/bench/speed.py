@@ -53,9 +53,6 @@ class Bench:
             self.stores["model", self.top] = Ours(folder, "model", entries(self.corpus, self.top), options.model)
         self.servers = {name: running.enter_context(store.start()) for name, store in self.stores.items()}
 
-    def resident_mb(self, name, **how):
-        return harness.resident_mb(self.servers[name].process.pid, **how)
-
     def race(self, action, names, arguments_for):
         """Make the calls in `arguments_for(size)` on each server named, one call each in turn."""
         times = defaultdict(Times)
@@ -75,15 +72,15 @@ class Bench:
         ]
         table("Import and file size", ["Entries", "Model", "Imported per second", "File MB", "Peer file MB"], rows)
 
-    def report_idle_memory(self):
-        for server in self.servers.values():
-            server.result("tools/list")
-        time.sleep(2)
+    def report_idle_memory(self, installed):
         rows = []
         for size in self.sizes:
-            ours, peer = self.resident_mb(("ours", size)), self.resident_mb(("peer", size))
-            rows.append([size, ours, peer, ours / peer, against(ours / peer, at_most=0.5)])
-        table("Idle memory", ["Entries", "Resident MB", "Peer MB", "Share of the peer's", "Target"], rows)
+            with self.stores["ours", size].start(installed) as server:
+                idle = idle_mb(script=self.servers["ours", size], installed=server, peer=self.servers["peer", size])
+            for how in ("script", "installed"):
+                share = idle[how] / idle["peer"]
+                rows.append([size, how, idle[how], idle["peer"], share, against(share, at_most=0.5)])
+        table("Idle memory", ["Entries", "Run as", "Resident MB", "Peer MB", "Share of the peer's", "Target"], rows)
 
     def report_start_up(self, installed):
         rows = []
@@ -105,7 +102,7 @@ class Bench:
         rows = [compare(times, size, SEARCH_TARGETS.get(size)) for size in self.sizes]
         table("Search, whole questions", COMPARISON, rows)
         if (name := ("model", self.top)) in times:
-            peak = self.resident_mb(name, peak=True)
+            peak = harness.resident_mb(self.servers[name].process.pid, peak=True)
             row = compare(times, self.top, MODEL_TARGETS.get(self.top), "model")
             row += [times[name][0], peak, against(peak, at_most=150)]
             table("Search with the model", [*COMPARISON, "First search ms", "Peak MB", "Target"], [row])
@@ -142,6 +139,13 @@ class Bench:
         print(f"\nA save at {self.top:,} entries takes {growth:.2f} times one at {self.sizes[0]:,} ({verdict}).")
 
 
+def idle_mb(**servers):
+    for server in servers.values():
+        server.result("tools/list")
+    time.sleep(2)
+    return {name: harness.resident_mb(server.process.pid) for name, server in servers.items()}
+
+
 def compare(times, size, target, kind="ours"):
     ours, peer = times[kind, size], times["peer", size]
     faster = peer.median / ours.median
@@ -156,7 +160,7 @@ def main():
         installed = install(folder, user_environment)
         bench = Bench(options, folder, running)
         bench.report_stores()
-        bench.report_idle_memory()
+        bench.report_idle_memory(installed)
         bench.report_start_up(installed)
         bench.report_awkward_searches(usual=bench.report_search())
         bench.report_save()
