@@ -1221,7 +1221,7 @@ def connect(path: str, options: str = "", timeout: float = 0) -> sqlite3.Connect
     if options:
         escaped = re.sub(r"[%?#]", lambda char: f"%{ord(char[0]):02X}", os.path.abspath(path).replace(os.sep, "/"))
         path = f"file://{'' if escaped.startswith('/') else '/'}{escaped}?{options}"
-    return sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False, uri=bool(options))
+    return sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False, uri=bool(options))
 
 
 def retry_while_busy(action: Callable[[], object], deadline: float) -> None:
@@ -1802,6 +1802,7 @@ class Document(NamedTuple):
     terms: str  # with a space before and after each
     opening: str  # the start of the folded content
     literal: bool  # whether it holds the query as written
+    asks: int  # for a message: 1 if it holds a question, 2 if it ends with one
 
 
 def namespace_term(namespace: str) -> str:
@@ -1905,9 +1906,10 @@ class TextIndex:
     def documents(self, ids: Iterable[int], wanted: Filter, phrase: str) -> list[Document]:
         """Those of `ids` that `wanted` lets through."""
         condition, values = where(wanted, probing=True)
+        asks = "iif(type = 'message', (instr(folded, '?') > 0) + (substr(content, -1) IN ('?', '？')), 0)"
         rows = self.db.rows(
             "SELECT e.id, namespace, key, type, episode, created_at, updated_at, hits, terms, substr(folded, 1, 40),"
-            " instr(folded, ?) FROM entries e NOT INDEXED CROSS JOIN texts t ON t.id = e.id"
+            f" instr(folded, ?), {asks} FROM entries e NOT INDEXED CROSS JOIN texts t ON t.id = e.id"
             f" WHERE e.id IN {id_list(ids)} AND {condition}",
             phrase or "\0",
             *values,
@@ -2764,9 +2766,8 @@ class Lexicon:
     def _guesses(self, word: str) -> tuple[str, ...]:
         """Longer terms that start with the word, or else terms one typo away."""
         index = self.store.index
-        if len(word) < self.TYPO_LETTERS or index.frequency([stem(word)], ()):
-            return ()
-        return tuple(index.terms_starting(stem(word), 5) or index.known_terms(typo_stems(word)))
+        known = index.terms_starting(stem(word), 8)  # with the word itself, if another namespace has it
+        return tuple(known or (index.known_terms(typo_stems(word)) if len(word) >= self.TYPO_LETTERS else ()))
 
 
 def typo_stems(word: str) -> list[str]:
@@ -2784,16 +2785,27 @@ def rarity(frequency: int, population: int) -> float:
 
 POSTINGS_BUDGET = 2_000  # the rarest terms, up to this many postings, choose the candidates
 CANDIDATES = 40  # and this many of those are scored in full
-BM25_SATURATION = 0.9
+BM25_SATURATION = 1.2
 BM25_LENGTH_WEIGHT = 0.3
+KIN_WEIGHT = 0.6  # for a word that only starts as the query's does, such as "config" and "configuration"
+DATE_WEIGHT = 2.0  # being from the time that the query names counts like a rare word
+
+# These raise or lower a score by a share of itself.
 DATE_BONUS = 0.6
-LABEL_BONUS = 0.3  # for a leading "Label:" that the query names
-WHEN_BONUS = 0.2
-NEIGHBOUR_SHARES = ((0.45, 0.2), (0.3, 0.15))  # of the scores of the messages before, and after
-EPISODE_SHARE = 0.25
-MESSAGE_DISCOUNT = 0.9
-FAVOUR_BONUS = 0.15
-MIN_COVERAGE = 0.2  # if no entry answers this much of the query, the words found nothing
+LABEL_BONUS = 0.7  # for a leading "Label:" that the query names
+SUBJECT_BONUS = 0.15  # for a first word that the query names
+WHEN_BONUS = 0.2  # for a word of time, when the query asks when
+FAVOUR_BONUS = 0.15  # for the current project, and the user's own namespace
+MESSAGE_PENALTY = 0.1
+QUESTION_PENALTY = 0.15  # for a message that ends by asking, and so is not the answer
+
+# A message gets these shares of the scores around it.
+SHARES_FORWARD = (0.3, 0.2)  # from the message before it, and from the one before that
+SHARES_BACKWARD = (0.3, 0.15)
+ANSWER_SHARE = 0.3  # more, if the message before it asked something
+EPISODE_SHARE = 0.25  # from the best message of its episode
+
+MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY = 0.75, 0.3  # see Ranking.drop_if_unrelated
 MIN_LIKENESS = 0.45  # for an entry that only meaning found
 
 
@@ -2809,6 +2821,7 @@ class Candidate:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.score = 0.0
+        self.matches: dict[str, int] | None = None  # how often it holds each term, once that is counted
         self.coverage = 0.0  # the share of the query's weight that it matches
         self.likeness = 0.0
         self.relevant = False  # by its words, or by those of the messages around it
@@ -2825,6 +2838,12 @@ class Ranking:
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
         self.narrow = is_narrow(wanted)
+        # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
+        self.asked = {
+            name: term.weight
+            for name, term in terms.items()
+            if name not in query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
+        }
 
     def admit(self, ids: Iterable[int]) -> None:
         if new := [number for number in ids if number not in self.candidates]:
@@ -2869,37 +2888,28 @@ class Ranking:
                 self.admit(self.store.entries.ids(self._during(period), "recent", self.room))
 
     def score_words(self) -> None:
-        unscored = [candidate for candidate in self.candidates.values() if not candidate.score]
+        """BM25, for the candidates that have no score yet."""
         lengths = sorted(len(candidate.document.terms) for candidate in self.candidates.values())
-        # A pair of characters that is in no entry usually spans two words, and so is no loss.
-        asked = {
-            name: term.weight
-            for name, term in self.terms.items()
-            if name not in self.query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
-        }
         needles = [(f" {spelling} ", name) for name, term in self.terms.items() for spelling in term.spellings]
-        for candidate in unscored:
+        kin = [(f" {name[:5]}", name) for name in self.terms if len(name) >= 4 and name.isalpha()]
+        for candidate in self.candidates.values():
+            if candidate.matches is not None:
+                continue
             text = candidate.document.terms
-            matches = {name: text.count(needle) for needle, name in needles if needle in text}
-            self._score(candidate, matches, asked, len(text) / lengths[len(lengths) // 2])
+            matches = candidate.matches = {name: text.count(needle) for needle, name in needles if needle in text}
+            relative_length = len(text) / lengths[len(lengths) // 2]
+            damping = BM25_SATURATION * (1 - BM25_LENGTH_WEIGHT + BM25_LENGTH_WEIGHT * relative_length)
+            score = sum(self.terms[name].weight * count / (count + damping) for name, count in matches.items())
+            akin = sum(self.terms[name].weight for needle, name in kin if name not in matches and needle in text)
+            candidate.score = score + KIN_WEIGHT * akin / (1 + damping)
+            self._judge(candidate, matches.keys() & self.asked.keys())
 
-    def _score(self, candidate: Candidate, matches: dict[str, int], asked: dict[str, float], length: float) -> None:
-        document, query = candidate.document, self.query
-        damping = BM25_SATURATION * (1 - BM25_LENGTH_WEIGHT + BM25_LENGTH_WEIGHT * length)
-        score = sum(self.terms[name].weight * count / (count + damping) for name, count in matches.items())
-        candidate.coverage = sum(asked.get(name, 0) for name in matches) / (sum(asked.values()) or 1)
-        telling = any(self.terms[name].telling for name in matches if name in asked)
-        candidate.relevant = telling or candidate.coverage > 0.6
-        if query.periods and query.is_from_then(document):
-            score = score * (1 + DATE_BONUS) + DATE_BONUS
-            if not asked:
-                candidate.relevant, candidate.coverage = True, 1.0
-        label, colon, _ = document.opening.partition(":")
-        if colon and len(label) > 1 and label in query.phrase:
-            score *= 1 + LABEL_BONUS
-        if query.asks_when and any(f" {term} " in document.terms for term in TIME_TERMS):
-            score *= 1 + WHEN_BONUS
-        candidate.score = score
+    def _judge(self, candidate: Candidate, matched: set[str]) -> None:
+        if self.asked:
+            candidate.coverage = sum(map(self.asked.__getitem__, matched)) / sum(self.asked.values())
+            candidate.relevant = candidate.coverage > 0.6 or any(self.terms[name].telling for name in matched)
+        elif self.query.is_from_then(candidate.document):
+            candidate.coverage, candidate.relevant = 1.0, True
 
     def add_context(self) -> None:
         """An answer often shares no word with the question, but stands next to a message that does."""
@@ -2908,26 +2918,50 @@ class Ranking:
             for candidate in self.candidates.values()
             if candidate.document.type == "message" and candidate.document.episode and candidate.relevant
         ]
-        leading = sorted(messages, key=lambda candidate: -candidate.score)[: CANDIDATES // 2]
-        around = [(found, self.store.index.messages_around(found.document, 2)) for found in leading]
-        self.admit(number for _, sides in around for side in sides for number in side)
-        self.score_words()
         gains: dict[int, float] = {}
         best_in_episode: dict[str, float] = {}
-        for found, (before, after) in around:
+        for found in sorted(messages, key=lambda candidate: -candidate.score)[: self.room]:
             best_in_episode.setdefault(found.document.episode, found.score)
-            for number, share in (*zip(after, NEIGHBOUR_SHARES[0]), *zip(before, NEIGHBOUR_SHARES[1])):
+            before, after = self.store.index.messages_around(found.document, len(SHARES_FORWARD))
+            shares = [*zip(after, SHARES_FORWARD), *zip(before, SHARES_BACKWARD)]
+            for number, share in shares + [(number, ANSWER_SHARE) for number in after[:1] if found.document.asks]:
                 gains[number] = gains.get(number, 0) + share * found.score
+        self.admit(sorted(gains, key=gains.__getitem__, reverse=True)[: self.room])
+        self.score_words()
         for number, candidate in self.candidates.items():
             if candidate.document.type == "message":
-                context = gains.get(number, 0) + EPISODE_SHARE * best_in_episode.get(candidate.document.episode, 0)
-                candidate.score += context
+                episode = candidate.document.episode
+                candidate.score += gains.get(number, 0) + EPISODE_SHARE * best_in_episode.get(episode, 0)
                 candidate.relevant |= number in gains
 
-    def drop_if_unrelated(self) -> None:
-        best = max((found.coverage for found in self.candidates.values() if found.relevant), default=0)
-        if best < MIN_COVERAGE:
-            for candidate in self.candidates.values():
+    def add_signs(self) -> None:
+        """What else suggests that an entry is the one meant: its date, its subject, its being an answer."""
+        query = self.query
+        for candidate in self.candidates.values():
+            document = candidate.document
+            if query.periods and query.is_from_then(document):
+                candidate.score = candidate.score * (1 + DATE_BONUS) + DATE_WEIGHT
+            label, colon, _ = document.opening.partition(":")
+            if colon and len(label) > 1 and label in query.phrase:
+                candidate.score *= 1 + LABEL_BONUS
+            if document.terms[:80].split(None, 1)[0] in query.words:
+                candidate.score *= 1 + SUBJECT_BONUS
+            if query.asks_when and any(f" {term} " in document.terms for term in TIME_TERMS):
+                candidate.score *= 1 + WHEN_BONUS
+            if document.asks == 2:
+                candidate.score *= 1 - QUESTION_PENALTY
+
+    def drop_if_unrelated(self, population: int) -> None:
+        """Any query shares a word with some entry. It is about something else if no entry answers much of it, and
+        many of its words are in no entry at all. The fewer the entries, the less that says.
+        """
+        candidates = self.candidates.values()
+        telling = [term for name, term in self.terms.items() if term.telling and name not in self.query.dated]
+        known = sum(term.frequency > 0 for term in telling) / len(telling) if telling else 1
+        answered = max((found.coverage for found in candidates if found.relevant), default=0)
+        needed = min(MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY + population / 500)
+        if known + answered < needed and all(found.likeness < MIN_LIKENESS for found in candidates):
+            for candidate in candidates:
                 candidate.relevant = False
 
     def find_by_meaning(self, meaning: Meaning, question: Question) -> None:
@@ -2957,7 +2991,7 @@ class Ranking:
             age_in_months = max(0, today - document.updated_at) / 2.6e9
             nudge = 0.01 / (1 + age_in_months) + 0.01 * document.hits / (document.hits + 3)  # only breaks near ties
             score = (candidate.score + 1e-6) * (1 + nudge + FAVOUR_BONUS * (document.namespace in favoured))
-            discount = MESSAGE_DISCOUNT if document.type == "message" else 1
+            discount = 1 - MESSAGE_PENALTY if document.type == "message" else 1
             return fold(document.key) == self.query.phrase, bool(document.literal), score * discount
 
         found = [
@@ -3022,11 +3056,12 @@ class Searcher:
             if self.meaning and question:
                 ranking.find_by_meaning(self.meaning, question)
             ranking.score_words()
-            if not prompt:
-                ranking.drop_if_unrelated()
             ranking.add_context()
+            ranking.add_signs()
             if self.meaning and question:
                 ranking.add_meaning(self.meaning, question)
+            if not prompt:
+                ranking.drop_if_unrelated(self.lexicon.frequency((), wanted.namespaces))
             hits += ranking.hits(limit, favoured)
         return hits
 
@@ -9405,7 +9440,7 @@ def add_server(document: Json, client: Client, chosen: Json) -> None:
     servers = servers_in(document, client)
     if SERVER_NAME in servers and not is_our_server(servers[SERVER_NAME]):
         raise InputError(f'It has another server named "{SERVER_NAME}". Rename or delete that one first.')
-    entry = servers.setdefault(SERVER_NAME, {"type": client.type} if client.type else {})
+    entry: Json = servers.setdefault(SERVER_NAME, {"type": client.type} if client.type else {})
     command = [sys.executable, script_path(), *server_flags(command_of(entry)[2:], chosen)]
     entry.update({"command": command} if client.type == "local" else {"command": command[0], "args": command[1:]})
 
