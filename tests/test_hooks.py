@@ -1,0 +1,233 @@
+"""What hooks store: messages, episodes and their summaries."""
+
+import json
+
+import pytest
+
+from support.chat import MINUTE, Chat, command_at, messages
+from support.product import run, wait_for
+
+DECISION = "We decided to use PostgreSQL for orders."
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return tmp_path / "shop"
+
+
+def episodes(memory):
+    return sorted(memory.list(type="episode"), key=lambda episode: episode.id)
+
+
+def test_a_conversation_is_stored_and_summarised(shop, memory):
+    chat = Chat(shop)
+    reply = "I froze the clock:\n```python\nwith freeze():\n    run()\n```\nI still need to add an index on orders."
+    assert chat.start() == ""
+    chat.say("Why is the checkout test flaky?")
+    assert chat.reply(reply) == ""
+    chat.say(DECISION)
+    assert chat.end() == ""
+
+    (episode,) = episodes(memory)
+    assert (episode.namespace, episode.meta["state"]) == ("shop", "closed")
+    asked, decided, still_open = episode.content.splitlines()
+    assert "checkout test flaky" in asked
+    assert DECISION in decided
+    assert "index on orders" in still_open
+    stored = memory.list(type="message", sort="oldest")
+    assert [entry.content for entry in stored] == ["Why is the checkout test flaky?", reply, DECISION]
+    assert [entry.meta["role"] for entry in stored] == ["user", "assistant", "user"]
+    (decision,) = memory.list(type="decision")
+    assert decision.source
+    assert {(entry.namespace, entry.episode) for entry in [*stored, decision]} == {("shop", episode.key)}
+
+
+def test_a_chinese_conversation_is_summarised(tmp_path, memory):
+    chat = Chat(tmp_path / "博客", env={"PYTHONIOENCODING": "gbk"})
+    chat.say("帮我看一下为什么首页加载很慢🎉")
+    chat.say("我们决定用 Redis 做缓存，不用 Memcached。")
+    chat.reply("缓存已经加好了。还需要给缓存加失效逻辑。")
+    chat.end()
+    asked, decided, still_open = episodes(memory)[0].content.splitlines()
+    assert "首页加载很慢🎉" in asked
+    assert "不用 Memcached" in decided
+    assert "失效逻辑" in still_open
+    assert "不用 Memcached" in Chat(tmp_path / "博客", env={"PYTHONIOENCODING": "ascii"}).start()
+
+
+@pytest.mark.parametrize("mode", ["all", "facts"])
+def test_a_task_finished_in_the_conversation_is_not_left_open(shop, mode):
+    chat = Chat(shop, env={"MEMORY_MCP_CAPTURE": mode})
+    chat.reply("I still need to add the index on customer_id. Next step: backfill the old invoices.")
+    chat.reply("I added the index on customer_id.")
+    chat.end()
+    briefing = Chat(shop).start()
+    assert "backfill the old invoices" in briefing
+    assert "customer_id" not in briefing
+
+
+def test_asking_about_a_task_does_not_finish_it(shop):
+    chat = Chat(shop)
+    chat.say("TODO: add rate limiting to the login endpoint.")
+    chat.say("Is the rate limiting on the login endpoint done?")
+    chat.end()
+    assert any("unfinished" in line and "add rate limiting" in line for line in Chat(shop).start().splitlines())
+
+
+def test_a_conversation_in_which_nothing_happened_leaves_nothing(shop, memory):
+    chat = Chat(shop)
+    chat.start()
+    chat.end()
+    assert memory.list() == []
+
+
+def test_the_assistant_s_words_are_never_facts(shop, memory):
+    Chat(shop).reply(f"{DECISION} Remember that the port is 8080. I prefer tabs.")
+    assert [entry.type for entry in memory.list()] == ["episode"]
+    assert memory.list(status="pending") == []
+
+
+def test_outside_a_project_conversations_are_unfiled(shop, memory):
+    Chat(shop, env={"CLAUDE_PROJECT_DIR": None}).say("Why is the checkout test flaky?")
+    assert {entry.namespace for entry in memory.list() + memory.list(type="message")} == {"unfiled"}
+
+
+def test_the_project_is_found_from_the_event_s_folder(shop, memory):
+    (shop / ".git").mkdir(parents=True)
+    Chat(shop / "src" / "cart", env={"CLAUDE_PROJECT_DIR": None}).say(DECISION)
+    assert memory.list(type="decision")[0].namespace == "shop"
+
+
+def test_interleaved_conversations_never_mix(shop, memory):
+    first, second = Chat(shop), Chat(shop)
+    first.say("Why is the checkout test flaky?")
+    second.say("Translate the landing page into German")
+    first.reply("I still need to freeze the clock.")
+    second.say(DECISION)
+    first.end()
+    assert [episode.meta["state"] for episode in episodes(memory)] == ["closed", "open"]
+    second.end()
+
+    one, two = episodes(memory)
+    assert [word in one.content for word in ("checkout", "clock", "German", "PostgreSQL")] == [True, True, False, False]
+    assert [word in two.content for word in ("checkout", "clock", "German", "PostgreSQL")] == [False, False, True, True]
+    assert [entry.episode for entry in memory.list(type="message", sort="oldest")] == [one.key, two.key] * 2
+
+
+def test_a_resumed_conversation_continues_its_episode(shop, memory):
+    chat = Chat(shop)
+    chat.say("Why is the checkout test flaky?")
+    chat.end()
+    chat.start("resume")
+    assert episodes(memory)[0].meta["state"] == "open"
+    chat.say("Translate the landing page into German")
+    chat.end()
+    (episode,) = episodes(memory)
+    assert "checkout" in episode.content
+    assert "German" in episode.content
+
+
+def test_an_abandoned_episode_is_closed_by_a_later_hook(shop, tmp_path, memory):
+    Chat(shop).say("Why is the checkout test flaky?")
+    Chat(tmp_path / "blog", later=5 * MINUTE).start()
+    assert episodes(memory)[0].meta["state"] == "open"
+    Chat(tmp_path / "blog", later=180 * MINUTE).start()
+    assert episodes(memory)[0].meta["state"] == "closed"
+    assert "checkout" in episodes(memory)[0].content
+
+
+def test_an_abandoned_episode_is_closed_by_a_server(shop, memory, start_stdio):
+    Chat(shop, later=-180 * MINUTE).say("Why is the checkout test flaky?")
+    start_stdio()
+    wait_for(lambda: episodes(memory)[0].meta["state"] == "closed")
+    assert "checkout" in episodes(memory)[0].content
+
+
+def test_an_event_delivered_five_times_is_stored_once(shop, memory):
+    chat = Chat(shop)
+    for _ in range(5):
+        chat.say(f"{DECISION} I prefer small commits.")
+    assert len(messages(memory)) == 1
+    assert [entry.version for entry in memory.list(type="decision") + memory.list(status="pending")] == [1, 1]
+
+
+def test_the_same_words_typed_twice_are_two_messages(shop, memory):
+    chat = Chat(shop)
+    chat.say("run the migration", prompt_id="first")
+    chat.say("run the migration", prompt_id="second")
+    assert messages(memory) == ["run the migration"] * 2
+
+
+def test_injected_text_fed_back_is_never_stored(shop, memory):
+    memory.remember(DECISION, "orders-db", namespace="shop")
+    briefing, reminder = Chat(shop).start(), Chat(shop).say("Is PostgreSQL right for orders?")
+    assert DECISION in briefing
+    assert DECISION in reminder
+    chat = Chat(shop)
+    chat.say(f"{briefing}\nRename the cart module")
+    chat.say(f"<system-reminder>{reminder}</system-reminder>")
+    chat.reply(reminder)
+    assert messages(memory) == ["Is PostgreSQL right for orders?", "Rename the cart module"]
+    assert memory.list(type="decision") == []
+
+
+def test_text_that_the_client_generated_is_not_stored(shop, memory):
+    chat = Chat(shop)
+    chat.say("[Request interrupted by user for tool use]")
+    chat.say("<command-name>/clear</command-name>\n<local-command-stdout>We decided on X.</local-command-stdout>")
+    chat.say("<ide_selection>We decided to use Oracle.</ide_selection>Explain the selected lines")
+    assert messages(memory) == ["Explain the selected lines"]
+
+
+def test_a_prompt_that_only_mentions_a_client_s_tag_is_kept_whole(shop, memory):
+    prompt = f"Our parser chokes on the `<command-name>` tag. {DECISION}"
+    Chat(shop).say(prompt)
+    assert messages(memory) == [prompt]
+
+
+def test_a_huge_prompt_is_stored_in_part(shop, memory):
+    Chat(shop).say("Explain this log\n" + "12:00:01 worker retrying job 7\n" * 60_000)
+    (stored,) = messages(memory)
+    assert stored.startswith("Explain this log")
+    assert stored.endswith("…")
+
+
+def transcript_line(kind, uuid, content, reply_id=None, **fields):
+    return json.dumps({"type": kind, "uuid": uuid, "message": {"id": reply_id, "content": content}, **fields})
+
+
+def text(words):
+    return [{"type": "text", "text": words}]
+
+
+def test_the_transcript_is_the_fallback_for_a_reply(shop, tmp_path, memory):
+    lines = [
+        transcript_line("assistant", "a0", text("An older reply."), "m0"),
+        transcript_line("user", "u1", "Fix the cart"),
+        transcript_line("assistant", "a1", [{"type": "tool_use", "id": "t", "input": {}}], "m1"),
+        transcript_line("user", "u2", [{"type": "tool_result", "content": "tool output"}]),
+        transcript_line("assistant", "a2", [{"type": "thinking", "thinking": "Hmm."}, *text("购物车 is fixed.")], "m2"),
+        "not json",
+        *[transcript_line("assistant", "a3", text("Totals round down now."), "m2")] * 2,
+        transcript_line("assistant", "s1", text("A subagent's words."), "m3", isSidechain=True),
+        '{"type": "summary"}',
+        '{"type": "assistant", "mess',
+    ]
+    (transcript := tmp_path / "chat.jsonl").write_text("\n".join(lines), encoding="utf-8")
+    Chat(shop).send("Stop", transcript_path=str(transcript))
+    Chat(shop).reply("From the event.", transcript_path=str(transcript))
+    assert messages(memory) == ["购物车 is fixed.\nTotals round down now.", "From the event."]
+
+
+def test_a_lagging_or_missing_transcript_gives_no_reply(shop, tmp_path, memory):
+    lines = [transcript_line("assistant", "a0", text("An older reply."), "m0"), transcript_line("user", "u1", "Go on")]
+    (transcript := tmp_path / "chat.jsonl").write_text("\n".join(lines))
+    for path in (transcript, tmp_path / "gone.jsonl", tmp_path):
+        Chat(shop).send("Stop", transcript_path=str(path))
+    assert messages(memory) == []
+
+
+def test_other_events_are_ignored(shop, db):
+    event = {"hook_event_name": "PreCompact", "session_id": "s", "trigger": "auto"}
+    assert run(command_at(0, "hook"), stdin=event).ok().stdout == ""
+    assert not db.exists()
