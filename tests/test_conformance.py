@@ -16,11 +16,12 @@ server:
   - server-stateless:sep-2575-http-server-no-independent-requests-on-stream
   - server-stateless:sep-2575-server-no-log-without-loglevel
 """
-LISTS = {"tools-list": "3/3", "resources-list": "2/2", "prompts-list": "2/2"}
+LISTS = {"resources-list": "2/2", "prompts-list": "2/2"}
 HANDSHAKE = {"server-initialize": "2/2", "ping": "2/2"}
 PASSED = {
     MODERN: {
         **LISTS,
+        "tools-list": "4/4",
         "server-stateless": "21/25",
         "http-header-validation": "14/14",
         "caching": "8/8",
@@ -28,8 +29,8 @@ PASSED = {
         "dns-rebinding-protection": "2/2",
         "server-sse-multiple-streams": "1/1",
     },
-    LEGACY: {**LISTS, **HANDSHAKE, "dns-rebinding-protection": "2/2"},
-    "2025-06-18": {**LISTS, **HANDSHAKE},
+    LEGACY: {**LISTS, **HANDSHAKE, "tools-list": "3/3", "dns-rebinding-protection": "2/2"},
+    "2025-06-18": {**LISTS, **HANDSHAKE, "tools-list": "2/2"},
 }
 
 

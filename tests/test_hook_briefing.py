@@ -83,6 +83,19 @@ def test_work_finished_in_a_later_conversation_is_no_longer_unfinished(shop):
     assert "unfinished" not in Chat(shop).start()
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "The function returns early if the user is not yet verified.",
+        "I found these comments:\n- `a.py:3` TODO: handle retries\n- `b.py:9` TODO: remove after v2",
+        "这个报错说明对象还没有初始化。",
+    ],
+)
+def test_an_explanation_is_not_unfinished_work(shop, reply):
+    converse(shop, "Explain this module", reply)
+    assert "unfinished" not in Chat(shop).start()
+
+
 def test_a_forgotten_decision_does_not_return_through_the_summary(shop, memory):
     converse(shop, DECISION)
     memory.forget(memory.list(type="decision")[0].address)
