@@ -47,7 +47,7 @@ import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import date, datetime, timedelta, timezone
 from functools import cache, lru_cache, partial
 from itertools import groupby, islice
@@ -94,6 +94,7 @@ UNFILED_NAMESPACE = "unfiled"
 PINNED_TAG = "pinned"
 STATUSES = ("active", "pending", "superseded", "deleted")
 PROJECT_TYPES = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
+CAPTURE_MODES = ("all", "facts", "off")
 CONVERSATION_TYPES = ("message", "episode")
 
 Json = dict[str, Any]
@@ -224,7 +225,7 @@ class Settings(NamedTuple):
         kind = type(cls._field_defaults[name])
         if kind not in (int, float):
             text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-            if name == "capture" and text.lower() not in ("", "all", "facts", "off"):
+            if name == "capture" and text.lower() not in ("", *CAPTURE_MODES):
                 raise InputError(f"{label} must be all, facts or off, not {text!r}.")
             return text.lower() if name == "capture" else text
         lowest = 1 if name in ("backup_keep", "max_versions_per_entry") else 0
@@ -254,6 +255,8 @@ def format_address(namespace: str, key: str) -> str:
     """`[namespace:key]`, with whatever would make it ambiguous percent-encoded."""
 
     def escape(name: str, special: str) -> str:
+        if name.isprintable() and set(special).isdisjoint(name):
+            return name
         return "".join(
             "".join(f"%{byte:02X}" for byte in char.encode()) if char in special or not char.isprintable() else char
             for char in name
@@ -396,7 +399,7 @@ class Filter(NamedTuple):
 class Record(NamedTuple):
     """One item of a file being imported, in the form that our own export has."""
 
-    kind: str  # "entry", "link", "project", "group" or "namespace"; or "note", a remark for the import's report
+    kind: str  # a key of EXPORT_LISTS, or "note", a remark for the import's report
     place: str  # where a person can find it, such as "line 7"
     fields: Json
 
@@ -425,9 +428,9 @@ def clean_json(value: Any, depth: int = 0) -> Any:
         return {clean(str(name)): clean_json(item, depth + 1) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [clean_json(item, depth + 1) for item in value]
-    if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+    if value is None or (isinstance(value, (int, float)) and abs(value) < 10**309):  # which rules out NaN too
         return value
-    raise InputError(f"JSON cannot hold {shorten(repr(value), 40)}.")
+    raise InputError(f"JSON cannot hold a number out of range, or a value such as this {type(value).__name__}.")
 
 
 def parse_integer(digits: str) -> int:
@@ -510,7 +513,7 @@ FOLD_TABLE = FoldTable()
 
 
 def fold_characters(text: str) -> str:
-    return text.lower() if text.isascii() else text.translate(FOLD_TABLE)
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).translate(FOLD_TABLE)
 
 
 def fold(text: str) -> str:
@@ -868,6 +871,9 @@ def parse_time(value: object, name: str, *, end: bool = False) -> datetime:
 
 
 def time_span(text: str, name: str) -> tuple[datetime, datetime]:
+    if re.fullmatch(r"\d{4}-\d\d-\d\dt\d\d:\d\d:\d\d(\.\d{3})?(z|[+-]\d\d:\d\d)", text):  # an export has millions
+        moment = datetime.fromisoformat(text.replace("z", "+00:00"))
+        return moment, moment + MILLISECOND
     if re.fullmatch(r"\d{9,19}(\.\d+)?(e\+?\d\d)?|\d\.\d+e\+?\d\d", text):
         millis = float(text) * 1000
         while millis > 1e14:  # it was in milli-, micro- or nanoseconds
@@ -1077,7 +1083,7 @@ def current_project(named: str | None, folder: str | None = None) -> Project | N
 
 
 def folder_name(path: str) -> str:
-    return clean(os.path.basename(path)).strip()[: MAX_NAME_CHARS - 8] or "root"
+    return unicodedata.normalize("NFC", clean(os.path.basename(path))).strip()[: MAX_NAME_CHARS - 8] or "root"
 
 
 def read_small_file(*path: str) -> str:
@@ -1177,7 +1183,7 @@ CREATE TABLE links (
 CREATE INDEX links_by_target ON links (target);
 CREATE TABLE texts (id INTEGER PRIMARY KEY, terms TEXT NOT NULL, folded TEXT NOT NULL);
 CREATE VIRTUAL TABLE words USING fts5 (
-    terms, content=texts, content_rowid=id, detail=none, columnsize=0, tokenize="ascii tokenchars '+#'"
+    terms, content=texts, content_rowid=id, detail=none, columnsize=0, prefix=5, tokenize="ascii tokenchars '+#'"
 );
 CREATE VIRTUAL TABLE grams USING fts5 (
     folded, content=texts, content_rowid=id, detail=none, columnsize=0, tokenize="trigram case_sensitive 1"
@@ -1193,6 +1199,7 @@ CREATE TABLE registry (kind TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NU
 
 # ---- Connections and locks -------------------------------------------------------------------------------------------
 
+MAX_IDLE_CONNECTIONS = 16
 FILE_CREATION = threading.Lock()
 
 
@@ -1206,15 +1213,26 @@ def create_private_file(path: str) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
 
-def flush_to_disk(path: str) -> None:
-    """Make a closed file, or a folder's list of names, survive a power cut."""
-    if os.name == "nt" and os.path.isdir(path):
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+def names_in(folder: str) -> list[str]:
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def flush_to_disk(path: str) -> None:
+    """Make a closed file, or a folder's list of names, survive a power cut. Not every system can flush a folder."""
+    with suppress(OSError) if os.path.isdir(path) else nullcontext():
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+            if sys.platform == "darwin":  # where fsync stops at the drive's cache
+                import fcntl
+
+                with suppress(OSError):
+                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        finally:
+            os.close(descriptor)
 
 
 def connect(path: str, options: str = "", timeout: float = 0) -> sqlite3.Connection:
@@ -1236,12 +1254,20 @@ def retry_while_busy(action: Callable[[], object], deadline: float) -> None:
         time.sleep(0.0005 + os.urandom(1)[0] / 50_000)
 
 
+SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError)  # the second, when SQLite's message quotes damaged text
+
+
+def is_damage(error: Exception) -> bool:
+    signs = ("malformed", "not a database", "corrupt", "file format", "no such", "vtable", "decode")
+    return isinstance(error, SQLITE_ERRORS) and any(sign in str(error).lower() for sign in signs)
+
+
 def explain(error: Exception, path: str) -> StoreError:
-    """Say what a failure means for the user. Python 3.9 has no error codes, so this goes by the text."""
-    cause = str(error).lower()
+    """Say what a failure means for the user. Python 3.9 has no SQLite error codes, so this goes by the text."""
+    cause = (os.strerror(error.errno or 0) if isinstance(error, OSError) else str(error)).lower()
     if "locked" in cause:
         return BusyError(f"{path} is busy with a long write by another program. Nothing was changed: try again.")
-    if any(sign in cause for sign in ("malformed", "not a database", "corrupt", "no such table", "vtable", "decode")):
+    if is_damage(error):
         advice = "It is damaged, or not a database, and was left untouched. `restore FILE` brings back a backup"
     elif any(sign in cause for sign in ("full", "i/o error", "no space", "too large", "quota")):
         advice = "The disk may be full. Nothing that was saved earlier is lost: free some space and try again"
@@ -1256,8 +1282,15 @@ def explain(error: Exception, path: str) -> StoreError:
 def explained(path: str) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, OSError) as error:
+    except (*SQLITE_ERRORS, OSError) as error:
         raise explain(error, path) from error
+
+
+def stored_json(text: Any) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError) as error:
+        raise sqlite3.DatabaseError("a stored value is malformed") from error
 
 
 def require_trigram() -> None:
@@ -1288,6 +1321,16 @@ def schema_version(connection: sqlite3.Connection, path: str) -> int:
     return int(version) if objects else 0
 
 
+@contextmanager
+def taking(lock: threading.Lock, deadline: float) -> Iterator[None]:
+    if not lock.acquire(timeout=max(0, deadline - time.monotonic())):
+        raise sqlite3.OperationalError("database is locked")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 class FileLock:
     """A lock between threads and processes: a transaction on an empty database, which dies with its holder."""
 
@@ -1298,36 +1341,43 @@ class FileLock:
 
     @contextmanager
     def held(self, deadline: float) -> Iterator[None]:
-        if not self.turn.acquire(timeout=max(0, deadline - time.monotonic())):
-            raise sqlite3.OperationalError("database is locked")
-        try:
-            if self.path:
-                retry_while_busy(partial(self._begin, self.path), deadline)
-            yield
-        finally:
+        with taking(self.turn, deadline):
             try:
+                if self.path:
+                    retry_while_busy(partial(self._begin, self.path), deadline)
+                yield
+            finally:
                 if self.connection:
                     self.connection.rollback()
-            finally:
-                self.turn.release()
 
     def _begin(self, path: str) -> None:
         if not self.connection:
-            create_private_file(path)
-            connection = connect(path)
-            connection.execute("PRAGMA journal_mode=MEMORY").fetchall()
-            self.connection = connection
-        self.connection.execute("BEGIN IMMEDIATE")
+            with explained(path):
+                create_private_file(path)
+            self.connection = connect(path)
+        try:
+            self.connection.execute("PRAGMA journal_mode=MEMORY").fetchall()
+            self.connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            if not is_damage(error):
+                raise
+            self._disconnect()
+            raise StoreError(f"Cannot use {path}: {error}. It holds no data: delete it.") from error
+
+    def _disconnect(self) -> None:
+        if self.connection:
+            self.connection.close()
+        self.connection = None
 
     def close(self) -> None:
-        with self.turn:
-            if self.connection:
-                self.connection.close()
-            self.connection = None
+        if self.turn.acquire(blocking=False):  # a thread that still waits for the lock must not hold up an exit
+            self._disconnect()
+            self.turn.release()
 
 
 class ThreadState(threading.local):
     connection: sqlite3.Connection | None = None
+    writing = False
 
 
 class Database:
@@ -1345,6 +1395,8 @@ class Database:
         self.thread = ThreadState()
         self.idle: list[tuple[sqlite3.Connection, int]] = []  # each with the inode that it has open
         self.sole_user = threading.Lock()  # a database in memory has only one connection
+        self.writers = threading.Lock()  # they queue before taking a connection, so a crowd needs few open files
+        self.process = os.getpid()
         self.closed = False
 
     def rows(self, sql: str, *values: object) -> list[Any]:
@@ -1373,7 +1425,7 @@ class Database:
     @contextmanager
     def writing(self, *, casual: bool = False, commit: bool = True) -> Iterator[None]:
         """All or nothing, and on disk when it ends. A `casual` write waits neither for a lock nor for the disk."""
-        if self.thread.connection:
+        if self.thread.writing:
             yield
             return
         with self.exclusive(0 if casual else self.patience) as connection:
@@ -1381,6 +1433,7 @@ class Database:
             connection.execute("BEGIN IMMEDIATE")
             if connection.execute("PRAGMA user_version").fetchall()[0][0] != SCHEMA_VERSION:
                 schema_version(connection, self.path)  # a newer release has upgraded the file under us
+            self.thread.writing = True
             yield
             if commit:
                 connection.execute("COMMIT")
@@ -1388,39 +1441,47 @@ class Database:
     @contextmanager
     def exclusive(self, patience: float) -> Iterator[sqlite3.Connection]:
         """A connection, while no other thread or process of ours writes."""
+        self._check_usable()
         deadline = time.monotonic() + patience
         while True:
-            with self.borrowed() as connection:
-                inode = self._inode()
-                with self.write_lock.held(deadline):
-                    if inode != self._inode():
-                        continue  # a restore replaced the file while we waited
+            with ExitStack() as held:
+                with explained(self.path):
+                    held.enter_context(taking(self.writers, deadline))
+                connection, inode = held.enter_context(self.borrowed()), self._inode()
+                held.enter_context(self.write_lock.held(deadline))
+                if inode == self._inode():  # else a restore replaced the file while we waited
                     connection.execute(f"PRAGMA busy_timeout={int(patience * 1000)}")
-                    try:
-                        yield connection
-                    finally:
-                        connection.rollback()
-                        connection.execute(f"PRAGMA busy_timeout={int(self.patience * 1000)}")
+                    held.callback(connection.execute, f"PRAGMA busy_timeout={int(self.patience * 1000)}")
+                    held.callback(connection.rollback)
+                    yield connection
                     return
+
+    def _check_usable(self) -> None:
+        if self.closed:
+            raise StoreError("This Memory is closed.")
+        if self.thread.connection:
+            raise StoreError("This cannot be done during an import or an export.")
+        if self.process != os.getpid():  # the child has the connections, but not their locks
+            raise StoreError("A Memory cannot be used after fork(). Close it before forking, and open it again after.")
 
     @contextmanager
     def borrowed(self) -> Iterator[sqlite3.Connection]:
-        if self.closed:
-            raise StoreError("This Memory is closed.")
+        self._check_usable()
         with self.sole_user if self.in_memory else nullcontext():
             with explained(self.path):
                 connection, inode = self._idle_or_new()
             self.thread.connection, reusable = connection, True
             try:
                 yield connection
-            except sqlite3.Error as error:
-                reusable = self.in_memory or "locked" in str(error)  # else it may have cached the damage
+            except SQLITE_ERRORS as error:
+                if not (reusable := self.in_memory or "locked" in str(error)):
+                    self.disconnect()  # the others may have cached the damage too, and would keep a restore out
                 raise explain(error, self.path) from error
             finally:
-                self.thread.connection = None
+                self.thread.connection, self.thread.writing = None, False
                 with suppress(sqlite3.Error):
                     connection.rollback()
-                if reusable and not self.closed:
+                if reusable and not self.closed and len(self.idle) < MAX_IDLE_CONNECTIONS:
                     self.idle.append((connection, inode))
                 else:
                     connection.close()
@@ -1464,6 +1525,7 @@ class Database:
             if not schema_version(connection, self.path):
                 for statement in SCHEMA.split(";"):
                     connection.execute(statement)
+                connection.execute(PUT_IN_REGISTRY, ("store", "id", json.dumps(os.urandom(8).hex())))
                 connection.execute(f"PRAGMA application_id={APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version={SCHEMA_VERSION}")
             connection.execute("COMMIT")
@@ -1489,10 +1551,7 @@ class Database:
                 self.rows(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
 
     def scrub(self) -> bool:
-        """Leave no trace of deleted rows in the indexes, the file or its log. False if a reader kept the log in use."""
-        with self.writing():
-            for index in ("words", "grams"):
-                self.rows(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+        """Leave no trace of deleted rows in the file or its log. False if a reader kept the log in use."""
         with self.exclusive(self.patience) as connection:
             connection.execute("VACUUM")
             return empty_log(connection)
@@ -1517,6 +1576,7 @@ def empty_log(connection: sqlite3.Connection) -> bool:
 
 ENTRY_COLUMNS = ", ".join(Entry._fields)
 ENTRY_MARKS = ", ".join("?" * len(Entry._fields))
+LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
 ORDERS = {
     "recent": "updated_at DESC, id DESC",
     "oldest": "updated_at, id",
@@ -1615,7 +1675,7 @@ class EntryTable:
         return self._select("entries WHERE key = ? LIMIT 100", key)
 
     def with_ids(self, ids: Sequence[int]) -> list[Entry]:
-        found = {entry.id: entry for entry in self._select(f"entries WHERE id IN {id_list(ids)}")}
+        found = {entry.id: entry for entry in self._select(f"entries WHERE id IN {id_list(ids)}")} if ids else {}
         return [found[number] for number in ids if number in found]
 
     def with_content_of(self, entry: Entry) -> list[Entry]:
@@ -1671,7 +1731,7 @@ class EntryTable:
         return dict(self.db.rows(sql, *values))
 
     def last_id(self) -> int:
-        return int(self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'entries'") or 0)
+        return int(self.db.value(LAST_ID))
 
     def insert(self, entry: Entry) -> Entry:
         row = [None, *entry_to_row(entry)[1:], digest(entry)]
@@ -1693,9 +1753,10 @@ class EntryTable:
         self.index.remove(entry.id)
         self.db.rows("DELETE FROM entries WHERE id = ?", entry.id)
 
-    def keep_version(self, entry: Entry, most: int) -> None:
-        """Add `entry` to its own history, which keeps the `most` newest."""
-        self.db.rows(f"INSERT INTO versions ({ENTRY_COLUMNS}) VALUES ({ENTRY_MARKS})", *entry_to_row(entry))
+    def keep_version(self, entry: Entry) -> None:
+        self.db.rows(f"INSERT OR IGNORE INTO versions ({ENTRY_COLUMNS}) VALUES ({ENTRY_MARKS})", *entry_to_row(entry))
+
+    def trim_versions(self, entry: Entry, most: int) -> None:
         newest = "SELECT version FROM versions WHERE id = ? ORDER BY version DESC LIMIT ?"
         self.db.rows(f"DELETE FROM versions WHERE id = ? AND version NOT IN ({newest})", entry.id, entry.id, most)
 
@@ -1719,11 +1780,13 @@ class LinkTable:
         with self.db.reading():
             rows = self.db.rows(f"SELECT source, relation, target, meta, created_at FROM links {rest}", *values)
             ids = list({row[end] for row in rows for end in (0, 2)})
-            ends = {entry.id: entry for entry in self.entries.with_ids(ids)} if ids else {}
-        return [
-            Link(ends[source], relation, ends[target], json.loads(meta), from_millis(created))
-            for source, relation, target, meta, created in rows
-        ]
+            ends = {entry.id: entry for entry in self.entries.with_ids(ids)}
+            if len(ends) < len(ids):
+                raise sqlite3.DatabaseError("a link is malformed")
+            return [
+                Link(ends[source], relation, ends[target], stored_json(meta), from_millis(created))
+                for source, relation, target, meta, created in rows
+            ]
 
     def of(self, entry: Entry, limit: int = -1) -> list[Link]:
         return self._select("WHERE source = ? OR target = ? ORDER BY rowid LIMIT ?", entry.id, entry.id, limit)
@@ -1750,7 +1813,7 @@ class LinkTable:
 
     def add(self, link: Link) -> None:
         ends = link.source.id, link.relation, link.target.id
-        sql = "INSERT OR IGNORE INTO links VALUES (?, ?, ?, ?, ?)"
+        sql = "INSERT INTO links VALUES (?, ?, ?, ?, ?) ON CONFLICT (source, target, relation) DO UPDATE SET meta = ?5"
         self.db.rows(sql, *ends, to_millis(link.created_at), dump_json(link.meta))
 
     def remove(self, link: Link) -> None:
@@ -1765,11 +1828,15 @@ class Registry:
         self.db = db
 
     def get(self, kind: str, name: str) -> Any:
-        return json.loads(self.db.value("SELECT value FROM registry WHERE kind = ? AND name = ?", kind, name) or "null")
+        return self._select("kind = ? AND name = ?", kind, name).get(name)
 
     def all(self, kind: str) -> Json:
-        rows = self.db.rows("SELECT name, value FROM registry WHERE kind = ? ORDER BY name", kind)
-        return {name: json.loads(value) for name, value in rows}
+        return self._select("kind = ? ORDER BY name", kind)
+
+    def _select(self, condition: str, *values: str) -> Json:
+        with self.db.reading():
+            rows = self.db.rows(f"SELECT name, value FROM registry WHERE {condition}", *values)
+            return {name: stored_json(value) for name, value in rows}
 
     def put(self, kind: str, name: str, value: object) -> None:
         with self.db.writing():
@@ -1799,7 +1866,7 @@ class Document(NamedTuple):
     created_at: int
     updated_at: int
     hits: int
-    terms: str  # with a space before and after each
+    terms: str  # of its text, its namespace and its key, in that order, with a space before and after each
     opening: str  # the start of the folded content
     literal: bool  # whether it holds the query as written
     asks: int  # for a message: 1 if it holds a question, 2 if it ends with one
@@ -1826,13 +1893,12 @@ class TextIndex:
             self.db.rows("INSERT INTO tags VALUES (?, ?)", entry.id, tag)
         if entry.status == "deleted":
             return
-        said, labels = searchable_text(entry), [entry.key, *entry.tags]
-        if entry.type in CONVERSATION_TYPES:
-            labels = labels[1:]  # such keys are mere hashes
+        said = [*searchable_text(entry), *entry.tags]
+        key = "" if entry.type in CONVERSATION_TYPES else entry.key  # theirs are mere hashes
         terms = terms_of("\n".join(said))
-        terms += sorted(set(terms_of(" ".join(labels))).difference(terms))  # a generated key repeats the content
-        words = f" {' '.join(terms)} {namespace_term(entry.namespace)} "
-        folded = "\n".join(map(fold, said + labels))
+        key_terms = sorted(set(terms_of(key)).difference(terms))  # a generated key repeats the content
+        words = " ".join(["", *terms, namespace_term(entry.namespace), *key_terms, ""])
+        folded = "\n".join(map(fold, [*said, key]))
         self.db.rows("INSERT INTO texts VALUES (?, ?, ?)", entry.id, words, folded)
         self.db.rows("INSERT INTO words (rowid, terms) VALUES (?, ?)", entry.id, words)
         self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", entry.id, folded)
@@ -1845,14 +1911,15 @@ class TextIndex:
             self.db.rows(f"DELETE FROM {table} WHERE id = ?", entry_id)
 
     def compact(self) -> None:
-        """Merge each index into one piece, which is the quickest to search."""
+        """Merge each index into one piece, which is the quickest to search and keeps no deleted term."""
         for index in ("words", "grams"):
             self.db.rows(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
     @staticmethod
     def _expression(terms: Sequence[str], namespaces: Sequence[str]) -> str:
+        """A term may end in `*`, and then stands for all that start so."""
         groups = (terms, [namespace_term(namespace) for namespace in namespaces])
-        return " AND ".join(quoted(group, "OR") for group in groups if group)
+        return " AND ".join(quoted(group, "OR").replace('*"', '"*') for group in groups if group)
 
     def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> int:
         """About how many entries of these namespaces hold one of `terms`. An empty sequence stands for any."""
@@ -2000,7 +2067,7 @@ def verify_snapshot(connection: sqlite3.Connection, path: str) -> None:
 
 def peek(path: str, sql: str, *values: object) -> Any:
     """One value from a backup, or None if it cannot be read."""
-    with suppress(sqlite3.Error), closing(connect(path, "immutable=1")) as connection:
+    with suppress(*SQLITE_ERRORS), closing(connect(path, "immutable=1")) as connection:
         return next((row[0] for row in connection.execute(sql, values).fetchall()), None)
     return None
 
@@ -2018,7 +2085,7 @@ class Backups:
     def named_like_ours(self) -> list[Backup]:
         """Newest first."""
         backups = []
-        for name in os.listdir(self.folder) if os.path.isdir(self.folder) and not self.db.in_memory else ():
+        for name in () if self.db.in_memory else names_in(self.folder):
             if match := re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name):
                 with suppress(ValueError):
                     made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
@@ -2026,9 +2093,12 @@ class Backups:
         return sorted(backups, reverse=True)
 
     def _is_ours(self, backup: Backup) -> bool:
-        """Databases with one name may share a backup folder."""
+        """Databases with one name may share a folder, and a new one may stand where a lost one stood."""
         origin = peek(backup.path, "SELECT value FROM registry WHERE kind = 'store' AND name = 'backup of'")
-        return bool(origin == json.dumps(self.db.path))
+        return bool(origin == self._origin())
+
+    def _origin(self) -> str:
+        return json.dumps([self.db.path, self.store.registry.get("store", "id")])
 
     def newest(self) -> Backup | None:
         usable = (backup for backup in self.named_like_ours() if backup.kind != "before-restore")
@@ -2057,7 +2127,8 @@ class Backups:
                 made = self._snapshot(self._new_path(""))
                 older = [old for old in self.named_like_ours() if not old.kind and old.path != made]
                 for backup in list(filter(self._is_ours, older))[keep - 1 :]:
-                    os.remove(backup.path)
+                    with suppress(PermissionError):  # on Windows, while someone reads it; the next turn will do
+                        os.remove(backup.path)
 
     def make(self, path: str | None) -> str:
         if path is None and self.db.in_memory:
@@ -2078,7 +2149,7 @@ class Backups:
                     copy_database(source, copy)
                     copy.execute("PRAGMA journal_mode=DELETE").fetchall()
                     verify_snapshot(copy, path)
-            except sqlite3.Error as error:
+            except SQLITE_ERRORS as error:
                 raise StoreError(f"Cannot restore {path}: {error}. Nothing was changed.") from error
             with self.db.write_lock.held(time.monotonic() + self.db.patience):
                 return self._put_in_place(staged)
@@ -2089,21 +2160,25 @@ class Backups:
         if aside:
             try:
                 with closing(connect(self.db.path, timeout=self.db.patience)) as live:
-                    live.execute("PRAGMA synchronous=FULL")
+                    live.executescript("PRAGMA synchronous=FULL; PRAGMA fullfsync=ON")
                     schema_version(live, self.db.path)
-                    last_id = live.execute("SELECT max(seq) FROM sqlite_sequence WHERE name = 'entries'").fetchall()
+                    last_id = live.execute(LAST_ID).fetchall()[0][0]
                     self._write_copy(live, aside, verify=False)
-                    with closing(self._continued(staged, last_id[0][0] or 0)) as source:
+                    with closing(self._continued(staged, last_id)) as source:
                         copy_database(source, live)
                     empty_log(live)
                 return aside
-            except sqlite3.Error as error:
-                if "damaged" not in str(explain(error, self.db.path)):
+            except SQLITE_ERRORS as error:
+                if not is_damage(error):
                     raise
-        sql = "SELECT seq FROM sqlite_sequence WHERE name = 'entries'"
-        known_ids = [peek(path, sql) or 0 for path in (staged, *(backup.path for backup in self.named_like_ours()))]
-        self._continued(staged, max(known_ids) + UNKNOWN_IDS_GAP).close()
-        return self._swap_in(staged, aside)
+        backups = self.named_like_ours()
+        last_id = max(peek(path, LAST_ID) or 0 for path in (staged, *(backup.path for backup in backups)))
+        restores = 1 + sum(backup.kind == "before-restore" for backup in backups)
+        self._continued(staged, last_id + restores * UNKNOWN_IDS_GAP).close()
+        try:
+            return self._swap_in(staged, aside)
+        except PermissionError as error:  # Windows does not let go of an open file
+            raise StoreError(f"Cannot replace {self.db.path}: {error}. Stop its servers, and restore again.") from error
 
     def _swap_in(self, staged: str, aside: str | None) -> str | None:
         import shutil
@@ -2148,7 +2223,7 @@ class Backups:
                 copy.execute("PRAGMA journal_mode=DELETE").fetchall()  # one file, with no log beside it
                 if verify:
                     verify_snapshot(copy, self.db.path)
-                    copy.execute(PUT_IN_REGISTRY, ("store", "backup of", json.dumps(self.db.path)))
+                    copy.execute(PUT_IN_REGISTRY, ("store", "backup of", self._origin()))
             flush_to_disk(partial_path)
             os.replace(partial_path, path)
         flush_to_disk(os.path.dirname(path))
@@ -2173,9 +2248,9 @@ class Backups:
 
     @staticmethod
     def _remove_files(folder: str, prefix: str) -> None:
-        with suppress(OSError):
-            for name in os.listdir(folder):
-                if name.startswith(prefix):
+        for name in names_in(folder):
+            if name.startswith(prefix):
+                with suppress(OSError):
                     os.remove(os.path.join(folder, name))
 
 
@@ -2423,7 +2498,7 @@ class StaticModel(Embedder):
         tokenizer, _ = self.load()
         for text in texts:
             words = tokenizer.words(text)
-            readable = list(filter(tokenizer.can_read, words))
+            readable = words if text == PROBES[0] else list(filter(tokenizer.can_read, words))  # any model must try
             yield self.encode(readable) if self._substance(readable) * 2 > self._substance(words) else []
             if patient:
                 time.sleep(0)  # this is all Python, so let a waiting request have the interpreter
@@ -2457,6 +2532,7 @@ PROBES = (
     "展览延期到明年举行。",
 )
 MAX_EMBEDDED_CHARS = 2_000
+SURELY_SHORT_CHARS = 400  # for an endpoint that refuses a long text instead of cutting it
 SIGN_BITS = 512
 SHORTLIST = 120  # how many entries, chosen by their sign bits, have their vectors compared
 EMBEDDER_REST = 10.0  # seconds for which searches leave a failing embedder alone
@@ -2541,7 +2617,7 @@ class Meaning:
         self.matrix: SignMatrix | None = None
         self.matrix_lock = threading.Lock()
         self.fill_lock = threading.Lock()
-        self.refused: set[int] = set()  # entries that the embedder will not take
+        self.refused: set[tuple[int, int]] = set()  # the id and version of entries that the embedder will not take
         self.failure = ""
         self.failed_at = -EMBEDDER_REST
         self.seconds_per_text = math.inf
@@ -2593,19 +2669,22 @@ class Meaning:
             after = 0
             while ids := self.store.vectors.missing(space.id, after, self.embedder.batch_size):
                 after = ids[-1]
-                if entries := self.store.entries.with_ids([number for number in ids if number not in self.refused]):
+                if entries := [e for e in self.store.entries.with_ids(ids) if (e.id, e.version) not in self.refused]:
                     yield self._fill_batch(entries)
                     space = self.space or space
 
-    def _fill_batch(self, entries: list[Entry]) -> int:
+    def _fill_batch(self, entries: list[Entry], length: int = MAX_EMBEDDED_CHARS) -> int:
         try:
-            space, vectors = self.vectors(["\n".join(searchable_text(entry)) for entry in entries], patient=True)
+            texts = ["\n".join(searchable_text(entry))[:length] for entry in entries]
+            space, vectors = self.vectors(texts, patient=True)
         except EmbedderError:
             self.vectors([], patient=False)  # raises if it is down. If not, one text was to blame: find it
-            if len(entries) == 1:
-                self.refused.add(entries[0].id)
-                return 0
-            return self._fill_batch(entries[: len(entries) // 2]) + self._fill_batch(entries[len(entries) // 2 :])
+            if half := len(entries) // 2:
+                return self._fill_batch(entries[:half]) + self._fill_batch(entries[half:])
+            if len(texts[0]) > SURELY_SHORT_CHARS:
+                return self._fill_batch(entries, SURELY_SHORT_CHARS)
+            self.refused.add((entries[0].id, entries[0].version))
+            return 0
         packed = list(map(space.pack, vectors))
         with self.store.db.writing():
             self.space = self._registered(space)
@@ -2613,8 +2692,14 @@ class Meaning:
                 self.store.vectors.put(self.space.id, entry, signs, vector)
         return len(entries)
 
+    def resting(self) -> bool:
+        return bool(self.failure) and time.monotonic() - self.failed_at < EMBEDDER_REST
+
+    def has_vectors(self) -> bool:
+        return bool(self.space and self.store.registry.get("model", self.space.id))
+
     def drop_other_models(self) -> None:
-        if self.space and self.store.registry.get("model", self.space.id):
+        if self.space and self.has_vectors():
             with self.store.db.writing():
                 self.store.vectors.drop_other_models(self.space.id)
 
@@ -2631,11 +2716,17 @@ class Meaning:
 
     def ask(self, text: str) -> Question | None:
         """`text` ready to be compared with entries, or None if the model cannot read it."""
-        if self.failure and time.monotonic() - self.failed_at < EMBEDDER_REST:
+        if self.resting():
             raise EmbedderError(self.failure)
-        if self.space and not self.store.registry.get("model", self.space.id):
+        if self.space and not self.has_vectors():
             self.space = None  # another process may have recorded this model since
-        space, (vector,) = self.vectors([text], patient=False)
+        started = time.monotonic()
+        try:
+            space, (vector,) = self.vectors([text], patient=False)
+        except EmbedderError:
+            if time.monotonic() - started < 1:  # no time-out. If it takes the probe, it refused only this text
+                self.vectors([], patient=False)
+            raise
         return Question(space, vector) if vector else None
 
     def nearest(self, question: Question, wanted: Filter | None) -> list[int]:
@@ -2666,7 +2757,6 @@ class Question(NamedTuple):
 
 MAX_QUERY_TERMS = 40
 LONG_QUERY_CHARS = 300
-CHARACTER_WEIGHT = 0.6  # a single CJK character, against a pair or a word
 CHINESE_QUESTION_WORDS = "为什么|怎么样|怎么|怎样|如何|多少|是否|请问|什么时候|(.?)(?:什么|哪[些个里儿一]?|谁|啥)"
 CHINESE_FUNCTION_WORDS = "的了是在我你他她它们这那吗呢吧啊和与有个也都就"
 TIME_TERMS = tuple(
@@ -2754,7 +2844,7 @@ class Lexicon:
         terms = {}
         for name, telling in query.telling.items():
             spellings: tuple[str, ...] = (name,)
-            weight = CHARACTER_WEIGHT if is_cjk(name) and len(name) == 1 else 1.0
+            weight = 1.0
             frequency = self.frequency(spellings, namespaces)
             if not frequency and guesses_left and name.isascii() and name.isalpha() and len(name) >= 4:
                 guesses_left -= 1
@@ -2784,16 +2874,17 @@ def rarity(frequency: int, population: int) -> float:
 # ---- Ranking ---------------------------------------------------------------------------------------------------------
 
 POSTINGS_BUDGET = 2_000  # the rarest terms, up to this many postings, choose the candidates
-CANDIDATES = 40  # and this many of those are scored in full
+CANDIDATES = 60  # and this many of those are scored in full
 BM25_SATURATION = 1.2
 BM25_LENGTH_WEIGHT = 0.3
+KIN_LETTERS = 5  # as in the index's prefix option
 KIN_WEIGHT = 0.6  # for a word that only starts as the query's does, such as "config" and "configuration"
 DATE_WEIGHT = 2.0  # being from the time that the query names counts like a rare word
 
 # These raise or lower a score by a share of itself.
 DATE_BONUS = 0.6
 LABEL_BONUS = 0.7  # for a leading "Label:" that the query names
-SUBJECT_BONUS = 0.15  # for a first word that the query names
+SUBJECT_BONUS = 0.25  # for a first word that the query names
 WHEN_BONUS = 0.2  # for a word of time, when the query asks when
 FAVOUR_BONUS = 0.15  # for the current project, and the user's own namespace
 MESSAGE_PENALTY = 0.1
@@ -2813,6 +2904,14 @@ def is_narrow(wanted: Filter) -> bool:
     """A filter that may turn most entries away is applied inside the index; any other only to the candidates."""
     choosy = wanted.types, wanted.tags, wanted.any_tags, wanted.since, wanted.until, wanted.episode, wanted.source
     return any(choosy) or "active" not in wanted.statuses
+
+
+def add_weight(weights: dict[int, float], ids: Iterable[int], weight: float) -> None:
+    """Most ids are new, and so are added without a loop in Python."""
+    added = dict.fromkeys(ids, weight)
+    for number in added.keys() & weights.keys():
+        added[number] += weights[number]
+    weights.update(added)
 
 
 class Candidate:
@@ -2866,16 +2965,22 @@ class Ranking:
     def _propose(self, wanted: Filter, *, strict: bool) -> list[int]:
         weights: dict[int, float] = {}
         budget = POSTINGS_BUDGET
-        for term in sorted(self.terms.values(), key=lambda term: -term.weight):
+        exact: dict[str, list[int]] = {}
+        for name, term in sorted(self.terms.items(), key=lambda item: -item[1].weight):
             if term.frequency and (term.frequency <= budget or len(weights) < self.room):
-                ids = self.store.index.postings(term.spellings, wanted, max(budget, self.room), strict=strict)
-                budget -= len(ids)
-                for number in ids:
-                    weights[number] = weights.get(number, 0) + term.weight
+                exact[name] = self.store.index.postings(term.spellings, wanted, max(budget, self.room), strict=strict)
+                budget -= len(exact[name])
+                add_weight(weights, exact[name], term.weight)
+        for name, term in self.terms.items():
+            if len(name) >= KIN_LETTERS and name.isalpha() and term.frequency < min(budget, POSTINGS_BUDGET // 20):
+                kin = self.store.index.postings(
+                    [f"{name[:KIN_LETTERS]}*"], wanted, POSTINGS_BUDGET // 10, strict=strict
+                )
+                add_weight(weights, set(kin).difference(exact.get(name, ())), KIN_WEIGHT * term.weight)
         for period in self.query.periods:
             then = self.store.entries.ids(self._during(period), limit=POSTINGS_BUDGET) if weights else []
             for number in weights.keys() & then:
-                weights[number] *= 1 + DATE_BONUS
+                weights[number] = weights[number] * (1 + DATE_BONUS) + DATE_WEIGHT
         return sorted(weights, key=weights.__getitem__, reverse=True)[: self.room]
 
     def _during(self, period: Period) -> Filter:
@@ -2891,7 +2996,7 @@ class Ranking:
         """BM25, for the candidates that have no score yet."""
         lengths = sorted(len(candidate.document.terms) for candidate in self.candidates.values())
         needles = [(f" {spelling} ", name) for name, term in self.terms.items() for spelling in term.spellings]
-        kin = [(f" {name[:5]}", name) for name in self.terms if len(name) >= 4 and name.isalpha()]
+        kin = [(f" {name[:KIN_LETTERS]}", name) for name in self.terms if len(name) >= 4 and name.isalpha()]
         for candidate in self.candidates.values():
             if candidate.matches is not None:
                 continue
@@ -3017,7 +3122,15 @@ RESEMBLANCE_POSTINGS = 60
 
 def telling_terms(terms: Iterable[str]) -> list[str]:
     """The distinct terms, without single CJK characters, which any two Chinese texts share."""
-    return [term for term in dict.fromkeys(terms) if term[0] != "§" and (len(term) > 1 or not is_cjk(term))]
+    return [term for term in dict.fromkeys(terms) if len(term) > 1 or not is_cjk(term)]
+
+
+def share_in_common(terms: list[str], others: list[str], at_least: float) -> float:
+    """The cosine of two sets of terms, or 0 as soon as it is plain that it is below `at_least`."""
+    shared = len(set(terms).intersection(others))
+    if not shared or shared < at_least**2 * len(terms):
+        return 0
+    return shared / math.sqrt(len(terms) * len(telling_terms(others)))
 
 
 class Searcher:
@@ -3043,6 +3156,8 @@ class Searcher:
         if self.meaning and "meaning" in levels:
             try:
                 question = self.meaning.ask(text)
+                if not self.meaning.has_vectors() and self.store.entries.last_id():
+                    raise EmbedderError("no entry has a vector from this model yet; a server, or `embed`, makes them")
             except EmbedderError as error:
                 hits.notice = f"Searched by words only: {error}."
         with self.store.db.reading():
@@ -3087,31 +3202,40 @@ class Searcher:
             return self.meaning.ask("\n".join(searchable_text(entry))) if self.meaning else None
         return None
 
-    def resembling(self, entry: Entry, wanted: Filter, limit: int, question: Question | None) -> list[Hit]:
-        """The entries most like this one. It runs on every save, so its work is the same at any size of store.
+    def resembling(
+        self, entry: Entry, wanted: Filter, limit: int, question: Question | None, floor: float = 0.01
+    ) -> list[Hit]:
+        """The entries most like this one, down to a score of `floor`.
 
         The score is stretched so that a sixth of the terms in common gives 0.7, and half of them 0.87.
         """
         terms = telling_terms(terms_of(" ".join([*searchable_text(entry), *entry.tags])[:1_000]))
-        spread = terms[:: len(terms) // (2 * RESEMBLANCE_TERMS) + 1]
-        votes: Counter[int] = Counter()
+        found = {}
         with self.store.db.reading():
-            for term in sorted(spread, key=lambda term: -min(len(term) + 4 * is_cjk(term), 6))[:RESEMBLANCE_TERMS]:
-                ids = self.store.index.postings([term], wanted, RESEMBLANCE_POSTINGS, strict=False)
-                votes.update(dict.fromkeys(ids, 1 + (len(ids) < RESEMBLANCE_POSTINGS)))
             likeness: dict[int, float] = {}
             if self.meaning and question:
                 likeness = self.meaning.likeness(question, self.meaning.nearest(question, None))
             alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS]
-            proposed = {*alike, *(number for number, _ in votes.most_common(2 * limit + 6))} - {entry.id}
-            scores = {}
+            proposed = {*alike, *self._sharing_terms(terms, wanted, 2 * limit + 6)} - {entry.id}
             for document in self.store.index.documents(proposed, wanted, ""):
-                theirs = telling_terms(document.terms[:3_000].split())
-                overlap = len(set(theirs).intersection(terms)) / (math.sqrt(len(terms) * len(theirs)) or 1)
+                overlap = share_in_common(terms, document.terms[:3_000].partition("§")[0].split(), floor**5)
                 by_meaning = min(1, max(0, likeness.get(document.id, 0))) ** 2
-                scores[document.id] = max(overlap, by_meaning) ** 0.2, "words" if overlap >= by_meaning else "meaning"
-            best = self.store.entries.with_ids(sorted(scores, key=scores.__getitem__, reverse=True)[:limit])
-        return [Hit(other, round(scores[other.id][0], 3), scores[other.id][1]) for other in best]
+                if (score := round(max(overlap, by_meaning) ** 0.2, 3)) >= floor:
+                    found[document.id] = score, "words" if overlap >= by_meaning else "meaning"
+            best = self.store.entries.with_ids(sorted(found, key=found.__getitem__, reverse=True)[:limit])
+        return [Hit(other, *found[other.id]) for other in best]
+
+    def _sharing_terms(self, terms: list[str], wanted: Filter, limit: int) -> list[int]:
+        """This runs on every save, so it looks at a few postings of a few terms, whatever the size of the store."""
+        spread = terms[:: len(terms) // (2 * RESEMBLANCE_TERMS) + 1]
+        longest = sorted(spread, key=lambda term: 6 if is_cjk(term) else min(len(term), 6), reverse=True)
+        # Among many terms some are rare. Few may all be common, and are worth the cost of narrowing.
+        scope = wanted if len(terms) <= RESEMBLANCE_TERMS // 2 else Filter()
+        votes: dict[int, float] = {}
+        for term in longest[:RESEMBLANCE_TERMS]:
+            ids = self.store.index.postings([term], scope, RESEMBLANCE_POSTINGS, strict=False)
+            add_weight(votes, ids, 2 if len(ids) < RESEMBLANCE_POSTINGS else 1)
+        return sorted(votes, key=votes.__getitem__, reverse=True)[:limit]
 
 
 # ======================================================================================================================
@@ -3277,6 +3401,7 @@ def is_likely_chinese(path: str) -> bool:
 EXPORT_VERSION = 1
 EXPORT_LISTS = {
     "entry": "entries",
+    "version": "history",  # apart from their entries, so that no record outgrows the limit
     "link": "links",
     "project": "projects",
     "group": "groups",
@@ -3411,7 +3536,10 @@ def listed_records(stream: JsonStream, kind: str) -> Iterator[Record]:
     for number in stream.items("[]"):
         place = f"{kind} {number} (line {stream.line()})"
         raw = stream.value()
-        yield any_record(raw, place) if kind == "entry" else plain_record(kind, raw, place)
+        if kind == "version":
+            yield entry_record(raw, place)._replace(kind=kind)
+        else:
+            yield any_record(raw, place) if kind == "entry" else plain_record(kind, raw, place)
 
 
 def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
@@ -3459,7 +3587,7 @@ def check_export_version(fields: Json) -> None:
 
 RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "entry": "content key namespace type tags details status source episode meta createdAt updatedAt expiresAt ttl "
-    "version operation hits history id metadata=meta created=createdAt updated=updatedAt expires=expiresAt",
+    "version operation hits id metadata=meta created=createdAt updated=updatedAt expires=expiresAt",
     "link": "from to relation meta createdAt type relationType=relation",
     "address": "namespace key",
     "project": "mark namespace",
@@ -3529,16 +3657,6 @@ def any_record(raw: object, place: str) -> Record:
 
 def entry_record(raw: object, place: str) -> Record:
     """One entry in the form that our export has, however its names and dates are spelled."""
-    fields = entry_fields(raw, place)
-    if "history" in fields:
-        if not isinstance(fields["history"], list):
-            raise InputError(f"{place}: history must be a list of older versions.")
-        versions = enumerate(fields["history"], 1)
-        fields["history"] = [entry_fields(version, f"{place}, history item {number}") for number, version in versions]
-    return Record("entry", place, fields)
-
-
-def entry_fields(raw: object, place: str) -> Json:
     fields, unknown = split_fields(raw, "entry", place)
     if isinstance(identifier := as_number(fields.pop("id", None)), str):  # a number means nothing in another store
         unknown["id"] = identifier
@@ -3546,7 +3664,7 @@ def entry_fields(raw: object, place: str) -> Json:
         fields[name] = as_number(fields[name])
     if isinstance(fields.get("status"), str):
         fields["status"] = fields["status"].strip().lower()
-    return with_times(with_meta(fields, unknown, place), place)
+    return Record("entry", place, with_times(with_meta(fields, unknown, place), place))
 
 
 def plain_record(kind: str, raw: object, place: str) -> Record:
@@ -3576,16 +3694,8 @@ def with_meta(fields: Json, extra: Json, place: str) -> Json:
 def with_times(fields: Json, place: str) -> Json:
     for name in ("createdAt", "updatedAt", "expiresAt"):
         if name in fields:
-            fields[name] = exported_time(fields[name]) or foreign_time(fields[name], name, place)
+            fields[name] = foreign_time(fields[name], name, place)
     return fields
-
-
-def exported_time(value: object) -> datetime | None:
-    """A short cut for our own spelling, which a large export has millions of."""
-    if isinstance(value, str) and re.fullmatch(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z", value):
-        with suppress(ValueError):
-            return datetime.fromisoformat(value[:-1] + "+00:00")
-    return None
 
 
 def foreign_time(value: object, name: str, place: str) -> datetime:
@@ -4216,10 +4326,10 @@ def checked_fields(given: Mapping[str, object]) -> Json:
     return {name: check(given[name]) for name, check in FIELD_CHECKS.items() if given.get(name) is not None}
 
 
-def checked_address(key: object, namespace: object) -> tuple[str | None, str]:
+def checked_address(key: object, namespace: object, name: str = "key") -> tuple[str | None, str]:
     """A key may be a whole `[namespace:key]`, which then decides the namespace."""
     namespace, key = (isinstance(key, str) and parse_address(key.strip())) or (namespace, key)
-    return checked_namespace(namespace), checked_name(key, "key")
+    return checked_namespace(namespace), checked_name(key, name)
 
 
 def checked_namespace(value: object) -> str | None:
@@ -4310,7 +4420,8 @@ class Ledger:
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
         changes.setdefault("updated_at", max(now(), old.updated_at + MILLISECOND))
-        self.entries.keep_version(old, self.max_versions - 1)
+        self.entries.keep_version(old)
+        self.entries.trim_versions(old, self.max_versions - 1)
         return self.entries.update(old._replace(version=old.version + 1, operation=operation, **changes))
 
     def overwrite(self, old: Entry, new: Entry, **changes: Any) -> Entry:
@@ -4414,9 +4525,16 @@ class Scope:
         """Make the project's namespace its own for good. Only writers do, so that starting up needs no lock."""
         if self.project and self.project.marks:
             namespace = self.project_namespace()
-            for mark in self.project.marks:
-                if self.registry.get("project", mark) != namespace:
+            if any(self.registry.get("project", mark) != namespace for mark in self.project.marks):
+                self._note_folder(*self.project.marks)
+                for mark in self.project.marks:
                     self.registry.put("project", mark, namespace)
+
+    def _note_folder(self, *marks: str) -> None:
+        """A repository that has moved gives up its old path, where another may appear."""
+        for repository in (mark for mark in marks if mark.startswith("repository:")):
+            self.registry.remove("project", self.registry.get("folder of", repository) or "")
+            self.registry.put("folder of", repository, marks[-1])
 
     def nearby(self) -> tuple[str, ...]:
         """The project's namespace, if there is one, then the user's."""
@@ -4492,8 +4610,14 @@ class Namespaces:
             ids = self.store.entries.ids(Filter(namespaces=(old,), statuses=STATUSES))
             if not (self._rename_references(old, new) or ids):
                 raise NotFoundError(f"There is no namespace {old!r}.")
+            clashing = []
             for number in ids:
                 (entry,) = self.store.entries.with_ids([number])
+                if self.store.entries.at(new, entry.key):
+                    clashing.append(entry)  # these go last, or their new keys could displace others
+                else:
+                    self.store.entries.update(entry._replace(namespace=new))
+            for entry in clashing:
                 moved = self.store.entries.update(entry._replace(namespace=new, key=self.make_room(entry, new)))
                 if moved.key != entry.key and moved.alive:
                     rekeyed[entry.key] = moved.key
@@ -4560,11 +4684,13 @@ class Importer:
         self.namespace = namespace
         self.overwrite = overwrite
         self.started = now()
+        self.last_id_before = 0
         self.counts = dict.fromkeys(("added", "updated", "skipped", "conflicting", "links"), 0)
         self.conflicts: list[str] = []
         self.notes: list[str] = []
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
+        self.last_id_before = self.store.entries.last_id()
         waiting = []
         for number, record in enumerate(records, 1):
             if not self._take(record):
@@ -4573,7 +4699,7 @@ class Importer:
                 progress(number)
         if dangling := [record.place for record in waiting if not self._take(record)]:
             self.notes.append(f"Left out {plural(len(dangling), 'link')} to a missing entry, such as {dangling[0]}.")
-        if self.counts["added"] > max(1000, self.store.entries.last_id() // 4):
+        if self.counts["added"] > max(1000, self.last_id_before // 3):
             self.store.index.compact()
         return {**self.counts, "conflicts": self.conflicts, "notes": self.notes[-MAX_REPORTED:]}
 
@@ -4583,6 +4709,8 @@ class Importer:
                 return self._link(record.fields)
             if record.kind == "entry":
                 self.counts[self._entry(record.fields)] += 1
+            elif record.kind == "version":
+                self._version(record.fields)
             elif record.kind == "note":
                 self.notes.append(record.fields["text"])
             elif not self.namespace:
@@ -4613,19 +4741,14 @@ class Importer:
     def _entry(self, fields: Json) -> str:
         namespace, key = self._address(fields)
         new = self._checked(fields, namespace, key)
-        history = {
-            old.version: old for old in (self._checked(old, namespace, key) for old in fields.get("history", ()))
-        }
         dated = "updatedAt" in fields or "createdAt" in fields
-        if new.expired and not history:
+        if new.expired and new.version == 1:  # a later version may have permanent ones before it
             return "skipped"
         old = self.ledger.settled(namespace, key) if key else None
         if not old:
             if not key and self.ledger.twin(new, lambda other: not dated or other.created_at == new.created_at):
                 return "skipped"
-            entry = self.ledger.create(new)
-            for version in sorted(number for number in history if number < entry.version):
-                self.store.entries.keep_version(history[version]._replace(id=entry.id), len(history))
+            self.ledger.create(new)
             return "added"
         # An entry that says the same but for its status was superseded here, which the file cannot know.
         compared = [name for name in FIELD_CHECKS if name != "status" or "status" in fields or not old.alive]
@@ -4638,6 +4761,13 @@ class Importer:
         self.counts["conflicting"] += 1
         self.conflicts = [*self.conflicts, old.address][:MAX_REPORTED]
         return "skipped"
+
+    def _version(self, fields: Json) -> None:
+        """An entry that was here before the import keeps its own history."""
+        old = self._checked(fields, *self._address(fields))
+        entry = self.store.entries.at(old.namespace, old.key)
+        if entry and entry.id > self.last_id_before and old.version < entry.version:
+            self.store.entries.keep_version(old._replace(id=entry.id))
 
     def _link(self, fields: Json) -> bool:
         source, target = (self.ledger.at(*self._address(fields[end])) for end in ("from", "to"))
@@ -4668,9 +4798,15 @@ class Importer:
 def exported_records(ledger: Ledger, namespace: str | None) -> Iterator[Record]:
     """All that a store knows, or all about one namespace."""
     store = ledger.store
-    for entry in store.entries.scan(Filter(namespaces=(namespace,) if namespace else (), statuses=STATUSES)):
-        history = [version.to_json() for version in ledger.history(entry)[1:]]
-        yield Record("entry", "", entry.to_json() | ({"history": history} if history else {}))
+    everything = Filter(namespaces=(namespace,) if namespace else (), statuses=STATUSES)
+    revised = []
+    for entry in store.entries.scan(everything):
+        yield Record("entry", "", entry.to_json())
+        if entry.version > 1:
+            revised.append(entry.id)
+    for number in revised:
+        for version in ledger.history(*store.entries.with_ids([number]))[1:]:
+            yield Record("version", "", version.to_json())
     for link in store.links.scan():
         if namespace in (None, link.source.namespace, link.target.namespace):
             yield Record("link", "", link.to_json())
@@ -4726,8 +4862,7 @@ def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
     try:
         with open(handle, "wb") as file:
             yield file
-            file.flush()
-            os.fsync(handle)
+        flush_to_disk(draft)
         os.chmod(draft, mode)
         os.replace(draft, path)
     except BaseException:
@@ -4751,15 +4886,26 @@ def detail_list(entry: Entry, name: str) -> list[str]:
     return [flatten(item) for item in (value if isinstance(value, list) else [value]) if item]
 
 
+def recent_episodes(store: Store, namespace: str) -> list[Entry]:
+    """The conversations whose open tasks still count: the latest, and those of the two weeks before it."""
+    episodes = [entry for entry in store.entries.select(Filter((namespace,), ("episode",)), limit=30) if entry.details]
+    return [entry for entry in episodes if episodes[0].updated_at - entry.updated_at < timedelta(days=14)]
+
+
+CUT_NOTE = "… marks where text was cut; `recall` gives a whole entry."
+
+
 class Briefing:
     """What a new conversation should know, chosen to fit a budget of characters."""
 
     LINE_CHARS = 220
     MOST_NAMESPACES = 25
+    MOST_TASKS = 8
 
     def __init__(self, store: Store, focus: Sequence[str], budget: int, *, alone: bool, unasked: bool) -> None:
         """`alone` keeps to the `focus`. One that is `unasked` dates its lines, and adds only pinned entries to it."""
         self.dated = unasked
+        self.store = store
         self.entries = store.entries
         self.focus = focus
         self.facts = Filter(tuple(focus) if alone else (), not_types=("message",))
@@ -4805,15 +4951,19 @@ class Briefing:
                     self._add(entry, headline(entry))
 
     def _add_unfinished(self, namespace: str) -> None:
-        """The latest conversation, and the latest summary that a model wrote, know best what is still open."""
-        latest = [self.entries.select(Filter((namespace,), (kind,)), limit=5) for kind in ("session", "episode")]
-        for entries in latest:
-            if entry := next((entry for entry in entries if entry.details or entry.type == "session"), None):
-                tasks = detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps")
-                for task in tasks[:5]:
-                    self._add(entry, f"unfinished: {task}")
-                asked = detail_list(entry, "asked")
-                self._add(entry, f"last conversation, about: {'; '.join(asked)}" if asked else headline(entry))
+        """What the latest summary that a model wrote, and the latest few conversations, left open."""
+        sessions = self.entries.select(Filter((namespace,), ("session",)), limit=1)
+        episodes = recent_episodes(self.store, namespace)
+        tasks: dict[str, Entry] = {}
+        for entry in sessions + episodes:
+            for task in detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"):
+                tasks.setdefault(task, entry)
+        for task, entry in islice(tasks.items(), self.MOST_TASKS):
+            self._add(entry, f"unfinished: {task}")
+        for entry in sessions + [episode for episode in episodes[:1] if episode.source != "hook"]:
+            self._add(entry, headline(entry))
+        for entry in [entry for entry in episodes if detail_list(entry, "asked")][:1]:
+            self._add(entry, f"an earlier conversation asked: {'; '.join(detail_list(entry, 'asked'))}")
 
     def _most_useful(self, namespaces: list[str]) -> Iterator[Entry]:
         """In turns, so that no namespace and no kind of usefulness takes the whole budget."""
@@ -4836,7 +4986,9 @@ class Briefing:
         for namespace, section in self.sections.items():
             lines += [self._heading(namespace), *section]
         if (rest := total - sum(entry.namespace in self.counts for entry in self.chosen.values())) > 0:
-            lines.append(f"\n{rest:,} more not shown: use search or list. … marks a cut: use recall.")
+            lines.append(f"\n{rest:,} more not shown: use search or list.")
+        if any("…" in line for line in lines):
+            lines.append(CUT_NOTE)
         return "\n".join(lines)
 
 
@@ -4893,9 +5045,11 @@ class Meter:
         self.counts: Counter[str] = Counter()
         self.lock = threading.Lock()
 
-    def add(self, name: str) -> None:
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        yield
         with self.lock:
-            self.counts[name] += 1
+            self.counts["writes"] += 1
 
     def searched(self, seconds: float, *, found: bool) -> None:
         with self.lock:
@@ -4999,9 +5153,8 @@ class Memory:
     def rollback(self, key: str, version: int | None = None, *, namespace: str | None = None) -> Entry:
         """Bring back a version, by default the one before the last change, as a new version."""
         version = None if version is None else checked_integer(version, "version", 1)
-        with self._writing():
+        with self._meter.writing(), self._writing():
             found = self._find(key, namespace, dead_too=True)
-            self._meter.add("writes")
             return self._ledger.roll_back(self._ledger.settled(found.namespace, found.key) or found, version)
 
     def purge(self, key: str, *, namespace: str | None = None) -> Json:
@@ -5010,12 +5163,14 @@ class Memory:
         Returns its `address`, the `backups` that still hold it, the addresses of other entries with the same text
         (`copies`), and whether the erasure is `complete`: a long read in another process can pin the old pages.
         """
+        place, name = checked_address(key, namespace)
         with self._writing():
-            place, name = checked_address(key, namespace)
             stored = (self._store.entries.at(space, name) for space in ([place] if place else self._scope.nearby()))
-            entry = next(filter(None, stored), None) or self._find(key, namespace, dead_too=True)
-            self._store.entries.delete(entry)
-        complete = self._store.db.scrub()
+            if entry := next(filter(None, stored), None):
+                self._store.entries.delete(entry)
+            self._store.index.compact()
+        complete = self._store.db.scrub()  # even if there is no such entry, to finish a purge that was cut short
+        entry = entry or self._find(key, namespace, dead_too=True)
         copies = self._store.index.containing(fold(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
         return {
             "address": entry.address,
@@ -5031,9 +5186,11 @@ class Memory:
         relation, meta = checked_word(relation, "relation"), checked_object(meta or {}, "meta", MAX_META_BYTES)
         with self._writing():
             source, target = self._ends(key, to, namespace)
+            if relation == "replaces" and self._store.links.has(target, relation, source):  # a change of mind
+                self._ledger.unlink(target, source, relation)
             link = Link(source, relation, target, meta, max(now(), target.updated_at))
             self._ledger.link(link)
-            return link._replace(target=self._find(target.address, None))
+            return link._replace(source=self._find(source.address, None), target=self._find(target.address, None))
 
     def unlink(self, key: str, to: str, relation: str | None = None, *, namespace: str | None = None) -> Links:
         """Remove one link from `key` to `to`, or all of them. An entry that nothing replaces is active again."""
@@ -5169,6 +5326,7 @@ class Memory:
         if not self._searcher.meaning:
             raise InputError("No embedder is set: give MEMORY_MCP_MODEL or MEMORY_MCP_EMBED_URL.")
         done = 0
+        self._searcher.meaning.vectors([], patient=True)  # finds out whether the model is still the same
         for count in self._searcher.meaning.fill():
             done += count
             if progress:
@@ -5208,7 +5366,8 @@ class Memory:
     def _writing(self, *, commit: bool = True) -> Iterator[None]:
         with self._store.db.writing(commit=commit):
             yield
-        self._scheduler.wake("embedding")
+        if self._searcher.meaning and not self._searcher.meaning.resting():
+            self._scheduler.wake("embedding")
 
     def _outside_path(self, path: str | os.PathLike[str]) -> str:
         if self._store.db.owns(name := os.path.expanduser(path)):
@@ -5245,7 +5404,7 @@ class Memory:
     def _ends(self, key: str, to: str, namespace: str | None) -> tuple[Entry, Entry]:
         """The target is looked for beside the source first."""
         source = self._find(key, namespace)
-        place, name = checked_address(to, None)
+        place, name = checked_address(to, None, "to")
         return source, self._find(
             to, source.namespace if not place and self._ledger.at(source.namespace, name) else None
         )
@@ -5262,9 +5421,8 @@ class Memory:
     ) -> Saved:
         fields = {"status": "active", **checked_fields(given)}
         place, name = (checked_namespace(namespace), "") if key in (None, "") else checked_address(key, namespace)
-        with self._writing():
+        with self._meter.writing(), self._writing():
             self._scope.claim()
-            self._meter.add("writes")
             moment = moment or now()
             place = place or self._scope.home(name, fields.get("type", "note"))
             old = self._ledger.settled(place, name) if name else None
@@ -5272,6 +5430,10 @@ class Memory:
                 raise ConflictError(f"{old.address} exists already.")
             base = old if old and old.alive else BLANK_ENTRY._replace(namespace=place, key=name, meta={})
             new = base._replace(**fields, created_at=moment, updated_at=moment, expires_at=expiry_after(ttl, moment))
+            if not name and new.status == "active":  # saying just what a candidate says confirms it
+                same = self._store.entries.with_content_of(new)
+                if candidate := next((other for other in same if other.alive and other.status == "pending"), None):
+                    return self._save(given, candidate.address, ttl=ttl)
             if old:
                 return Saved(self._ledger.overwrite(old, new), not old.alive, old if old.alive else None, [], None)
             if not name and (twin := self._ledger.twin(new, partial(is_repeat, new))):
@@ -5288,8 +5450,8 @@ class Memory:
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
                 wanted = Filter(tuple({entry.namespace, *self._scope.nearby()}), not_types=CONVERSATION_TYPES)
-                hits = self._searcher.resembling(entry, wanted, 3, self._question_if_quick(entry))
-                similar = [hit.entry for hit in hits if hit.score >= CLOSE_MATCH]
+                hits = self._searcher.resembling(entry, wanted, 3, self._question_if_quick(entry), CLOSE_MATCH)
+                similar = [hit.entry for hit in hits]
             warnings += filter(None, [self._crowding(self._settings.max_entries_warn)])
         return saved._replace(similar=similar, warning=" ".join(warnings) or None)
 
@@ -5311,11 +5473,10 @@ class Memory:
     def _edit(self, key: str, given: Json, *, seen: Json | None = None, move_to: str | None = None) -> Entry:
         """Change some fields, and keep the expiry. `seen` has the version and updatedAt that the editor last saw."""
         fields = checked_fields(given)
-        with self._writing():
+        with self._meter.writing(), self._writing():
             old = self._find(key, None, dead_too=bool(seen))
             if seen and (not old.alive or any(old.to_json()[name] != value for name, value in seen.items())):
                 raise ConflictError(f"{old.address} was changed meanwhile: it is now at version {old.version}.")
-            self._meter.add("writes")
             if old.status == "pending" and fields.get("status") == "active":
                 fields["expires_at"] = None  # a confirmed candidate no longer lapses
             if move_to in (None, old.namespace):
@@ -5831,23 +5992,14 @@ TURN_KINDS = {"SessionStart": "start", "UserPromptSubmit": "user", "Stop": "assi
 SMALL_TALK = word_set("""
     ok okay yes yeah yep sure thanks thank please hi hello good great fine cool nice done continue go ahead proceed try
     let lets now make get use using used add fix change write run look looks check need want help work works tell show
-    give like new one thing way right next code file project sounds know think see well still
+    give like new one thing way right next code file project sounds know think see well still anything else pass
+    today second seconds minute minutes hour hours day days week year wait 今天 分钟 小时
     好的 可以 继续 谢谢 没问 问题 一下 帮忙 需要 现在 使用 代码 文件 项目 看看 知道 应该 然后 收到 明白
     好 嗯 行 对 用 做 写 帮
 """)
-DONE_WORDS = (
-    "done",
-    "added",
-    "fixed",
-    "finished",
-    "implemented",
-    "completed",
-    "updated",
-    "wrote",
-    "已",
-    "完成",
-    "好了",
-)
+DONE_WORDS = word_set("done added fixed finished implemented completed updated wrote written 已 完成 好了 完了")
+CUES_NOT_DONE = "not/never/if/once/when/until/will/should/must | 没/未/如果/等/之后/以后"
+FIRST_PERSON = r"(?i)(i|me|my)|我(?!们)"
 
 
 class Turn(NamedTuple):
@@ -5861,7 +6013,8 @@ class Turn(NamedTuple):
     id: str = ""  # the same for an event that is delivered twice
     text: str = ""  # empty unless whole messages are kept
     findings: Sequence[Finding] = ()
-    open: Sequence[str] = ()
+    open: Sequence[str] = ()  # sentences that say what is left to do
+    done: Sequence[str] = ()  # the keywords of sentences that say what is finished
     keywords: str = ""
     shown: Sequence[int] = ()  # the entries that were injected in answer to it
 
@@ -5876,6 +6029,10 @@ class Turn(NamedTuple):
                 id=str(turn.id),
                 text=turn.text and checked_text(turn.text, "text"),
                 findings=[Finding(*finding) for finding in turn.findings[:MAX_FINDINGS]],
+                capture=checked_choice(turn.capture, "capture", CAPTURE_MODES),
+                message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
+                keywords=turn.keywords and checked_text(turn.keywords, "keywords"),
+                done=[checked_text(item, "done") for item in turn.done[:MAX_FINDINGS]],
                 open=[checked_text(item, "open") for item in turn.open[:MAX_FINDINGS]],
                 shown=[checked_integer(number, "shown") for number in turn.shown],
             )
@@ -5891,7 +6048,8 @@ def captured_text(text: str) -> str:
     for tag in GENERATED_TAGS:
         if f"<{tag}>" in text:
             first, *spans = text.split(f"<{tag}>")
-            text = first + "".join(span.partition(f"</{tag}>")[2] for span in spans)
+            rests = (span.partition(f"</{tag}>") for span in spans)  # a tag that is never closed was only mentioned
+            text = first + "".join(after if end or tag == NOTES_TAG else f"<{tag}>{span}" for span, end, after in rests)
     if "- Noted " in text:
         text = re.sub(r"(?m)^- Noted \d{4}-\d\d-\d\d \[.*", "", text)
     return "" if text.startswith("[Request interrupted by user") else redact(text).strip()
@@ -5901,7 +6059,14 @@ def keywords_of(text: str) -> str:
     """The telling words of a prompt, sorted: enough to search by, and less than the prompt to send to a server."""
     query = Query(text)
     words = {query.words.get(term, term) for term, telling in query.telling.items() if telling}
-    return " ".join(sorted(words - SMALL_TALK))
+    return " ".join(sorted(word for word in words - SMALL_TALK if len(word) > 2 or not word.isdigit()))
+
+
+def is_report(sentence: str) -> bool:
+    """Whether it says that something is finished."""
+    if sentence.endswith(("?", "？")) or not any(word in sentence.lower() for word in DONE_WORDS):
+        return False
+    return not has_cue(cue_form(sentence), CUES_QUESTION, CUES_NOT_DONE)
 
 
 def last_reply(transcript_tail: bytes) -> str:
@@ -5933,7 +6098,11 @@ def turn_of(kind: str, session: str, text: str, settings: Settings, event_id: st
         return turn
     findings = [found for found in distill(text) if REDACTED not in found.sentence] if kind == "user" else []
     kept = text if settings.capture == "all" else ""
-    return turn._replace(text=kept, findings=findings, open=open_items(text[-8_000:])[:MAX_FINDINGS])
+    tasks = open_items(text[-8_000:])[:MAX_FINDINGS]
+    done = [
+        keywords_of(sentence) for sentence in sentences(text[:8_000]) if is_report(sentence) and sentence not in tasks
+    ]
+    return turn._replace(text=kept, findings=findings, open=tasks, done=list(filter(None, done))[:MAX_FINDINGS])
 
 
 # ---- Episodes --------------------------------------------------------------------------------------------------------
@@ -5962,7 +6131,7 @@ class Episodes:
 
     @staticmethod
     def key_of(session: str) -> str:
-        return f"chat-{slug(session[:8])}-{checksum(session):08x}"
+        return f"chat-{checksum(session):08x}{checksum(session[::-1]) % 0x10000:04x}"
 
     def resume(self, session: str, at: int) -> Entry:
         """The episode of a client's conversation, opened if need be."""
@@ -6009,6 +6178,7 @@ class Episodes:
                 self._add_finding(finding, origin)
             if episode:
                 self._touch(self._amend(episode, details=self._details_after(episode, turn)))
+                self._tick_off(episode.namespace, turn.done)
             if not turn.text:
                 return None
             meta = {"role": turn.kind} | ({"distilled": True} if turn.findings else {})
@@ -6018,13 +6188,15 @@ class Episodes:
     def _add_finding(self, finding: Finding, origin: Json) -> None:
         """What is known, proposed or rejected already is not proposed again."""
         fields = checked_fields({"type": finding.type, "content": finding.sentence})
-        probe = BLANK_ENTRY._replace(namespace=self.memory._scope.home(None, fields["type"]), **fields)
+        about_project = fields["type"] in ("note", "concept") and not re.search(FIRST_PERSON, fields["content"])
+        namespace = self.memory._scope.nearby()[0] if about_project else self.memory._scope.home(None, fields["type"])
+        probe = BLANK_ENTRY._replace(namespace=namespace, **fields)
         known = [entry for entry in self.store.entries.with_content_of(probe) if not entry.expired]
         fields |= {"meta": {"confidence": finding.confidence}, **origin}
         if not finding.certain and not known:
-            self.memory._save({**fields, "status": "pending"}, ttl=CANDIDATE_DAYS)
+            self.memory._save({**fields, "status": "pending"}, None, namespace, CANDIDATE_DAYS)
         elif finding.certain and not any(entry.status == "active" for entry in known):
-            self.memory._save(fields, known[0].address if known else None)
+            self.memory._save(fields, known[0].address if known else None, namespace)
 
     @staticmethod
     def _details_after(episode: Entry, turn: Turn) -> Json | None:
@@ -6033,15 +6205,20 @@ class Episodes:
             distilled = [finding.sentence for finding in turn.findings]
             others = (line for line in sentences(turn.text[:2_000]) if not any(fact in line for fact in distilled))
             asked += [shorten(line, 120) for line in islice(filter(keywords_of, others), 1) if line not in turn.open]
-        for sentence in sentences(turn.text[:8_000]) if tasks else ():
-            if sentence not in turn.open and any(word in sentence.lower() for word in DONE_WORDS):
-                finished = set(terms_of(sentence))
-                tasks = [task for task in tasks if not is_mostly_among(task, finished)]
         details = {
             "asked": list(dict.fromkeys(asked))[:MAX_SUMMARY_ITEMS],
             "unfinishedTasks": list(dict.fromkeys([*tasks, *turn.open]))[-MAX_SUMMARY_ITEMS:],
         }
         return {name: items for name, items in details.items() if items} or None
+
+    def _tick_off(self, namespace: str, reports: Sequence[str]) -> None:
+        """Work is often finished in a later conversation than the one that left it open."""
+        finished = [set(terms_of(report)) for report in reports]
+        for episode in recent_episodes(self.store, namespace) if finished else ():
+            tasks = detail_list(episode, "unfinishedTasks")
+            left = [task for task in tasks if not any(is_mostly_among(task, terms) for terms in finished)]
+            if left != tasks and isinstance(episode.details, dict):
+                self.store.entries.update(episode._replace(details={**episode.details, "unfinishedTasks": left}))
 
     def close(self, episode: Entry, summary: str | None = None) -> Entry:
         """Write the summary. A hook's episode in which nothing happened is dropped."""
@@ -6100,6 +6277,22 @@ def as_notes(introduction: str, body: str) -> str:
     return f"<{NOTES_TAG}>\n{introduction}\n{body.replace(NOTES_TAG, 'memory notes')}\n</{NOTES_TAG}>"
 
 
+def bears_on(keywords: str, hit: Hit) -> bool:
+    """A prompt is a task, not a query, so an entry need not answer it: it must be about the same thing."""
+    entry, asked = hit.entry, set(terms_of(keywords))
+    said = terms_of(" ".join([*searchable_text(entry), *entry.tags])[:4_000])
+    own = set(telling_terms(said)).difference(map(stem, SMALL_TALK | DONE_WORDS))
+    shared = own & asked or {word for word in keywords.split() if word in said}  # or a word of one character
+    if entry.type == "message":
+        # A distilled one is there as a fact or a candidate, which the user can correct. An echo or a question is no news.
+        news = len(own - asked) >= 5 and not entry.meta.get("distilled") and entry.content[-1] not in "?？"
+        return news and len(shared) >= 2 and hit.score >= 0.4
+    if len(shared) >= 2:
+        return hit.score >= 0.25 or len(shared) >= 0.3 * len(own)
+    is_topic = len(own) <= 5 or any(said.count(term) > 1 or term in terms_of(" ".join(entry.tags)) for term in shared)
+    return bool(shared) and hit.score >= (0.2 if is_topic else 0.38)
+
+
 class Conversation:
     """Answers a client's turns with what it should know, and records them."""
 
@@ -6113,9 +6306,11 @@ class Conversation:
         """The text to inject. If the turn could not be stored, it is queued, and the error comes along."""
         context = ""
         try:
-            context, shown = self._context(turn)
-            turn = turn._replace(shown=shown)
-            self.catch_up()
+            try:
+                self.catch_up()
+            finally:  # a busy store can still be read
+                context, shown = self._context(turn)
+                turn = turn._replace(shown=shown)
             self._record(turn)
         except StoreError as error:
             self.spool.put(turn, self.memory._scope.project, self.memory._scope.user)
@@ -6144,22 +6339,12 @@ class Conversation:
         ]
 
     def _reminders(self, turn: Turn) -> list[Entry]:
-        """A prompt is a task, not a query, so an entry need not answer it: it must be about the same thing."""
         scope = self.memory._scope
         own_episode = Episodes.key_of(turn.session)
         wanted = Filter(scope.nearby(), not_types=("episode",), not_episode=own_episode)
         shown = (self.registry.get("shown", turn.session) or {}).get("ids", [])
-        asked = set(telling_terms(terms_of(turn.keywords)))
-        chosen = []
-        for hit in self.memory._searcher.search(turn.keywords, wanted, 8, scope.nearby(), ("words",), prompt=True):
-            entry = hit.entry
-            own = set(telling_terms(terms_of(" ".join([*searchable_text(entry), *entry.tags])[:4_000])))
-            shared = len(asked & own)
-            bears = hit.score >= 0.45 or (shared >= 2 and (hit.score >= 0.25 or shared >= 0.3 * len(own)))
-            # A distilled message is there as a fact or a candidate, which the user can correct. A question is no news.
-            useless = entry.type == "message" and (entry.meta.get("distilled") or entry.content[-1] in "?？")
-            if bears and not useless and entry.id not in shown:
-                chosen.append(entry)
+        hits = self.memory._searcher.search(turn.keywords, wanted, 10, scope.nearby(), ("words",), prompt=True)
+        chosen = [hit.entry for hit in hits if hit.entry.id not in shown and bears_on(turn.keywords, hit)]
         facts = [entry for entry in chosen if entry.type != "message"]
         return [*facts, *[entry for entry in chosen if entry.type == "message"][:1]][:MAX_REMINDERS]
 
@@ -6206,8 +6391,7 @@ class Spool:
                 file.write(json.dumps({"turn": turn._asdict(), "project": project, "user": user}).encode())
 
     def waiting(self) -> list[str]:
-        names = os.listdir(self.folder) if os.path.isdir(self.folder) else []
-        return [os.path.join(self.folder, name) for name in sorted(names) if name.endswith(".json")]
+        return [os.path.join(self.folder, name) for name in names_in(self.folder) if name.endswith(".json")]
 
     def drain(self) -> Iterator[tuple[Turn, Project | None, str]]:
         """The oldest turns. Each file is removed once the caller comes back for the next."""
@@ -6217,13 +6401,13 @@ class Spool:
                     item = json.load(file)
                 project = item["project"] and Project(item["project"][0], tuple(item["project"][1]))
                 queued = Turn.from_json(item["turn"]), project, item["user"]
-            except FileNotFoundError:  # another process was quicker
+            except OSError:  # another process was quicker
                 continue
             except (ValueError, LookupError, TypeError):
                 os.replace(path, f"{path}.unreadable")
                 continue
             yield queued
-            with suppress(FileNotFoundError):
+            with suppress(OSError):
                 os.remove(path)
 
 
@@ -6268,7 +6452,9 @@ class Arg(NamedTuple):
             spelled = {"1": "true", "yes": "true", "0": "false", "no": "false"}.get(str(value).lower(), str(value))
             return checked_choice(spelled, self.name, ("true", "false")) == "true"
         if self.kind == "strings":
-            return [self._text(item) for item in checked_list(value, self.name) if item is not None]
+            return [
+                self._text(item) for item in checked_list(value, self.name) if item is not None and str(item).strip()
+            ]
         if self.kind == "string":
             return self._text(value)
         return self._structure(value)
@@ -6349,8 +6535,8 @@ class Tool(NamedTuple):
         for arg in self.args:
             offered = [given.get(name) for name in (arg.name, *arg.aliases)] + [os.environ.get(arg.variable) or None]
             value = next((value for value in offered if not arg.is_filler(value, clearing=clearing)), None)
-            if value is not None:
-                values[arg.name] = arg.coerce(value)
+            if value is not None and not arg.is_filler(value := arg.coerce(value), clearing=clearing):
+                values[arg.name] = value
         known = {name for arg in self.args for name in (arg.name, *arg.aliases)}
         unknown = [name for name, value in given.items() if name not in known and value not in (None, "")]
         if unknown and known and self.set == "core":  # a misspelt name must not drop data unseen
@@ -6654,7 +6840,7 @@ def search_tool(memory: Memory, query: str, limit: int = 10, **filters: Any) -> 
     if len(lines) < len(hits):
         lines.append(f"… {len(hits) - len(lines)} more were cut. Narrow the query or add a filter.")
     elif any("…" in (text[:1], text[-1:]) for text in excerpts):
-        lines.append("… marks where text was cut; `recall` gives a whole entry.")
+        lines.append(CUT_NOTE)
     if elsewhere:
         places = shorten(", ".join(dict.fromkeys(hit.entry.namespace for hit in elsewhere)), 200)
         lines.append(f"No matches with these filters, but there are matches elsewhere (in {places}).")
@@ -6694,7 +6880,7 @@ def list_tool(
     if lines and end < total:
         footer += f" For more, list with offset={end}."
     if any("… (" in line for line in lines):
-        footer += " … marks where text was cut; `recall` gives a whole entry."
+        footer += f" {CUT_NOTE}"
     return Reply(
         "\n".join([*lines, footer if total else "No entries."]),
         lambda: {"entries": list(map(entry_json, entries)), "total": total, "offset": offset},
@@ -6739,6 +6925,8 @@ def history_tool(memory: Memory, key: str, namespace: str | None = None) -> Repl
     )
     if len(lines) < len(versions):
         lines.append(f"… {len(versions) - len(lines)} older ones were cut. The `export` command has them all.")
+    elif any(line.endswith("…") for line in lines):
+        lines.append("… marks where text was cut; after a `rollback`, `recall` gives that version whole.")
     return Reply(
         "\n".join([f"History of {versions[0].address}:", *lines]), lambda: {"versions": list(map(entry_json, versions))}
     )
@@ -8633,7 +8821,7 @@ class Remote:
             with http_request(
                 self.url + path, body, {**self.identity, **bearer(self.token), **headers}, timeout
             ) as reply:
-                if reply.status != 200:
+                if reply.status != 200 or not reply.headers.get("Memory-Mcp"):  # a sign-in page says 200 too
                     raise self._refusal(server, reply.status, reply.read(MIB))
                 yield reply
         except MemoryMCPError:
@@ -8651,6 +8839,8 @@ class Remote:
         with suppress(ValueError, LookupError, TypeError):
             kind = next((kind for kind, code in ERROR_STATUSES.items() if code == status != 503), StoreError)
             return kind(str(json.loads(body)["error"]))
+        if status == 413:
+            return InputError(f"The request is too large for a proxy in front of {server}.")
         return StoreError(f"The memory server at {server} is down, or is not one: it answered with status {status}.")
 
     def _call(self, tool: Tool, arguments: Json, accept: str, parse: Callable[[bytes], Any]) -> Any:
@@ -8727,11 +8917,23 @@ def exit_with_parent() -> None:
         threading.Thread(target=watch, args=(os.getppid(),), name="memory-mcp parent", daemon=True).start()
 
 
+def return_spare_memory() -> None:
+    """Compiling this file as a script leaves glibc holding some 20 MB that it no longer needs."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError, AttributeError):
+            import ctypes
+
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def write_out(data: bytes) -> None:
     """Past Python's buffers, which would fail once more at exit if the reader has gone."""
     rest = memoryview(data)
-    while rest:
-        rest = rest[os.write(sys.stdout.fileno(), rest) :]
+    try:
+        while rest:
+            rest = rest[os.write(sys.stdout.fileno(), rest) :]
+    except OSError as error:  # Windows calls a closed pipe an invalid argument
+        raise BrokenPipeError from error
 
 
 def serve_stdio(protocol: Protocol) -> None:
@@ -8756,7 +8958,8 @@ MAX_UPLOAD_BYTES = 256 * MIB
 MAX_CONNECTIONS = 128
 REQUEST_SECONDS = 20.0  # for a whole request to arrive, and for a reply to be taken
 TRANSFER_SECONDS = 600.0  # the same, for an import or an export
-SAFETY_HEADERS = {
+RESPONSE_HEADERS = {
+    "Memory-Mcp": __version__,
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -8829,6 +9032,10 @@ class Site:
             return route(request)
         except HttpError as error:
             return error.response
+        except ConnectionError:
+            raise
+        except OSError as error:
+            return json_response({"error": str(explain(error, "a temporary file"))}, 503)
         except MemoryMCPError as error:
             status = next(code for kind, code in ERROR_STATUSES.items() if isinstance(error, kind))
             return json_response({"error": str(error)}, status)
@@ -8839,7 +9046,8 @@ class Site:
         With a token any Host will do, as a proxy needs: such a page does not know the token.
         """
         host = headers.get("host", "").lower()
-        if not self.token and not is_loopback(re.sub(r":\d+$", "", host)):
+        proxied = "x-forwarded-for" in headers or "forwarded" in headers
+        if not self.token and (proxied or not is_loopback(re.sub(r":\d+$", "", host))):
             raise HttpError(403, "Without MEMORY_MCP_AUTH_TOKEN, this server answers only to localhost.")
         own = (host, headers.get("x-forwarded-host", host).lower()) if self.token else (host,)
         if "origin" in headers and headers["origin"].lower().partition("://")[2] not in filter(None, own):
@@ -8969,20 +9177,21 @@ class Deadlines:
     """Cuts off connections that take too long. A socket's own time-out is per read, which a trickle never reaches."""
 
     def __init__(self) -> None:
-        self.of: dict[Any, float] = {}  # infinite while we, not the client, are at work
+        self.of: dict[Any, float] = {}  # in the order set; infinite while we, not the client, are at work
         self.lock = threading.Lock()
 
     def set(self, connection: Any, seconds: float) -> None:
         with self.lock:
             if connection in self.of:
+                del self.of[connection]
                 self.of[connection] = time.monotonic() + seconds
 
     def admit(self, connection: Any) -> bool:
         """When all places are taken, the client that has dawdled longest gives up its own."""
         with self.lock:
             if len(self.of) >= MAX_CONNECTIONS:
-                slowest = min(self.of, key=self.of.__getitem__)
-                if self.of[slowest] == math.inf:
+                slowest = next((other for other, end in self.of.items() if end < math.inf), None)
+                if not slowest:
                     return False
                 self._cut(slowest)
             self.of[connection] = time.monotonic() + REQUEST_SECONDS
@@ -9039,7 +9248,7 @@ class Exchange:
     def __init__(self, handler: Any, deadlines: Deadlines) -> None:
         self.handler = handler
         self.allow = partial(deadlines.set, handler.connection)
-        self.headers = {name.lower(): value.strip() for name, value in handler.headers.items()}
+        self.headers = {name.lower(): ", ".join(handler.headers.get_all(name)).strip() for name in handler.headers}
         self.unread = self.headers.get("content-length", "0") != "0" or "transfer-encoding" in self.headers
         if not self.unread:
             self.allow(math.inf)
@@ -9077,7 +9286,7 @@ class Exchange:
         handler = self.handler
         self.allow(REQUEST_SECONDS if isinstance(response.body, bytes) else TRANSFER_SECONDS)
         with io.BytesIO(response.body) if isinstance(response.body, bytes) else response.body as body:
-            headers = {**SAFETY_HEADERS, "Content-Type": response.type, "Content-Length": body.seek(0, os.SEEK_END)}
+            headers = {**RESPONSE_HEADERS, "Content-Type": response.type, "Content-Length": body.seek(0, os.SEEK_END)}
             handler.send_response(response.status)
             for name, value in (
                 headers | dict(response.headers) | ({"Connection": "close"} if self.unread else {})
@@ -9937,9 +10146,7 @@ def forget_command(call: Invocation) -> int | None:
     result = call.local().memory.purge(call.options.key, namespace=call.options.namespace)
     lines = [f"Erased {result['address']} and its history from the database."]
     if not result["complete"]:
-        lines.append(
-            "Another program is reading the database, so old pages remain on disk until it and all servers stop."
-        )
+        lines.append("Another program is reading the database, so old pages remain. Run this again when it is done.")
     if result["copies"]:
         lines.append(f"These entries hold the same text: {', '.join(result['copies'])}")
     lines += ["These backups still hold it:", *result["backups"]] if result["backups"] else ["No backup holds it."]
@@ -9985,8 +10192,10 @@ def import_command(call: Invocation) -> None:
 
 def embed_command(call: Invocation) -> None:
     with progress_meter("Embedded") as progress:
-        count = call.local().memory.embed(progress)
-    call.show(f"Embedded {plural(count, 'entry')}.", {"embedded": count})
+        count = (memory := call.local().memory).embed(progress)
+    refused = len(memory._searcher.meaning.refused) if memory._searcher.meaning else 0
+    text = f"Embedded {plural(count, 'entry')}." + f" The embedder refused {refused}." * bool(refused)
+    call.show(text, {"embedded": count, "refused": refused})
 
 
 def backup_command(call: Invocation) -> None:
@@ -10173,6 +10382,10 @@ def run_server(flags: Json) -> int:
     """Whatever is wrong with the settings or the store, the client gets answers that say so."""
     exit_on_sigterm()
     exit_with_parent()
+    if __name__ == "__main__":
+        trimming = threading.Timer(0.2, return_spare_memory)  # once the client has had its first answers
+        trimming.daemon = True
+        trimming.start()
     if sys.stdin.isatty():
         log(TERMINAL_GREETING.format(program=program_name(), clients=", ".join(CLIENTS)))
     try:
