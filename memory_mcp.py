@@ -5999,7 +5999,7 @@ SMALL_TALK = word_set("""
 """)
 DONE_WORDS = word_set("done added fixed finished implemented completed updated wrote written 已 完成 好了 完了")
 CUES_NOT_DONE = "not/never/if/once/when/until/will/should/must | 没/未/如果/等/之后/以后"
-FIRST_PERSON = r"(?i)(i|me|my)|我(?!们)"
+FIRST_PERSON = r"(?i)\b(i|me|my)\b|我(?!们)"
 
 
 class Turn(NamedTuple):
@@ -6284,7 +6284,7 @@ def bears_on(keywords: str, hit: Hit) -> bool:
     own = set(telling_terms(said)).difference(map(stem, SMALL_TALK | DONE_WORDS))
     shared = own & asked or {word for word in keywords.split() if word in said}  # or a word of one character
     if entry.type == "message":
-        # A distilled one is there as a fact or a candidate, which the user can correct. An echo or a question is no news.
+        # A distilled one is there as a fact or a candidate, which the user controls. An echo or a question is no news.
         news = len(own - asked) >= 5 and not entry.meta.get("distilled") and entry.content[-1] not in "?？"
         return news and len(shared) >= 2 and hit.score >= 0.4
     if len(shared) >= 2:

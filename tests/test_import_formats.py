@@ -253,11 +253,13 @@ def test_unknown_fields_are_kept_in_meta(upload):
 
 
 def test_history_is_normalised_and_its_faults_are_placed():
-    assert one_entry(history=[{"Content": "old", "updated_at": STAMP}])["history"] == [
-        {"content": "old", "updatedAt": MOMENT}
-    ]
-    with pytest.raises(InputError, match="entry 3, history item 2: content is missing"):
-        one_entry(history=[{"content": "old"}, {}])
+    def history(*versions):
+        return list(memory_mcp.json_records(json.dumps({"entries": [], "history": versions})))
+
+    (record,) = history({"Content": "old", "updated_at": STAMP})
+    assert (record.kind, record.fields) == ("version", {"content": "old", "updatedAt": MOMENT})
+    with pytest.raises(InputError, match=r"version 2 \(line 1\): content is missing"):
+        history({"content": "old"}, {})
 
 
 # ---- The knowledge graph and the `entries` listing
@@ -494,7 +496,7 @@ def test_files_written_by_the_real_servers(cli, memory, tmp_path, name, entries,
 # ---- Fuzzing
 
 ODD_VALUES = (None, True, 0, -1, 10**30, 1e999, "", " ", "\0\ud800", "x" * 300, "99:99", [], [[]], [None], {}, {"a": 1})
-FULL_ENTRY = {**ENTRIES[0], "meta": {}, "id": 1, "ttl": 1, "status": "active", "expiresAt": STAMP, "history": ENTRIES}
+FULL_ENTRY = {**ENTRIES[0], "meta": {}, "id": 1, "ttl": 1, "status": "active", "expiresAt": STAMP}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "gb18030"])
