@@ -107,11 +107,11 @@ def test_after_compaction_a_note_outside_the_briefing_is_given_again(tmp_path, m
 
 def test_a_conversation_is_never_reminded_of_its_own_words(tmp_path):
     chat = Chat(tmp_path / "shop")
-    chat.say("Remember that Stripe webhooks arrive at the gateway.")
+    chat.say("We decided to use Stripe webhooks instead of polling.")
     chat.reply("The gateway verifies Stripe webhooks with the signing secret, in gateway/hooks.py.")
     assert chat.say("Test the Stripe webhooks in the gateway") == ""
     assert Chat(tmp_path / "blog").say("Test the Stripe webhooks in the gateway") == ""
-    assert "arrive at the gateway" in Chat(tmp_path / "shop").say("Test the Stripe webhooks in the gateway")
+    assert "instead of polling" in Chat(tmp_path / "shop").say("Test the Stripe webhooks in the gateway")
 
 
 def test_many_long_matches_fit_the_budget(tmp_path, memory):
