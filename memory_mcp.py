@@ -394,6 +394,7 @@ class Filter(NamedTuple):
     messages_of: str | None = None  # leave out the messages of every other namespace
     unfetched: bool = False
     unpinned: bool = False
+    by_creation: bool = False  # `since` and `until` mean when an entry was created, not last changed
 
 
 class Record(NamedTuple):
@@ -668,6 +669,18 @@ def slug(text: str) -> str:
     words = [word[:10] if is_cjk(word) else word[:20] for word in islice(words_of(text[:200]), 12)]
     telling = [word for word in dict.fromkeys(words) if word not in STOP_WORDS] or words
     return "-".join(fitting(telling[:4], 28))
+
+
+STAMP = r"^\d{4}-\d\d-\d\d: [A-Z]+(?: -|:) "
+
+
+def stamped(text: str, label: str, day: date) -> str:
+    """`text` after a date and a label, unless it has them already."""
+    return text if re.match(STAMP, text) else f"{day}: {label}{':' if label == 'FACT' else ' -'} {text}"
+
+
+def unstamped(text: str) -> str:
+    return re.sub(STAMP, "", text)
 
 
 def checksum(text: str) -> int:
@@ -1072,7 +1085,7 @@ def current_project(named: str | None, folder: str | None = None) -> Project | N
     """The project that the user named, else the one around CLAUDE_PROJECT_DIR, `folder` or the working directory."""
     if named is not None:
         return Project(named) if named else None
-    declared = os.environ.get("CLAUDE_PROJECT_DIR")
+    declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
     try:
         start = os.path.realpath(declared or folder or os.getcwd())
     except (OSError, ValueError):  # the working directory was deleted
@@ -1632,8 +1645,9 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.namespace IN (...)", *wanted.namespaces)
     add("e.type IN (...)", *wanted.types)
     add("e.type NOT IN (...)", *wanted.not_types)
-    add("e.updated_at >= ?", wanted.since and to_millis(wanted.since))
-    add("e.updated_at < ?", wanted.until and to_millis(wanted.until))
+    moment = "e.created_at" if wanted.by_creation else "e.updated_at"
+    add(f"{moment} >= ?", wanted.since and to_millis(wanted.since))
+    add(f"{moment} < ?", wanted.until and to_millis(wanted.until))
     add("e.episode = ? AND e.episode != ''", wanted.episode)
     add("e.episode != ?", wanted.not_episode)
     add("e.source = ?", wanted.source)
@@ -4415,7 +4429,7 @@ class Ledger:
         return None
 
     def create(self, entry: Entry) -> Entry:
-        key = entry.key or self.free_key(entry.namespace, slug(entry.content) or entry.type)
+        key = entry.key or self.free_key(entry.namespace, slug(unstamped(entry.content)) or entry.type)
         return self.entries.insert(entry._replace(key=key))
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
@@ -4893,6 +4907,18 @@ def recent_episodes(store: Store, namespace: str) -> list[Entry]:
 
 
 CUT_NOTE = "… marks where text was cut; `recall` gives a whole entry."
+OPENING_WORDS = (
+    r"\b(?:projects?|context|background|overview|architectur(?:e|al)|decisions?|unfinished|pending|tasks?|todos?"
+    r"|config(?:uration)?s?|settings|info(?:rmation)?|recent|current|progress|status)\b"
+    "|项目|上下文|背景|概况|架构|决策|未完成|待办|任务|配置|信息|最近|当前|进度"
+)
+
+
+def asks_for_briefing(query: str, project: str | None) -> bool:
+    """Whether a query names no subject, only the kinds of thing that a new conversation wants to know."""
+    words = [word for word in fold(query[:LONG_QUERY_CHARS]).split() if word != fold(project or "")]
+    rest, generic = re.subn(OPENING_WORDS, " ", " ".join(words))
+    return generic >= 2 and sum(Query(rest).telling.values()) <= generic // 4
 
 
 class Briefing:
@@ -5066,6 +5092,8 @@ class Meter:
 # ---- The library -----------------------------------------------------------------------------------------------------
 
 CLOSE_MATCH = 0.865  # see Searcher.resembling
+AUTOMATIC_LINK = 0.7  # on the same scale: about the same thing
+MAX_AUTOMATIC_LINKS = 3
 EMBEDDER_GRACE = 0.05  # seconds that a save gives an embedder which is known to be quick
 STALE_DAYS = 30
 SORTS = ("recent", "oldest", "hits", "stale")
@@ -5442,7 +5470,66 @@ class Memory:
                 return Saved(entry, False, None, [], None)
             return Saved(self._ledger.create(new), True, None, [], None)
 
-    def _reviewed(self, saved: Saved) -> Saved:
+    def _save_anywhere(self, given: Json, key: str, namespace: str | None, ttl: object) -> Saved:
+        """Save under a key that is one across namespaces. Its entry moves to `namespace`, or without one stays."""
+        with self._writing():
+            place, name = checked_address(key, None)
+            known = (namespace and not place and self._ledger.at(namespace, name)) or self._with_key(key, dead_too=True)
+            old = known and self._ledger.settled(known.namespace, name)
+            place = namespace or place or (old.namespace if old else self._scope.user)
+            if old and old.namespace != place:
+                name = self._namespaces.make_room(old, place)
+                self._store.entries.update(old._replace(namespace=place, key=name))
+            meta = (old.meta if old and old.alive else {}) | given.get("meta", {})
+            return self._save({**given, "meta": meta}, format_address(place, name), None, ttl)
+
+    def _save_linked(self, given: Json, namespace: object, links: Iterable[tuple[str, Entry]]) -> tuple[Saved, int]:
+        """Save an entry with its links, all or nothing. Also returns how many links were added automatically."""
+        with self._writing():
+            saved = self._save(given, None, namespace)
+            for relation, target in links:
+                self.link(saved.entry.address, target.address, relation)
+        automatic = 0
+        with suppress(MemoryMCPError):  # the save is done
+            automatic = self._link_alike(saved.entry) if saved.created else 0
+        return self._reviewed(saved), automatic
+
+    def _link_alike(self, entry: Entry) -> int:
+        """Link a new entry to the few in its project or group that are about the same thing."""
+        wanted = Filter(self._namespaces.family(entry.namespace), not_types=CONVERSATION_TYPES)
+        hits = self._searcher.resembling(gist(entry), wanted, MAX_AUTOMATIC_LINKS, self._question_if_quick(entry))
+        linked = {link.target.id for link in self._ledger.links(entry)}
+        close = [hit for hit in hits if hit.score >= AUTOMATIC_LINK and hit.entry.id not in linked]
+        with self._writing() if close else nullcontext():
+            for hit in close:
+                self.link(entry.address, hit.entry.address, meta={"automatic": True, "confidence": hit.score})
+        return len(close)
+
+    def _candidate(self, key: str) -> Entry:
+        entry = self._find(key, None)
+        if entry.status != "pending":
+            raise NotFoundError(f"{entry.address} is not awaiting review.")
+        return entry
+
+    def _confirm(self, key: str, type: str, content: str) -> Entry:
+        """A candidate becomes a fact, in the namespace where its new type belongs."""
+        with self._writing():
+            fields = {"status": "active", "type": type, "content": content}
+            home = self._scope.home(None, checked_word(type, "type"))
+            return self._edit(self._candidate(key).address, fields, move_to=home)
+
+    def _reject(self, key: str) -> None:
+        with self._writing():
+            self.forget(self._candidate(key).address)
+
+    def _supersede(self, key: str, successor: str | None) -> None:
+        with self._writing():
+            if successor:
+                self.link(successor, key, "replaces")
+            if self._find(key, None).status != "superseded":
+                self._edit(key, {"status": "superseded"})
+
+    def _reviewed(self, saved: Saved, usual_cap: int = 0) -> Saved:
         """With close matches and warnings. The save is done, and nothing that goes wrong here may say otherwise."""
         entry, similar, warnings = saved.entry, [], []
         if looks_secret("\n".join(searchable_text(entry))[:20_000]):
@@ -5450,9 +5537,9 @@ class Memory:
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
                 wanted = Filter(tuple({entry.namespace, *self._scope.nearby()}), not_types=CONVERSATION_TYPES)
-                hits = self._searcher.resembling(entry, wanted, 3, self._question_if_quick(entry), CLOSE_MATCH)
+                hits = self._searcher.resembling(gist(entry), wanted, 3, self._question_if_quick(entry), CLOSE_MATCH)
                 similar = [hit.entry for hit in hits]
-            warnings += filter(None, [self._crowding(self._settings.max_entries_warn)])
+            warnings += filter(None, [self._crowding(self._settings.max_entries_warn or usual_cap)])
         return saved._replace(similar=similar, warning=" ".join(warnings) or None)
 
     def _question_if_quick(self, entry: Entry) -> Question | None:
@@ -5495,7 +5582,7 @@ class Memory:
 
     def _related(self, entry: Entry, wanted: Filter, limit: int) -> HitList:
         wanted = wanted._replace(not_types=CONVERSATION_TYPES)
-        return self._searcher.resembling(entry, wanted, limit, self._searcher.question(entry))
+        return self._searcher.resembling(gist(entry), wanted, limit, self._searcher.question(gist(entry)))
 
     def _page(
         self, wanted: Filter, status: str | None, sort: str, limit: int | None, offset: int = 0
@@ -5533,6 +5620,16 @@ class Memory:
             raise InputError(f"{error} Nothing was imported.") from None
 
 
+def gist(entry: Entry) -> Entry:
+    """An entry without its date stamp and the names of its details, which would make any two decisions look alike."""
+
+    def values(item: object) -> str:
+        parts = item.values() if isinstance(item, dict) else item if isinstance(item, list) else None
+        return flatten(item) if parts is None else " ".join(map(values, islice(parts, 50)))
+
+    return entry._replace(content=unstamped(entry.content), details=values(entry.details))
+
+
 def is_repeat(new: Entry, other: Entry) -> bool:
     """Whether `other` has the status and the expiry of `new`. The same ttl, sent a moment later, is the same expiry."""
     if new.expires_at and other.expires_at:
@@ -5564,6 +5661,7 @@ class Finding(NamedTuple):
     certain: bool
 
 
+CERTAIN_FROM = 0.9  # the lowest confidence that a certain finding has
 MAX_FINDINGS = 8
 MAX_FINDING_CHARS = 400
 DISTILLED_SENTENCES = 30  # read from each end of a message: the middle of a longer one is pasted material
@@ -5940,7 +6038,7 @@ def stated_finding(sentence: str, heading: str) -> Finding | None:
     if has_cue(claim, CUES_UNSETTLED, CUES_REPORTED, CUES_VAGUE):
         return None
     if settled and not has_cue(claim, CUES_FLEETING, CUES_INCIDENT, CUES_AFTERTHOUGHT):
-        return Finding(kind, sentence, 0.9, True)
+        return Finding(kind, sentence, CERTAIN_FROM, True)
     return Finding(kind, sentence, 0.6, False) if settled or not has_cue(claim, CUES_FLEETING, CUES_INCIDENT) else None
 
 
@@ -6241,6 +6339,35 @@ class Episodes:
                 meta={**episode.meta, "state": "closed"},
             )
 
+    def close_current(self, summary: str | None = None) -> Entry | None:
+        with self.memory._writing():
+            episode = self.current()
+            return episode and self.close(episode, summary)
+
+    def begin(self, title: str, tags: Sequence[str]) -> Entry:
+        """Open an episode in place of the current one."""
+        with self.memory._writing():
+            self.close_current()
+            return self.open(title, tags)
+
+    def hear(self, role: str, text: str) -> Entry | None:
+        """Add a message that no hook delivered to the current episode. The same words again are another message."""
+        turn = turn_of(role, os.urandom(8).hex(), text, self.memory._settings)
+        with self.memory._writing():
+            return self.add(self.current(), turn)
+
+    def closed(self, order: str, limit: int, offset: int = 0) -> list[Entry]:
+        """The project's finished episodes."""
+        ids = self.store.entries.ids(Filter((self.memory._scope.conversations(),), ("episode",)), order)
+        active = {episode.id for episode, _ in self._open_ones()}
+        return self.store.entries.with_ids([number for number in ids if number not in active][offset : offset + limit])
+
+    def closed_about(self, query: str, limit: int) -> list[Entry]:
+        active = {episode.id for episode, _ in self._open_ones()}
+        wanted = Filter((self.memory._scope.conversations(),), ("episode",))
+        hits = self.memory._search(query, wanted, min(limit + len(active), 1000))
+        return [hit.entry for hit in hits if hit.entry.id not in active][:limit]
+
     def close_abandoned(self) -> None:
         def abandoned() -> list[Entry]:
             return [episode for episode, active in self._open_ones() if now() - active > ABANDONED_AFTER]
@@ -6430,10 +6557,14 @@ class Arg(NamedTuple):
     aliases: tuple[str, ...] = ()
     empty: str = "absent"  # what "" and [] mean: "absent", "kept" as they are, or "clears" on the JSON routes alone
     variable: str = ""  # of the environment, which gives the default
+    fields: tuple[Arg, ...] = ()  # of an object, or of each in a list of objects; it may have others too
 
     def schema(self) -> Json:
-        choices = {"enum": list(self.choices)} if self.choices else {}
-        return {**ARG_SCHEMAS[self.kind], **choices, "description": self.description}
+        schema = ARG_SCHEMAS[self.kind] | ({"enum": list(self.choices)} if self.choices else {})
+        if self.fields:
+            record = object_schema(self.fields)
+            schema |= record if self.kind == "object" else {"items": record}
+        return {**schema, "description": self.description}
 
     def is_filler(self, value: object, *, clearing: bool) -> bool:
         """Models and clients send all of these for an argument that they do not mean to use."""
@@ -6464,12 +6595,17 @@ class Arg(NamedTuple):
             raise InputError(f"{self.name} must be text, not a {'list' if isinstance(value, list) else 'JSON object'}.")
         return clean(value) if isinstance(value, str) else json.dumps(value)
 
+    def _object(self, value: object, name: str) -> Json:
+        found = checked_object(parse_json(value, name) if isinstance(value, str) else value, name, MAX_TEXT_BYTES)
+        if missing := [field.name for field in self.fields if field.required and not found.get(field.name)]:
+            raise InputError(f"{name} needs {', '.join(missing)}.")
+        return found
+
     def _structure(self, value: Any) -> Any:
         if self.kind == "objects":
-            return checked_list(value, self.name)
+            return [self._object(item, f"each of {self.name}") for item in checked_list(value, self.name)]
         if self.kind == "object":
-            parsed = parse_json(value, self.name) if isinstance(value, str) else value
-            return checked_object(parsed, self.name, MAX_TEXT_BYTES)
+            return self._object(value, self.name)
         if self.kind == "details" and isinstance(value, str) and value.lstrip().startswith("{"):
             with suppress(InputError):
                 return clean_json(parse_json(value, self.name))
@@ -6478,6 +6614,12 @@ class Arg(NamedTuple):
             if isinstance(value, str) or (self.kind == "details" and isinstance(value, dict))
             else (json.dumps(value, ensure_ascii=False) if value else "")
         )
+
+
+def object_schema(args: Sequence[Arg]) -> Json:
+    required = [arg.name for arg in args if arg.required]
+    properties = {arg.name: arg.schema() for arg in args}
+    return {"type": "object", "properties": properties, **({"required": required} if required else {})}
 
 
 # Only what every client accepts: one type for each argument, and items for each array.
@@ -6517,9 +6659,7 @@ class Tool(NamedTuple):
         return self.name if self.role in ("tool", "internal") else f"{self.role}.{self.name}"
 
     def schema(self) -> Json:
-        required = [arg.name for arg in self.args if arg.required]
-        properties = {arg.name: arg.schema() for arg in self.args}
-        return {"type": "object", "properties": properties, **({"required": required} if required else {})}
+        return object_schema(self.args)
 
     def annotations(self) -> Json:
         return {
@@ -7202,6 +7342,1226 @@ def episode_tool(memory: Memory, key: str, offset: int = 0) -> Reply:
 # Tool sets
 # ======================================================================================================================
 
+# ---- What the sets share ---------------------------------------------------------------------------------------------
+
+FACTS = Filter(not_types=("message",))
+FREE_FORM = ("data", "rawContext", "details")  # fields that may hold any JSON
+ASK_FOR_LESS = "Ask for fewer results to see more of each; the dashboard shows everything."
+
+QUERY = Arg("query", "string", "A question, some words or any exact text")
+TAGS = Arg("tags", "strings", "Up to 20")
+
+
+def needed(name: str, description: str, kind: str = "string") -> Arg:
+    return Arg(name, kind, description, required=True)
+
+
+def limit_arg(default: int, name: str = "limit") -> Arg:
+    return Arg(name, "integer", f"Default {default}", lowest=1)
+
+
+def resource_at(path: str) -> Json:
+    return {"role": "resource", "uri": f"memory://{path}"}
+
+
+def present(**fields: Any) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def picked(given: Json, *names: str) -> Json:
+    """Some of the arguments, under the names that they were declared with."""
+    return {name: given[snake_case(name)] for name in names if snake_case(name) in given}
+
+
+def namespace_called(memory: Memory, name: str, alias: str) -> str:
+    """Each set has its own name, the `alias`, for the user's namespace."""
+    return memory._scope.user if name.strip() in ("", alias) else checked_name(name, "namespace")
+
+
+def name_of_namespace(memory: Memory, namespace: str, alias: str) -> str:
+    return alias if namespace == memory._scope.user else namespace
+
+
+def identified(memory: Memory, id: str, *, dead_too: bool = False) -> Entry:
+    """The entry that any set's id, a key or an address stands for."""
+    if match := re.fullmatch(r"mem_([0-9]{21})|(?:ent|ep|cand|msg)_([0-9a-f]{8,13})", id.strip()):
+        with suppress(NotFoundError):
+            return memory._with_id(int(match[1]) if match[1] else int(match[2], 16), dead_too=dead_too)
+    for key in dict.fromkeys([id, id.removeprefix("mem:") or id]):
+        if entry := memory._with_key(key, dead_too=dead_too):
+            return entry
+    raise NotFoundError(f"Not found: {id}")
+
+
+def abridged(value: Any, chars: int, items: int, name: str = "") -> Any:
+    """`value` with texts of at most `chars` characters, and lists of at most `items` records. Ids stay whole."""
+    if isinstance(value, str) and len(value) > chars and name != "id":
+        return f"{value[:chars]}…[cut at {chars} of {len(value)}]"
+    if isinstance(value, list):
+        room = items // 3 if name == "relatedMemories" else items  # the hits themselves matter more
+        kept = value[: room if value and isinstance(value[0], dict) else 20 * items]
+        return [abridged(item, chars, items) for item in kept]
+    if not isinstance(value, dict):
+        return value
+    fields = {field: abridged(item, chars, items, field) for field, item in value.items()}
+    if name in FREE_FORM and len(dump_json(fields)) > 4 * chars:
+        return {"excerpt": abridged(flatten(value), chars, items)}
+    return fields
+
+
+def json_reply(data: Any, rest: str = ASK_FOR_LESS) -> Reply:
+    """Valid JSON that fits: texts are shortened first, then lists. `_cut` says so, and how to get the `rest`."""
+    text = dump_json(data)
+    cuts = [(chars, MAX_LISTED) for chars in (6_000, 3_000, 1_500, 700, 300, 120)]
+    for chars, items in cuts + [(120, items) for items in range(50, -1, -1)]:
+        if len(text) < MAX_REPLY_CHARS:
+            break
+        shown = abridged(data, chars, items)
+        if "count" in shown:  # of the reply's one list
+            shown["count"] = next(len(field) for field in shown.values() if isinstance(field, list))
+        lists = f", and lists to {plural(items, 'record')} or fewer" if items < MAX_LISTED else ""
+        note = {"_cut": f"Too long: texts were cut to {chars} characters{lists}. {rest}"}
+        # In a bare list, the note goes on the last record, so that every item is still a record.
+        text = dump_json(shown | note if isinstance(shown, dict) else [*shown[:-1], {**(shown or [{}])[-1], **note}])
+    return Reply(text, lambda: data)
+
+
+Shape = Callable[..., Any]
+
+
+def json_tool(
+    set: str, name: str, description: str, *args: Arg, rest: str = ASK_FOR_LESS, **options: Any
+) -> Callable[[Shape], Shape]:
+    """As `tool`, for a function that returns the data of a JSON reply."""
+
+    def declare(shape: Shape) -> Shape:
+        def run(memory: Memory, **arguments: Any) -> Reply:
+            return json_reply(shape(memory, **arguments), rest)
+
+        tool(set, name, description, *args, **options)(run)
+        return shape
+
+    return declare
+
+
+# ---- pulse -----------------------------------------------------------------------------------------------------------
+
+SET_INSTRUCTIONS["pulse"] = (
+    "Long-term memory for projects. When a conversation starts, call `mpulse_recall` with the query `project context`"
+    " and the projectId; call it again before answering about past work. Save choices with `mpulse_store_decision`,"
+    " fixes with `mpulse_store_solution` and other facts with `mpulse_store`, and call `mpulse_store_session` before"
+    " finishing. The projectId `global` is for what holds in every project."
+)
+GLOBAL = "global"
+PULSE_VIEW = FACTS._replace(statuses=("active", "superseded"))
+PULSE_NAMES = {relation: name for name, relation in PULSE_RELATIONS.items()}
+PULSE_REST = "Use a smaller limit, or an offset in a timeline. The resource memory://memory/{id} is never cut."
+STRATEGIES = {"exact": ("exact",), "fulltext": ("exact", "words"), "semantic": ("meaning",), "auto": LEVELS}
+MAX_TREE_DEPTH = 8
+
+PULSE_TYPE = Arg(
+    "type", "string", "Only this type", choices=("decision", "solution", "config", "code", "error", "session")
+)
+PROJECT_ID = needed("projectId", "The project's folder name, or `global`")
+ANY_PROJECT_ID = Arg("projectId", "string", "Only this project and its group. Default: all")
+SESSION_ID = needed("sessionId", "The conversation that it belongs to")
+GROUP_NAME = needed("name", "The group's name")
+RELATION_FIELDS = (
+    Arg("relatedTo", "strings", "Memories on the same subject"),
+    Arg("replaces", "strings", "Memories that this one makes obsolete"),
+    Arg("impacts", "strings", "Memories that it affects"),
+    Arg("derivedFrom", "string", "The memory that it follows from"),
+)
+OPTION_FIELDS = (needed("name", "The option"), Arg("pros", "strings", "For it"), Arg("cons", "strings", "Against it"))
+FILING = (
+    Arg("projectId", "string", "The project's folder name, or `global`. Default: the current project"),
+    Arg("relations", "object", "Links to other memories, by id", fields=RELATION_FIELDS),
+    TAGS,
+    SESSION_ID._replace(required=False),
+)
+pulse_tool = partial(json_tool, "pulse", rest=PULSE_REST)
+
+
+def pulse_id(entry: Entry) -> str:
+    """An imported memory keeps the id that it had."""
+    return entry.key if re.fullmatch(r"mem_[A-Za-z0-9_-]{21}", entry.key) else f"mem_{entry.id:021}"
+
+
+def pulse_memory(memory: Memory, entry: Entry) -> Json:
+    relations: Json = {}
+    for link in memory._ledger.links(entry, MAX_LISTED):
+        if link.source.id == entry.id and not link.meta.get("automatic"):
+            relations.setdefault(PULSE_NAMES.get(link.relation, "relatedTo"), []).append(pulse_id(link.target))
+    if "derivedFrom" in relations:
+        relations["derivedFrom"] = relations["derivedFrom"][0]
+    raw_context, data = pulse_parts(entry.details)
+    return {
+        "meta": {
+            "id": pulse_id(entry),
+            "projectId": name_of_namespace(memory, entry.namespace, GLOBAL),
+            "sessionId": entry.episode or (pulse_id(entry) if entry.type == "session" else None),
+            "timestamp": iso_utc(entry.created_at),
+            "type": entry.type,
+            "tags": list(entry.tags),
+            "version": entry.version,
+            **({"replaced": True} if entry.status == "superseded" else {}),
+        },
+        "content": {"summary": entry.content, "data": data, "rawContext": raw_context},
+        "relations": relations,
+        "searchable": {"keywords": list(entry.tags), "fullText": shorten(headline(entry), 100)},
+        "createdAt": iso_utc(entry.created_at),
+        "updatedAt": iso_utc(entry.updated_at),
+    }
+
+
+def pulse_filter(memory: Memory, project_id: str | None, type: str | None = None, *, grouped: bool = False) -> Filter:
+    own = (namespace_called(memory, project_id, GLOBAL),) if project_id else ()
+    namespaces = memory._namespaces.family(*own) if own and grouped else own
+    return PULSE_VIEW._replace(namespaces=namespaces, types=(type,) if type else ())
+
+
+def pulse_save(memory: Memory, type: str, content: str, context: Json, data: Json | None, filing: Json) -> Json:
+    """`filing` holds the arguments in FILING."""
+    links = [
+        (relation, identified(memory, str(id)))
+        for name, relation in PULSE_RELATIONS.items()
+        for id in filter(None, checked_list(filing.get("relations", {}).get(name) or [], f"relations.{name}"))
+    ]
+    details = pulse_details(context, data or {})
+    fields = {"type": type, "content": content, "details": details, "episode": filing.get("session_id")}
+    namespace = filing.get("project_id") and namespace_called(memory, filing["project_id"], GLOBAL)
+    saved, automatic = memory._save_linked({**fields, "tags": filing.get("tags")}, namespace, links)
+    return {"id": pulse_id(saved.entry), "success": True, "autoRelations": automatic, **present(warning=saved.warning)}
+
+
+@pulse_tool(
+    "mpulse_store",
+    "Save a fact about a project: a short summary, its key fields and the whole context.",
+    needed("content", "A summary that stands alone"),
+    Arg("data", "object", "The key fields"),
+    Arg("rawContext", "object", "The whole context, such as code or a stack trace. It is searched too"),
+    PULSE_TYPE._replace(description="Default code"),
+    *FILING,
+    effect="adds",
+)
+def pulse_store(memory: Memory, content: str, type: str = "code", **given: Any) -> Json:
+    return pulse_save(memory, type, content, given.get("raw_context", {}), given.get("data"), given)
+
+
+@pulse_tool(
+    "mpulse_store_decision",
+    "Save a decision, with the options that were weighed and why one won.",
+    needed("question", "What had to be decided"),
+    Arg("options", "objects", "What was considered", required=True, fields=OPTION_FIELDS),
+    needed("chosen", "The option that won"),
+    needed("reason", "Why it won"),
+    *FILING,
+    effect="adds",
+)
+def pulse_store_decision(memory: Memory, **given: Any) -> Json:
+    context = picked(given, "question", "options", "chosen", "reason")
+    return pulse_save(memory, "decision", given["question"], context, None, given)
+
+
+@pulse_tool(
+    "mpulse_store_solution",
+    "Save how a problem was solved, so that nobody has to solve it twice.",
+    needed("problem", "What went wrong"),
+    needed("rootCause", "Why it did"),
+    needed("solution", "What fixed it"),
+    Arg("prevention", "string", "How to keep it from coming back"),
+    Arg("relatedIssues", "strings", "Tickets or similar problems"),
+    Arg("artifacts", "object", "Code, commands or settings"),
+    *FILING,
+    effect="adds",
+)
+def pulse_store_solution(memory: Memory, problem: str, **given: Any) -> Json:
+    context = picked(given, "rootCause", "solution", "prevention", "relatedIssues")
+    return pulse_save(memory, "solution", problem, {"problem": problem, **context}, given.get("artifacts"), given)
+
+
+@pulse_tool(
+    "mpulse_store_session",
+    "Save where this conversation got to, for the next one to start from.",
+    needed("summary", "What was done"),
+    Arg("decisions", "strings", "What was decided"),
+    Arg("unfinishedTasks", "strings", "What is still open"),
+    Arg("nextSteps", "strings", "What to do next"),
+    *FILING,
+    effect="adds",
+)
+def pulse_store_session(memory: Memory, **given: Any) -> Json:
+    context = picked(given, "summary", "decisions", "unfinishedTasks", "nextSteps")
+    return pulse_save(memory, "session", given["summary"], context, None, given)
+
+
+def pulse_found(memory: Memory, query: str, wanted: Filter, strategy: str | None) -> tuple[list[Entry], Json]:
+    """The entries, and the fields of a reply that say how they were found."""
+    if not query:
+        return memory._page(wanted, None, "last created", MAX_LISTED)[0], {"strategy": "exact"}
+    project = wanted.namespaces[0] if wanted.namespaces else None
+    if not (wanted.types or wanted.any_tags) and asks_for_briefing(query, project):
+        how = {"strategy": "briefing", "fallback": True, "notice": "The project's briefing, not matches."}
+        return list(memory._briefing(project, MAX_REPLY_CHARS).chosen.values()), how
+    notice, strategy = None, strategy or ("auto" if memory._searcher.meaning else "fulltext")
+    if strategy == "semantic" and not memory._searcher.meaning:
+        notice, strategy = "Searched by words only: no embedding model is set.", "fulltext"
+    hits = memory._search(query, wanted, MAX_LISTED, STRATEGIES[strategy])
+    if strategy == "auto":  # the deepest level that was needed
+        depth = max((LEVELS.index(hit.level) for hit in hits), default=1)
+        strategy = list(STRATEGIES)[depth]
+    return [hit.entry for hit in hits], present(strategy=strategy, notice=notice or hits.notice)
+
+
+@pulse_tool(
+    "mpulse_recall",
+    "Find memories, best first. The query `project context` gives a project's briefing, and an empty one lists.",
+    QUERY,
+    ANY_PROJECT_ID,
+    PULSE_TYPE,
+    Arg("tags", "strings", "Only with one of these tags"),
+    Arg("strategy", "string", "Default fulltext, or auto if a model is set", choices=tuple(STRATEGIES)),
+    limit_arg(10),
+    Arg("expandRelations", "boolean", "Add linked memories. Default true"),
+    limit_arg(1, "relationDepth"),
+)
+def pulse_recall(memory: Memory, query: str = "", limit: int = 10, relation_depth: int = 1, **given: Any) -> Json:
+    started = time.monotonic()
+    wanted = pulse_filter(memory, given.get("project_id"), given.get("type"), grouped=True)
+    wanted = wanted._replace(any_tags=checked_tags(given.get("tags", ())))
+    entries, how = pulse_found(memory, query, wanted, given.get("strategy"))
+    searched = time.monotonic()
+    shown = {entry.id: entry for entry in entries[:limit]}
+    depth = relation_depth if given.get("expand_relations", True) else 0
+    linked = {far.id: far for entry in shown.values() for _, _, far in memory._ledger.walk(entry, depth, 20)}
+    lists = {
+        "memories": [pulse_memory(memory, entry) for entry in shown.values()],
+        "relatedMemories": [pulse_memory(memory, entry) for entry in linked.values() if entry.id not in shown],
+    }
+    finding, took = (round((moment - started) * 1000) for moment in (searched, time.monotonic()))
+    metrics = {"dbTime": finding, "parseTime": took - finding, "strategyTime": finding, "cacheHit": False}
+    projects = present(projectsSearched=[name_of_namespace(memory, name, GLOBAL) for name in wanted.namespaces])
+    total = len(entries) if query else memory._page(wanted, None, "recent", 0)[1]
+    return {**lists, "total": total, **how, "took": took, "metrics": metrics, **projects}
+
+
+@pulse_tool(
+    "mpulse_timeline",
+    "One project's memories, newest first.",
+    PROJECT_ID,
+    Arg("dateRange", "strings", "The first and the last date, as 2026-03-14"),
+    PULSE_TYPE,
+    limit_arg(100),
+    OFFSET,
+)
+def pulse_timeline(memory: Memory, project_id: str, limit: int = 100, offset: int = 0, **given: Any) -> Json:
+    if len(dates := given.get("date_range", ["", ""])) != 2:
+        raise InputError("dateRange must hold two dates: the first and the last.")
+    period = checked_filter(since=dates[0], until=dates[1])
+    wanted = pulse_filter(memory, project_id, given.get("type"))
+    wanted = wanted._replace(since=period.since, until=period.until, by_creation=True)
+    entries, total = memory._page(wanted, None, "last created", min(limit, MAX_LISTED), offset)
+    ids = [None, *map(pulse_id, entries), None]
+    steps = [
+        {"memory": pulse_memory(memory, entry), **present(prevMemoryId=newer, nextMemoryId=older)}
+        for newer, entry, older in zip(ids, entries, ids[2:])
+    ]
+    return {"entries": steps, "total": total}
+
+
+@pulse_tool(
+    "mpulse_relations",
+    "A memory and those linked to it, as a tree that has each of them once.",
+    needed("memoryId", "Where to start"),
+    Arg("depth", "integer", f"Steps to follow, up to {MAX_TREE_DEPTH}. Default 1", lowest=1),
+)
+def pulse_relations(memory: Memory, memory_id: str, depth: int = 1) -> Json:
+    root = identified(memory, memory_id)
+    nodes: dict[int, Json] = {root.id: {"memory": pulse_memory(memory, root)}}
+    for near, link, far in memory._ledger.walk(root, min(depth, MAX_TREE_DEPTH), MAX_LISTED):
+        if far.id not in nodes:
+            nodes[far.id] = {
+                "memory": pulse_memory(memory, far),
+                "relation": PULSE_NAMES.get(link.relation, link.relation),
+                "direction": "out" if link.source.id == near.id else "in",
+                "automatic": bool(link.meta.get("automatic")),
+            }
+            nodes[near.id].setdefault("related", []).append(nodes[far.id])
+    return nodes[root.id]
+
+
+def pulse_group(memory: Memory, name: str, members: list[str]) -> Json:
+    return {"name": name, "projects": [name_of_namespace(memory, member, GLOBAL) for member in members]}
+
+
+@pulse_tool(
+    "mpulse_set_project_group",
+    "Create or replace a group of projects that are searched and linked together.",
+    GROUP_NAME,
+    needed("projects", "Their projectIds", "strings"),
+    effect="changes",
+)
+def pulse_set_group(memory: Memory, name: str, projects: list[str]) -> Json:
+    members = memory._namespaces.set_group(name, [namespace_called(memory, project, GLOBAL) for project in projects])
+    return {"success": True, "group": pulse_group(memory, name.strip(), members), "message": "The group was saved."}
+
+
+@pulse_tool("mpulse_get_project_groups", "The groups of projects.")
+def pulse_groups(memory: Memory) -> Json:
+    groups = [pulse_group(memory, *group) for group in memory._namespaces.groups().items()]
+    return {"groups": groups, "total": len(groups)}
+
+
+@pulse_tool("mpulse_delete_project_group", "Dissolve a group. Its memories stay.", GROUP_NAME, effect="changes")
+def pulse_delete_group(memory: Memory, name: str) -> Json:
+    memory._namespaces.delete_group(name.strip())
+    return {"success": True, "message": "The group was deleted."}
+
+
+def pulse_session(memory: Memory, session_id: str) -> tuple[list[Entry], int]:
+    """A summary that was saved without a sessionId is a session by itself."""
+    entries, total = memory._page(PULSE_VIEW._replace(episode=session_id), None, "first created", 100)
+    return (entries, total) if total else ([identified(memory, session_id)], 1)
+
+
+@pulse_tool("projects", "Every projectId.", **resource_at("projects"))
+def pulse_projects_resource(memory: Memory) -> Json:
+    projects = [name_of_namespace(memory, name, GLOBAL) for name in memory._namespaces.counts()]
+    return {"projects": projects, "total": len(projects)}
+
+
+@pulse_tool("project", "A project's newest memories.", needed("id", ""), **resource_at("project/{id}"))
+def pulse_project_resource(memory: Memory, id: str) -> Json:
+    entries, total = memory._page(pulse_filter(memory, id), None, "last created", 100)
+    return {"projectId": id, "memories": [pulse_memory(memory, entry) for entry in entries], "total": total}
+
+
+@pulse_tool("session", "One conversation's memories.", needed("id", ""), **resource_at("session/{id}"))
+def pulse_session_resource(memory: Memory, id: str) -> Json:
+    entries, total = pulse_session(memory, id)
+    return {"sessionId": id, "memories": [pulse_memory(memory, entry) for entry in entries], "total": total}
+
+
+@tool("pulse", "memory", "One whole memory.", needed("id", ""), limit=MAX_MESSAGE_BYTES, **resource_at("memory/{id}"))
+def pulse_memory_resource(memory: Memory, id: str) -> Reply:
+    data = pulse_memory(memory, identified(memory, id))
+    return Reply(dump_json(data), lambda: data)
+
+
+def pulse_prompt(request: str, entries: list[Entry], total: int) -> Reply:
+    described = (
+        f"- {pulse_id(entry)} ({entry.type}{', replaced' * (entry.status == 'superseded')},"
+        f" {local_day(entry.created_at)}) {shorten(headline(entry), 300)} {shorten(flatten(entry.details), 700)}"
+        for entry in entries
+    )
+    lines = fitting(described, LIST_BUDGET)
+    return prompt_reply(request, "\n".join([*lines, f"Showing {len(lines)} of {total}."]))
+
+
+@tool("pulse", "analyze-decision", "Review a project's decisions.", PROJECT_ID, **PROMPT)
+def analyze_decision_prompt(memory: Memory, project_id: str) -> Reply:
+    request = "Review these decisions. Which conflict, which carry a risk, and which deserve a second look?"
+    return pulse_prompt(request, *memory._page(pulse_filter(memory, project_id, "decision"), None, "last created", 100))
+
+
+@tool("pulse", "summarize-session", "Sum up one conversation.", SESSION_ID, **PROMPT)
+def summarize_session_prompt(memory: Memory, session_id: str) -> Reply:
+    request = "Sum up this session: what was done, what was decided and what is still open."
+    return pulse_prompt(request, *pulse_session(memory, session_id))
+
+
+@tool(
+    "pulse", "find-related", "Gather what is known of a topic.", needed("topic", "Any words"), ANY_PROJECT_ID, **PROMPT
+)
+def find_related_prompt(memory: Memory, topic: str, project_id: str | None = None) -> Reply:
+    entries, _ = pulse_found(memory, topic, pulse_filter(memory, project_id, grouped=True), None)
+    return pulse_prompt(f"What do these memories say about {shorten(topic, 200)}?", entries, len(entries))
+
+
+@tool("pulse", "review-project", "Take stock of a project.", PROJECT_ID, PULSE_TYPE, **PROMPT)
+def review_project_prompt(memory: Memory, project_id: str, type: str | None = None) -> Reply:
+    request = "Take stock of this project from its memories: where it stands, what keeps going wrong, and what is next."
+    return pulse_prompt(request, *memory._page(pulse_filter(memory, project_id, type), None, "last created", 100))
+
+
+# ---- episodes --------------------------------------------------------------------------------------------------------
+
+SET_INSTRUCTIONS["episodes"] = (
+    "Long-term memory, in episodes (conversations) and entities (lasting facts). Call `memory_recall` before answering"
+    " about the user, the project or past work. Save what will last with `memory_add_entity`, and retire what no longer"
+    " holds with `memory_deprecate_entity`. `memory_get_pending` lists detected facts to confirm or reject. Unless"
+    " hooks do it, start an episode when a task begins, and close it with a summary."
+)
+ENTITY_TYPES = ("Decision", "Architecture", "File", "Preference", "Concept", "Habit")
+ID_PREFIXES = {"episode": "ep", "message": "msg"}
+MESSAGE_PAGE = 100
+
+ENTITY_TYPE = Arg(
+    "entity_type", "string", "Preference, Concept and Habit hold in every project", required=True, choices=ENTITY_TYPES
+)
+ENTITY_CONTENT = needed("content", "The fact, worded to stand alone")
+CANDIDATE_ID = needed("candidate_id", "From memory_get_pending")
+episodes_tool = partial(json_tool, "episodes")
+
+
+def short_id(entry: Entry) -> str:
+    prefix = "cand" if entry.status == "pending" else ID_PREFIXES.get(entry.type, "ent")
+    return f"{prefix}_{entry.id:08x}"
+
+
+def local_iso(moment: datetime) -> str:
+    return f"{local_time(moment)[:16].replace(' ', 'T')}:{moment:%S.%f}"
+
+
+def episode_id_of(memory: Memory, entry: Entry) -> str | None:
+    episode = memory._ledger.at(memory._scope.conversations(), entry.episode) if entry.episode else None
+    return short_id(episode) if episode else None
+
+
+def episode_json(memory: Memory, episode: Entry) -> Json:
+    return {
+        "id": short_id(episode),
+        "title": episode.meta.get("title") or shorten(episode.content, 80),
+        "tags": list(episode.tags),
+        "status": "active" if episode.meta.get("state") == "open" else "completed",
+        "created_at": local_iso(episode.created_at),
+        "entity_ids": list(map(short_id, Episodes(memory).facts(episode))),
+    }
+
+
+def episode_record(memory: Memory, episode: Entry) -> Json:
+    metadata = episode_json(memory, episode)
+    metadata |= {
+        "type": "Episode",
+        "tags": ",".join(episode.tags),
+        "entity_ids": ",".join(metadata["entity_ids"]),
+        "message_count": episode_messages(memory, episode, "recent", 0)[1],
+        "closed_at": local_iso(episode.updated_at) if metadata["status"] == "completed" else "",
+    }
+    return {"id": metadata.pop("id"), "content": episode.content, "metadata": metadata}
+
+
+def entity_json(memory: Memory, entry: Entry) -> Json:
+    links = memory._ledger.links(entry, 20)
+    detected = f"Detected with confidence {entry.meta['confidence']}" if "confidence" in entry.meta else ""
+    metadata = {
+        "type": entry.type.capitalize(),
+        "status": "deprecated" if entry.status == "superseded" else "active",
+        "reason": "; ".join(detail_list(entry, "reason")) or detected,
+        "related_ids": ",".join(short_id(link.target) for link in links if link.source.id == entry.id),
+        "episode_id": episode_id_of(memory, entry) or "",
+        "created_at": local_iso(entry.created_at),
+    }
+    if entry.status == "superseded":
+        successors = (link.source for link in links if link.relation == "replaces" and link.target.id == entry.id)
+        metadata |= {"deprecated_at": local_iso(entry.updated_at), "superseded_by": ",".join(map(short_id, successors))}
+    return {"id": short_id(entry), "type": metadata["type"], "content": headline(entry), "metadata": metadata}
+
+
+def message_json(memory: Memory, message: Entry) -> Json:
+    return {
+        "id": short_id(message),
+        "role": message.meta.get("role", "user"),
+        "content": message.content,
+        "timestamp": local_iso(message.created_at),
+        "episode_id": episode_id_of(memory, message),
+    }
+
+
+def episode_messages(memory: Memory, episode: Entry, sort: str, limit: int, offset: int = 0) -> tuple[list[Json], int]:
+    messages, total = memory._page(Episodes(memory).messages(episode), None, sort, limit, offset)
+    return [message_json(memory, message) for message in messages], total
+
+
+def entity_filter(memory: Memory, *statuses: str) -> Filter:
+    """The project's facts and the user's. Outside a project, all of them."""
+    namespaces = memory._scope.nearby() if memory._scope.project else ()
+    return Filter(namespaces, not_types=CONVERSATION_TYPES, statuses=statuses)
+
+
+@episodes_tool(
+    "memory_start_episode",
+    "Begin an episode for a task, closing the active one.",
+    needed("title", "What it is about"),
+    TAGS,
+    effect="adds",
+)
+def start_episode(memory: Memory, title: str, tags: Sequence[str] = ()) -> Json:
+    return episode_json(memory, Episodes(memory).begin(title, tags))
+
+
+@episodes_tool(
+    "memory_close_episode",
+    "End the active episode, so that later conversations can find it.",
+    Arg("summary", "string", "Default: what was asked, decided and left open"),
+    effect="adds",
+)
+def close_episode(memory: Memory, summary: str | None = None) -> Json | None:
+    closed = Episodes(memory).close_current(summary)
+    return episode_json(memory, closed) | {"summary": closed.content} if closed else None
+
+
+@episodes_tool("memory_get_current_episode", "The active episode, or null.")
+@episodes_tool("current-episode", "The active episode.", **resource_at("current-episode"))
+def current_episode(memory: Memory) -> Json | None:
+    episode = Episodes(memory).current()
+    return episode_json(memory, episode) if episode else None
+
+
+@episodes_tool(
+    "memory_add_entity",
+    "Save a lasting fact about the project or the user.",
+    ENTITY_TYPE,
+    ENTITY_CONTENT,
+    Arg("reason", "string", "Why it is so"),
+    effect="adds",
+)
+def add_entity(memory: Memory, entity_type: str, content: str, reason: str | None = None) -> Json:
+    episode = Episodes(memory).current()
+    saved = memory.remember(content, type=entity_type, details=present(reason=reason), episode=episode and episode.key)
+    return entity_json(memory, saved.entry) | present(warning=saved.warning)
+
+
+@episodes_tool(
+    "memory_confirm_entity",
+    "Keep a candidate as an entity, with this type and wording.",
+    CANDIDATE_ID,
+    ENTITY_TYPE,
+    ENTITY_CONTENT,
+    effect="adds",
+)
+def confirm_entity(memory: Memory, candidate_id: str, entity_type: str, content: str) -> Json:
+    return entity_json(memory, memory._confirm(identified(memory, candidate_id).address, entity_type, content))
+
+
+@episodes_tool("memory_reject_candidate", "Discard a candidate.", CANDIDATE_ID, effect="changes")
+def reject_candidate(memory: Memory, candidate_id: str) -> Json:
+    memory._reject(identified(memory, candidate_id).address)
+    return {"status": "rejected", "id": candidate_id}
+
+
+@episodes_tool(
+    "memory_deprecate_entity",
+    "Retire an entity that no longer holds. It is kept, but hidden from searches.",
+    needed("entity_id", "The entity to retire"),
+    Arg("superseded_by", "string", "The id of the one that takes its place"),
+    effect="changes",
+)
+def deprecate_entity(memory: Memory, entity_id: str, superseded_by: str | None = None) -> Json:
+    memory._supersede(
+        identified(memory, entity_id).address, superseded_by and identified(memory, superseded_by).address
+    )
+    return {"status": "deprecated", "id": entity_id}
+
+
+@episodes_tool("memory_get_pending", "Detected facts that await review.", rest="Review these to see the others.")
+@episodes_tool("pending-entities", "Detected facts that await review.", **resource_at("pending-entities"))
+def pending_entities(memory: Memory) -> list[Json]:
+    return [
+        {
+            "id": short_id(entry),
+            "type": entry.type.capitalize(),
+            "extracted_content": entry.content,
+            "source_snippet": entry.content[:300],
+            "confidence": entry.meta.get("confidence"),
+            "status": "pending",
+            "detected_at": local_iso(entry.created_at),
+            "detection_method": "pattern",
+        }
+        for entry in memory._page(entity_filter(memory, "pending"), None, "first created", MAX_LISTED)[0]
+    ]
+
+
+@episodes_tool(
+    "memory_recall",
+    "Find past episodes and entities that bear on a question, along with the latest messages.",
+    QUERY._replace(required=True),
+    limit_arg(5, "top_k"),
+    Arg("include_deprecated", "boolean", "Retired entities too"),
+)
+def recall_episodes(memory: Memory, query: str, top_k: int = 5, include_deprecated: bool = False) -> Json:
+    episodes, top_k = Episodes(memory), min(top_k, MAX_LISTED)
+    wanted = entity_filter(memory, "active", *["superseded"] * include_deprecated)
+    levels = [wanted._replace(namespaces=(namespace,)) for namespace in wanted.namespaces] or [wanted]
+    current = episodes.current()
+    latest = episode_messages(memory, current, "last created", 5)[0] if current else []
+    return {
+        "episodes": [episode_record(memory, episode) for episode in episodes.closed_about(query, top_k)],
+        "entities": [entity_json(memory, hit.entry) for level in levels for hit in memory._search(query, level, top_k)],
+        "current": {"episode": current and episode_json(memory, current), "recent_messages": latest[::-1]},
+    }
+
+
+@episodes_tool(
+    "memory_search_by_type",
+    "Entities of one type, or past episodes: the best for a query, or else the newest.",
+    Arg("entity_type", "string", "What to look for", required=True, choices=(*ENTITY_TYPES, "Episode")),
+    QUERY,
+    limit_arg(10, "top_k"),
+)
+def search_by_type(memory: Memory, entity_type: str, query: str | None = None, top_k: int = 10) -> list[Json]:
+    episodes, top_k = Episodes(memory), min(top_k, MAX_LISTED)
+    if entity_type == "Episode":
+        found = episodes.closed_about(query, top_k) if query else episodes.closed("last created", top_k)
+        return [episode_record(memory, episode) for episode in found]
+    wanted = entity_filter(memory, "active")._replace(types=(entity_type.lower(),))
+    if query:
+        return [entity_json(memory, hit.entry) for hit in memory._search(query, wanted, top_k)]
+    return [entity_json(memory, entry) for entry in memory._page(wanted, None, "last created", top_k)[0]]
+
+
+@episodes_tool(
+    "memory_get_episode_detail",
+    f"An episode, with its entities and up to {MESSAGE_PAGE} of its messages.",
+    needed("episode_id", "From memory_recall or memory_list_episodes"),
+    Arg("offset", "integer", "How many messages to skip"),
+    rest="Use offset for the later messages; the dashboard shows them whole.",
+)
+def episode_detail(memory: Memory, episode_id: str, offset: int = 0) -> Json:
+    episode = identified(memory, episode_id)
+    if episode.type != "episode":
+        raise NotFoundError(f"{episode_id} is not an episode.")
+    return episode_record(memory, episode) | {
+        "messages": episode_messages(memory, episode, "first created", MESSAGE_PAGE, offset)[0],
+        "entities": [entity_json(memory, entry) for entry in Episodes(memory).facts(episode)],
+    }
+
+
+@episodes_tool(
+    "memory_list_episodes",
+    "The project's past episodes, by when they began.",
+    Arg("order", "string", "Default desc: the newest first", choices=("desc", "asc")),
+    limit_arg(50),
+    OFFSET,
+    rest="Use offset for the others.",
+)
+def list_episodes(memory: Memory, order: str = "desc", limit: int = 50, offset: int = 0) -> list[Json]:
+    sort = "last created" if order == "desc" else "first created"
+    return [
+        episode_record(memory, episode) for episode in Episodes(memory).closed(sort, min(limit, MAX_LISTED), offset)
+    ]
+
+
+@episodes_tool("memory_encoder_status", "Whether search by meaning is ready. No tool has to wait for it.")
+def encoder_status(memory: Memory) -> Json:
+    meaning = memory._searcher.meaning
+    status = "not_started" if not meaning or meaning.failure else "ready" if meaning.space else "loading"
+    return {
+        "encoder_ready": status == "ready",
+        "encoder_loading": status == "loading",
+        "status": status,
+        "available_operations": {"always_available": list(offered(["episodes"], "tool")), "requires_encoder": []},
+        "_tip": f"Every tool works now. Search is by {memory._searcher.mode()}.",
+    }
+
+
+@episodes_tool("memory_stats", "Counts for the project and the user, and what awaits review.")
+@episodes_tool("stats", "Counts for the project and the user.", **resource_at("stats"))
+def episodes_stats(memory: Memory) -> Json:
+    stats, current, encoder = memory.stats(), Episodes(memory).current(), encoder_status(memory)
+    pending = memory._store.entries.count_by("type", entity_filter(memory, "pending"))
+    levels = {"project": memory._scope.conversations(), "user": memory._scope.user}
+    return {
+        **{
+            level: {"path": stats["path"], "namespace": name, "count": stats["namespaces"].get(name, 0)}
+            for level, name in levels.items()
+        },
+        "current_episode": current and episode_json(memory, current)["title"],
+        "current_messages": episode_messages(memory, current, "recent", 0)[1] if current else 0,
+        "pending_entities": {
+            "total": sum(pending.values()),
+            "by_type": {type.capitalize(): count for type, count in pending.items()},
+        },
+        "auto_confirm_threshold": CERTAIN_FROM,
+        "encoder_ready": encoder["encoder_ready"],
+        "_tip": encoder["_tip"],
+    }
+
+
+@episodes_tool(
+    "memory_cache_message",
+    "Log a message in the active episode. Lasting facts in a user's message are saved, or proposed for review.",
+    Arg("role", "string", "Who wrote it", required=True, choices=("user", "assistant")),
+    needed("content", "The message. Secrets are taken out"),
+    effect="adds",
+)
+def cache_message(memory: Memory, role: str, content: str) -> Json:
+    if message := Episodes(memory).hear(role, content):
+        return message_json(memory, message)
+    note = f"The text was not kept: it is all private, or MEMORY_MCP_CAPTURE ({memory._settings.capture}) forbids it."
+    return {"id": None, "role": role, "content": "", "timestamp": local_iso(now()), "episode_id": None, "_tip": note}
+
+
+@episodes_tool(
+    "memory_clear_cache",
+    "Delete all of the project's logged messages for good. Episodes and entities stay.",
+    needed("confirm", "Must be true", "boolean"),
+    effect="removes",
+)
+def clear_cache(memory: Memory, confirm: bool) -> Json:
+    if not confirm:
+        raise InputError("confirm must be true. Nothing was deleted.")
+    return {
+        "status": "cleared",
+        "lines_removed": Episodes(memory).drop_messages(None)[0],
+        "file": memory.stats()["path"],
+    }
+
+
+@episodes_tool(
+    "memory_cleanup_messages",
+    "Delete the project's messages that are older than some days, for good.",
+    limit_arg(7, "days"),
+    effect="removes",
+)
+def cleanup_messages(memory: Memory, days: int = 7) -> Json:
+    removed, kept = Episodes(memory).drop_messages(now() - timedelta(days=min(days, MAX_TTL_DAYS)))
+    return {"status": "cleaned", "days_kept": days, "removed": removed, "kept": kept}
+
+
+# ---- entries ---------------------------------------------------------------------------------------------------------
+
+SET_INSTRUCTIONS["entries"] = (
+    "Long-term memory, as entries with an id, a title, a type and tags. Call `memory_search` when a conversation"
+    " starts, and before answering about the user, a project or past work. Call `memory_get` on an entry that you use,"
+    " which ranks it higher. Save lasting facts with `memory_set`; to correct one, set its id again. Leave project"
+    " empty for what holds in every project."
+)
+SOFT_CAP = 300
+SECONDS_A_DAY = 86_400
+
+ENTRY_ID = needed("id", "The entry's id, or a [project:id] address")
+ENTRY_FILTERS = (
+    Arg("type", "string", "Only this type"),
+    Arg("project", "string", "Only this project; empty for the cross-project entries. Default: all", empty="kept"),
+    OFFSET,
+)
+entries_tool = partial(json_tool, "entries", rest="Use offset for more results, and memory_get for a whole body.")
+
+
+def utc_day(moment: datetime) -> str:
+    return iso_utc(moment)[:10]
+
+
+def snapshot_json(memory: Memory, entry: Entry) -> Json:
+    return {
+        "title": entry.meta.get("title") or shorten(headline(entry), 80),
+        "body": entry.content,
+        "type": entry.type,
+        "tags": list(entry.tags),
+        "source": entry.source or "unknown",
+        "project": name_of_namespace(memory, entry.namespace, ""),
+        "updated": utc_day(entry.updated_at),
+        **present(details=entry.details),
+    }
+
+
+def listed_json(memory: Memory, entry: Entry) -> Json:
+    ttl = str(round((entry.expires_at - entry.updated_at).total_seconds())) if entry.expires_at else ""
+    lifetime = {"created": utc_day(entry.created_at), "hits": entry.hits, "ttl": ttl}
+    return {"id": entry.key, **snapshot_json(memory, entry), **lifetime}
+
+
+def listing_json(memory: Memory, entries: list[Entry], total: int, name: str = "results") -> Json:
+    return {"count": len(entries), "total": total, name: [listed_json(memory, entry) for entry in entries]}
+
+
+def entries_filter(memory: Memory, project: str | None = None, **filters: Any) -> Filter:
+    namespace = None if project is None else namespace_called(memory, project, "")
+    return checked_filter(namespace, **filters)._replace(not_types=() if "type" in filters else FACTS.not_types)
+
+
+@entries_tool(
+    "memory_set",
+    "Save an entry, or replace the one with this id. Earlier versions are kept.",
+    Arg("id", "string", "A short slug. Default: made from the title"),
+    needed("title", "One line"),
+    needed("body", "The fact, worded to stand alone"),
+    needed("type", "pattern, decision, reference, feedback, incident, project, entity, state or any word"),
+    TAGS._replace(required=True, empty="kept"),
+    Arg("source", "string", "Who is writing"),
+    Arg("project", "string", "Empty for cross-project. If omitted, an entry stays where it is", empty="kept"),
+    Arg("ttl", "integer", "Seconds until it expires. Default: never", lowest=1),
+    effect="changes",
+)
+def set_entry(memory: Memory, title: str, body: str, id: str | None = None, ttl: int = 0, **given: Any) -> Json:
+    namespace = namespace_called(memory, given["project"], "") if "project" in given else None
+    days = checked_integer(ttl, "ttl", 0, MAX_TTL_DAYS * SECONDS_A_DAY) / SECONDS_A_DAY
+    fields = {"source": "", **given, "content": body, "meta": {"title": title}}
+    key = id or f"{slug(title) or 'entry'}-{os.urandom(3).hex()}"
+    if key.startswith("mem:") and not memory._with_key(key, dead_too=True):
+        key = key.removeprefix("mem:") or key
+    saved = memory._reviewed(memory._save_anywhere(fields, key, namespace, days), SOFT_CAP)
+    operation = "created" if saved.created else "modified"
+    return {"ok": True, "id": saved.entry.key, "operation": operation, "warning": saved.warning}
+
+
+@entries_tool(
+    "memory_get",
+    "Read one entry. This counts as a hit, which ranks it higher.",
+    ENTRY_ID,
+    Arg("offset", "integer", "Character at which to continue a long body"),
+    rest="For the rest of the body, call again with that many characters added to offset.",
+)
+def get_entry(memory: Memory, id: str, offset: int = 0) -> Json:
+    entry = identified(memory, id)
+    return listed_json(memory, entry if offset else memory.recall(entry.address)) | {"body": entry.content[offset:]}
+
+
+@entries_tool(
+    "memory_search",
+    "Find entries by tags, type, project and text. Among equal matches, the most used come first.",
+    Arg("tags", "strings", "Only with all these tags"),
+    QUERY,
+    *ENTRY_FILTERS,
+    limit_arg(20),
+)
+def search_entries(memory: Memory, query: str | None = None, limit: int = 20, offset: int = 0, **filters: Any) -> Json:
+    wanted = entries_filter(memory, **filters)
+    if not query:
+        return listing_json(memory, *memory._page(wanted, None, "hits", min(limit, MAX_LISTED), offset))
+    hits = memory._search(query, wanted, MAX_LISTED)
+    hits.sort(key=lambda hit: (hit.score, hit.entry.hits, hit.entry.updated_at), reverse=True)
+    page = [hit.entry for hit in hits[offset : offset + limit]]
+    return listing_json(memory, page, len(hits)) | present(notice=hits.notice)
+
+
+@entries_tool(
+    "memory_list",
+    "List entries, the most used or the latest first.",
+    Arg("sort", "string", "Default hits", choices=("hits", "updated")),
+    *ENTRY_FILTERS,
+    limit_arg(50),
+)
+def list_entries(memory: Memory, sort: str = "hits", limit: int = 50, offset: int = 0, **filters: Any) -> Json:
+    wanted, order = entries_filter(memory, **filters), "hits" if sort == "hits" else "recent"
+    return listing_json(memory, *memory._page(wanted, None, order, min(limit, MAX_LISTED), offset))
+
+
+@entries_tool("memory_delete", "Delete an entry. memory_rollback to index 0 undoes it.", ENTRY_ID, effect="changes")
+def delete_entry(memory: Memory, id: str) -> Json:
+    return {"ok": True, "id": memory.forget(identified(memory, id).address).key, "operation": "deleted"}
+
+
+@entries_tool(
+    "memory_history",
+    "An entry's versions, newest first, even if it was deleted.",
+    ENTRY_ID,
+    limit_arg(10),
+    rest=ASK_FOR_LESS,
+)
+def entry_history(memory: Memory, id: str, limit: int = 10) -> Json:
+    history = memory.history(identified(memory, id, dead_too=True).address)
+    versions = [
+        {"index": index, "version": old.version, **snapshot_json(memory, old), "operation": old.operation}
+        for index, old in enumerate(history[:limit])
+    ]
+    return {"id": history[0].key, "count": len(versions), "versions": versions}
+
+
+@entries_tool(
+    "memory_rollback",
+    "Bring back a version from memory_history, by its index or by its number.",
+    ENTRY_ID,
+    Arg("version_index", "integer", "Counts back from 0, the newest"),
+    Arg("version", "integer", "Instead of the index: counts up from 1, the first", lowest=1),
+    effect="adds",
+)
+def roll_back_entry(memory: Memory, id: str, version_index: int | None = None, version: int | None = None) -> Json:
+    if version is None and version_index is None:
+        raise InputError("version_index or version is required.")
+    with memory._writing():  # indexes shift with each write
+        history = memory.history(identified(memory, id, dead_too=True).address)
+        for index, old in enumerate(history):
+            if old.version == version if version else index == version_index:
+                memory.rollback(old.address, old.version)
+                operation = f"rollback_to_{version or index}"
+                return {"ok": True, "id": old.key, "operation": operation, "restored_from": utc_day(old.updated_at)}
+    raise NotFoundError(f"{id} has no such version. memory_history lists the {len(history)} that it has.")
+
+
+@entries_tool(
+    "memory_prune_candidates",
+    "Entries that nobody has fetched or changed for some days, oldest first. Nothing is deleted.",
+    limit_arg(STALE_DAYS, "days"),
+    OFFSET,
+)
+def prune_candidates(memory: Memory, days: int = STALE_DAYS, offset: int = 0) -> Json:
+    wanted = stale(FACTS, min(days, MAX_TTL_DAYS))
+    listing = listing_json(memory, *memory._page(wanted, None, "stale", MAX_LISTED, offset), "candidates")
+    return {"threshold_days": days, "cutoff_date": wanted.until and utc_day(wanted.until), **listing}
+
+
+# ---- box -------------------------------------------------------------------------------------------------------------
+
+SET_INSTRUCTIONS["box"] = (
+    "Long-term memory, kept in buckets. Call `search_memories` before answering about the user or past work, and"
+    " before asking what they may have told you already. Call `save_memory` when you learn a lasting fact, decision or"
+    " fix. Every list shows ids: use them with `update_memory` to correct a memory, and with `get_related_memories`."
+)
+GENERAL = "General"
+BOX_TYPES = ("TECHNICAL", "DECISION", "SOLUTION", "CONCEPT", "REFERENCE", "APPLICATION", "FACT")
+
+MEMORY_ID = needed("memory_id", "The ID that lists show", "integer")
+BUCKET_NAME = needed("bucket_name", "The bucket's name")
+BOX_TYPE = Arg("type", "string", "Default TECHNICAL", choices=BOX_TYPES)
+BOX_TEXT = Arg("text", "string", "The memory, worded to stand alone")
+REFERENCE_FIELDS = (
+    Arg("source", "object", "Where it came from", fields=(Arg("platform", "string", "The application"),)),
+    Arg("context", "object", "The conversation", fields=(Arg("conversation_id", "string", "Its id"),)),
+    Arg("content_context", "object", "The page", fields=(Arg("url", "string", "Its address"),)),
+)
+BOX_FIELDS = (
+    BOX_TEXT,
+    Arg("raw_content", "string", "The original material. Without text, it is the memory"),
+    Arg("source_type", "string", "What kind of program wrote it"),
+    Arg("reference_data", "object", "Where it came from", fields=REFERENCE_FIELDS),
+)
+PAGING = (
+    Arg("limit", "integer", "Up to 100. Default 10", lowest=1),
+    OFFSET,
+    Arg("include_reference_data", "boolean", "Show where each came from"),
+)
+BOX_FILTERS = (
+    Arg("bucket_id", "string", "Only the bucket of this name"),
+    Arg("source_type", "string", "Only from this source"),
+    Arg("date_sort", "boolean", "Order by date"),
+    Arg("sort_order", "string", "Of dates. Default desc", choices=("asc", "desc")),
+)
+Describe = Callable[..., str]
+
+
+def box_tool(name: str, description: str, *args: Arg, **options: Any) -> Callable[[Describe], Describe]:
+    """As `tool`, for a function that returns text. Each call is counted for `get_usage_stats`."""
+
+    def declare(describe: Describe) -> Describe:
+        def run(memory: Memory, **arguments: Any) -> Reply:
+            text = describe(memory, **arguments)
+            memory._tally.count_use(**{name: 1}, box_bytes=len((dump_json(arguments) + text).encode()))
+            return Reply(text, lambda: {"text": text})
+
+        tool("box", name, description, *args, **options)(run)
+        return describe
+
+    return declare
+
+
+def bucket_namespace(memory: Memory, bucket: str) -> str:
+    """A bucket is known by its name, or by the ID that `get_buckets` shows."""
+    names = memory._namespaces.counts() if bucket.isdigit() else {}
+    numbered = (name for name in [memory._scope.user, *names] if str(checksum(name)) == bucket)
+    return next(numbered, None) or namespace_called(memory, bucket, GENERAL)
+
+
+def bucket_label(memory: Memory, namespace: str) -> str:
+    return one_line(name_of_namespace(memory, namespace, GENERAL))
+
+
+def box_filter(memory: Memory, given: Json) -> Filter:
+    namespaces = (bucket_namespace(memory, given["bucket_id"]),) if "bucket_id" in given else ()
+    return FACTS._replace(namespaces=namespaces, source=given.get("source_type"))
+
+
+def box_fields(text: str | None, given: Json, meta: Json) -> Json:
+    raw = given.get("raw_content")
+    return {
+        "content": text or raw,
+        "details": raw and (raw if text else ""),
+        "source": given.get("source_type"),
+        "meta": meta | picked(given, "reference_data"),
+    }
+
+
+def box_list(heading: str, rows: list[tuple[Entry, str]], total: int, given: Json, query: str = "") -> str:
+    """A page of entries, each with a label. One that is cut short is shown at more length on a smaller page."""
+    offset, width = given.get("offset", 0), max(500, (LIST_BUDGET - 2_500) // max(1, len(rows)))
+
+    def line(number: int, entry: Entry, label: str) -> str:
+        text = f"{number}. [ID: {entry.id}] {label}{entry_excerpt(entry, query, width)}"
+        if given.get("include_reference_data"):
+            text += f"\n   Reference data: {shorten(dump_json(entry.meta.get('reference_data')), 1_000)}"
+        return text
+
+    lines = fitting((line(number, *row) for number, row in enumerate(rows, offset + 1)), LIST_BUDGET - len(heading))
+    end = offset + len(lines)
+    footer = f"Showing {offset + 1} to {end} of {total}." if lines else "No memories found."
+    if lines and end < total:
+        footer += f" For more, use offset={end}."
+    if any("…" in text for text in lines):
+        footer += " … marks a cut: a smaller limit shows more of each."
+    return "\n".join([heading, "", *lines, footer])
+
+
+@box_tool(
+    "format_memory",
+    "Show a text as save_memory would word it. Nothing is saved.",
+    needed("text", "The memory"),
+    BOX_TYPE,
+)
+def format_memory(_memory: Memory, text: str, type: str = "TECHNICAL") -> str:
+    return f"Formatted memory:\n\n{stamped(text, type, date.today())}"
+
+
+@box_tool(
+    "save_memory",
+    "Save a lasting fact, decision or fix for later conversations.",
+    *BOX_FIELDS,
+    Arg("bucket_id", "string", "The bucket's name. Default: the default bucket", variable="DEFAULT_BUCKET"),
+    Arg("format", "boolean", "Put today's date and the type before the text. Default true"),
+    BOX_TYPE,
+    effect="adds",
+)
+def save_memory(memory: Memory, text: str | None = None, type: str = "TECHNICAL", **given: Any) -> str:
+    if not (text or "raw_content" in given):
+        raise InputError("text or raw_content is required.")
+    text = stamped(text, type, date.today()) if text and given.get("format", True) else text
+    fields = box_fields(text, {"source_type": "llm_plugin", **given}, {})
+    saved = memory.remember(**fields, type=type, namespace=bucket_namespace(memory, given.get("bucket_id", GENERAL)))
+    entry, warning = saved.entry, f"\n\nWarning: {saved.warning}" if saved.warning else ""
+    heading = f"Memory saved in {bucket_label(memory, entry.namespace)} with ID: {entry.id}"
+    return f"{heading}\n\n{abridged(entry.content, 2_000, 0)}{warning}"
+
+
+@box_tool(
+    "search_memories",
+    "Find memories, best first. Use it before answering about the user or past work.",
+    QUERY._replace(required=True),
+    Arg("debug", "boolean", "Show how the query was read"),
+    *PAGING,
+    *BOX_FILTERS,
+)
+def search_memories(memory: Memory, query: str, limit: int = 10, **given: Any) -> str:
+    hits = memory._search(query, box_filter(memory, given), MAX_LISTED)
+    if given.get("date_sort"):
+        hits.sort(key=lambda hit: (hit.entry.created_at, hit.entry.id), reverse=given.get("sort_order") != "asc")
+    heading = [f'Search results for "{shorten(query, 200)}":', *filter(None, [shorten(hits.notice or "", 300)])]
+    if given.get("debug"):
+        heading.append(
+            f"Query: {shorten(query, 200)}\nTerms: {shorten(', '.join(Query(query).telling), 300)}\n"
+            f"Threshold: automatic; unrelated memories are left out\nResults: {len(hits)}"
+        )
+    rows = [(hit.entry, f"({hit.score:.0%} match) ") for hit in hits[given.get("offset", 0) :][: min(limit, 100)]]
+    return box_list("\n".join(heading), rows, len(hits), given, query)
+
+
+@box_tool(
+    "get_all_memories",
+    "List the memories of every bucket, newest first.",
+    Arg("all", "boolean", "Ignore limit"),
+    PAGING[0]._replace(description="Up to 100. Default: as many as fit"),
+    *PAGING[1:],
+    *BOX_FILTERS,
+)
+def get_all_memories(memory: Memory, limit: int = 100, **given: Any) -> str:
+    sort = "first created" if given.get("sort_order") == "asc" else "last created"
+    limit = MAX_LISTED if given.get("all") else min(limit, 100)
+    entries, total = memory._page(box_filter(memory, given), None, sort, limit, given.get("offset", 0))
+    rows = [(entry, f"[{bucket_label(memory, entry.namespace)}] ") for entry in entries]
+    return box_list("All memories:", rows, total, given)
+
+
+@box_tool("get_bucket_memories", "List one bucket's memories, newest first.", needed("bucket_id", "Its name"), *PAGING)
+def get_bucket_memories(memory: Memory, limit: int = 10, **given: Any) -> str:
+    wanted = box_filter(memory, given)
+    entries, total = memory._page(wanted, None, "last created", min(limit, 100), given.get("offset", 0))
+    heading = f'Memories in bucket "{bucket_label(memory, wanted.namespaces[0])}":'
+    return box_list(heading, [(entry, "") for entry in entries], total, given)
+
+
+@box_tool(
+    "get_related_memories",
+    "The ten memories most like this one.",
+    MEMORY_ID,
+    Arg("min_similarity", "number", "From 0 to 1. Default 0.7: about the same thing"),
+)
+def get_related_memories(memory: Memory, memory_id: int, min_similarity: float = 0.7) -> str:
+    lowest = checked_number(min_similarity, "min_similarity", 0, 1)
+    hits = memory._related(memory._with_id(memory_id), FACTS, 10)
+    rows = [(hit.entry, f"({hit.score:.0%} similar) ") for hit in hits if hit.score >= lowest]
+    return box_list(f"Memories related to ID {memory_id} (at least {lowest:.0%} similar):", rows, len(rows), {})
+
+
+@box_tool("check_memory_status", "Whether a memory is indexed, and embedded.", MEMORY_ID)
+def check_memory_status(memory: Memory, memory_id: int) -> str:
+    entry, meaning = memory._with_id(memory_id), memory._searcher.meaning
+    memory._searcher.question(entry)  # the model must have answered once before its vectors can be recognised
+    embedding = meaning.state(entry) if meaning else "not needed, as no model is set"
+    status = "requires_processing" if meaning and embedding != "embedded" else "processed"
+    return f"Memory ID {entry.id}:\n\nStatus: {status}\nText search: indexed when it was saved\nEmbedding: {embedding}"
+
+
+@box_tool("get_usage_stats", "How much these tools were used this month. There are no limits.")
+def get_usage_stats(memory: Memory) -> str:
+    use = memory._tally.use_this_month()
+    calls = {name: use[name] for name in offered(["box"], "tool") if name in use}
+    lines = [
+        "Plan: local, with no limits\nUser: standard\n\nThis month:",
+        f"- Stores: {calls.get('save_memory', 0)}",
+        f"- Searches: {calls.get('search_memories', 0)}",
+        f"- API calls: {sum(calls.values())}",
+        f"- Data volume: {byte_size(use.get('box_bytes', 0))}",
+        "\nBy operation:",
+    ]
+    return "\n".join(lines + [f"- {name}: {count}" for name, count in calls.items()])
+
+
+@box_tool("get_buckets", "The buckets, and how many memories each holds.", OFFSET)
+def get_buckets(memory: Memory, offset: int = 0) -> str:
+    def line(number: int, namespace: str) -> str:
+        created_at = memory._namespaces.created_at(namespace)
+        text = f"{number}. {bucket_label(memory, namespace)} (ID: {checksum(namespace)}) - {counts[namespace]} memories"
+        return text + (f", created {local_time(created_at)}" if created_at else "")
+
+    counts = {memory._scope.user: 0} | memory._namespaces.counts()
+    lines = fitting((line(number, name) for number, name in enumerate(counts, 1) if number > offset), LIST_BUDGET)
+    if (end := offset + len(lines)) < len(counts):
+        lines.append(f"Showing {offset + 1} to {end} of {len(counts)}. For more, use offset={end}.")
+    return "\n".join(["Buckets:", "", *lines])
+
+
+@box_tool("create_bucket", "Make an empty bucket. Saving to a new name makes one too.", BUCKET_NAME, effect="adds")
+def create_bucket(memory: Memory, bucket_name: str) -> str:
+    created = memory._namespaces.create(bucket_namespace(memory, bucket_name))
+    return f'Bucket "{one_line(bucket_name)}" {"was created" if created else "exists already"}.'
+
+
+@box_tool(
+    "delete_bucket",
+    "Delete a bucket.",
+    BUCKET_NAME,
+    Arg("force", "boolean", "Delete the memories in it too"),
+    effect="removes",
+)
+def delete_bucket(memory: Memory, bucket_name: str, force: bool = False) -> str:
+    count = memory._namespaces.delete(bucket_namespace(memory, bucket_name), force=force)
+    undo = " The command `list --status deleted` shows them, and `rollback` brings one back." if count else ""
+    return f'Bucket "{one_line(bucket_name)}" was deleted, with {plural(count, "memory")}.{undo}'
+
+
+@box_tool(
+    "update_memory",
+    "Change a memory, or move it to another bucket. The earlier version is kept.",
+    MEMORY_ID,
+    *BOX_FIELDS,
+    Arg("bucket_id", "string", "The bucket to move it to"),
+    effect="changes",
+)
+def update_memory(memory: Memory, memory_id: int, text: str | None = None, **given: Any) -> str:
+    if not (text or given):
+        raise InputError("Give at least one of text, raw_content, bucket_id, source_type and reference_data.")
+    namespace = bucket_namespace(memory, given["bucket_id"]) if "bucket_id" in given else None
+    with memory._writing():
+        old = memory._with_id(memory_id)
+        entry = memory._edit(old.address, box_fields(text, given, old.meta), move_to=namespace)
+    return f"Memory updated. ID: {entry.id}\n\n{abridged(entry.content, 2_000, 0)}"
+
+
+@box_tool("delete_memory", "Delete a memory. The reply says how to undo it.", MEMORY_ID, effect="changes")
+def delete_memory(memory: Memory, memory_id: int) -> str:
+    entry = memory.forget(memory._with_id(memory_id).address)
+    return f"Memory deleted. ID: {entry.id}\n\nTo undo it, use the `rollback` command or tool on {entry.address}."
+
+
 # ======================================================================================================================
 # Protocol
 # ======================================================================================================================
@@ -7482,6 +8842,7 @@ ul { padding-left: 20px; }
 code { font: var(--mono); }
 mark { background: var(--marked); color: inherit; border-radius: 3px; }
 ins { background: var(--accent-wash); color: var(--accent); text-underline-offset: 3px; }
+del + ins { margin-left: 3px; }
 del { background: var(--danger-wash); color: var(--danger); }
 
 /* Building blocks */
@@ -7509,6 +8870,10 @@ del { background: var(--danger-wash); color: var(--danger); }
   color: var(--accent); }
 .empty p { max-width: 440px; }
 [aria-busy=true] { opacity: .55; transition: opacity .2s .25s; }
+[aria-busy=true]:empty::after { content: ""; display: block; width: 22px; height: 22px; margin: 24px auto;
+  border: 2px solid var(--line); border-top-color: var(--accent); border-radius: 50%;
+  animation: spin 1s linear infinite; }
+@keyframes spin { to { rotate: 1turn; } }
 
 /* Controls */
 button, input, select, textarea, ::file-selector-button { min-height: 36px; padding: 6px 12px; font: inherit;
@@ -7522,11 +8887,15 @@ button.quiet:hover { background: var(--wash); color: var(--text); }
 button.quiet[aria-pressed=true] { color: var(--accent); }
 button[aria-pressed=true] .icon { fill: currentColor; }
 textarea { resize: vertical; field-sizing: content; min-height: calc(var(--rows) * 1lh + 14px); max-height: 50vh; }
+select { appearance: none; padding-right: 26px; text-overflow: ellipsis;
+  background: var(--card) no-repeat right 10px center / 10px
+  url("data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 10 6'%3E%3Cpath \
+d='M0 0h10L5 6z' fill='%23888'/%3E%3C/svg%3E"); }
 input[type=checkbox] { min-height: 0; accent-color: var(--accent); }
 input[type=file] { padding: 16px; border-style: dashed; }
 ::file-selector-button { margin-right: 12px; cursor: pointer; }
 ::placeholder { color: var(--muted); opacity: .85; }
-.filters > * { flex: 0 1 150px; height: 38px; }
+.filters > * { flex: 0 1 156px; height: 38px; }
 .filters > [type=search] { flex: 1 1 280px; }
 
 /* Frame */
@@ -7542,7 +8911,7 @@ nav a[aria-current] { background: var(--accent-wash); color: var(--accent); font
 .waiting { display: contents; }
 .badge { margin-left: auto; padding: 0 7px; border-radius: 10px; background: var(--accent); color: var(--card);
   font-size: 11.5px; font-weight: 600; }
-main { margin-left: 224px; padding: 28px max(32px, (100vw - 1304px) / 2) 80px; }
+main { margin-left: 224px; padding: 28px max(32px, (100vw - 1304px) / 2); }
 dialog { margin: auto; width: min(640px, 100vw - 16px); padding: 0; background: var(--card); color: inherit;
   border: 1px solid var(--line); border-radius: 14px; box-shadow: var(--shadow); }
 dialog::backdrop { background: #0b0d0f66; }
@@ -7576,7 +8945,10 @@ a.card:hover { border-color: var(--accent); }
 .row { display: flex; align-items: center; gap: 4px; padding-right: 12px; }
 .row:hover, summary:hover { background: color-mix(in srgb, var(--wash) 45%, transparent); }
 .row > a, .episode > summary { flex: 1; padding: 12px 18px; outline-offset: -3px; border-radius: 12px; }
+.row .line, summary .line { gap: 2px 10px; }
+.actions { display: flex; flex: none; gap: 4px; }
 .clamp { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; overflow: hidden; }
+.queue + .queue { margin-top: 12px; }
 .lead { font-size: 16px; }
 .tabs { gap: 20px; border-bottom: 1px solid var(--line); }
 .tabs a { padding: 8px 0; margin-bottom: -1px; color: var(--muted); }
@@ -7584,7 +8956,7 @@ a.card:hover { border-color: var(--accent); }
 .fields > dd:not(:last-child) { margin-bottom: 14px; }
 .fields .fields { padding-left: 12px; border-left: 2px solid var(--line); }
 .options { --column: 170px; gap: 8px; margin-top: 4px; }
-.options .card { padding: 10px 14px; }
+.options .card { padding: 10px 14px; font-size: 13.5px; }
 .options .chosen { border-color: var(--accent); }
 .pros { list-style: "+  "; }
 .cons { list-style: "\2212  "; }
@@ -7601,9 +8973,10 @@ summary { cursor: pointer; }
 
 /* Graph */
 .graph { position: relative; padding: 0; overflow: hidden; }
-.graph > svg { display: block; width: 100%; height: max(360px, 100dvh - 230px); cursor: grab; touch-action: none;
+.graph > svg { display: block; width: 100%; height: max(360px, 100dvh - 150px); cursor: grab; touch-action: none;
   user-select: none; }
 .graph > .line { position: absolute; right: 12px; bottom: 12px; }
+.legend { flex: auto; gap: 4px 14px; }
 .graph text { font-size: 12px; fill: var(--text); text-anchor: middle; stroke: var(--card); stroke-width: 4px;
   stroke-linejoin: round; paint-order: stroke; pointer-events: none; }
 .graph marker { fill: var(--muted); }
@@ -7620,6 +8993,7 @@ summary { cursor: pointer; }
   #side { position: static; width: auto; flex-direction: row; align-items: center; gap: 8px; padding: 10px 8px;
     border-right: 0; border-bottom: 1px solid var(--line); }
   #project { flex: 1; }
+  #brand span { display: none; }
   nav { position: fixed; z-index: 1; inset: auto 0 0; flex-direction: row; padding: 5px; background: var(--card);
     border-top: 1px solid var(--line); }
   nav a { position: relative; flex: 1 1 auto; flex-direction: column; gap: 2px; padding: 7px 2px 4px; font-size: 11px; }
@@ -7627,8 +9001,12 @@ summary { cursor: pointer; }
   main { margin: 0; padding: 18px 14px 96px; }
   dialog > :first-child { padding: 16px; }
   input, select, textarea { font-size: 16px; } /* Below this, phones zoom in on focus. */
-  .filters > * { flex: 1 1 40%; }
+  .filters > * { flex: 1 1 30%; }
   .filters > [type=search] { flex-basis: 100%; }
+  .row { padding-right: 6px; }
+  .row > a { padding-right: 4px; }
+  #view > .rows .actions { gap: 0; flex-direction: column; }
+  .clamp { -webkit-line-clamp: 3; }
   .queue .row { flex-wrap: wrap; justify-content: end; padding-bottom: 10px; }
   .queue .row > a { flex-basis: 100%; padding-bottom: 4px; }
   .graph > svg { height: max(340px, 100dvh - 350px); }
@@ -7708,6 +9086,7 @@ const CHINESE = new Map(Object.entries({
   "file": "文件", "active": "生效", "pending": "待确认", "superseded": "已取代", "deleted": "已删除", "created": "创建",
   "modified": "修改", "expired": "已过期", "moved": "已移动", "related": "相关", "replaces": "取代", "impacts": "影响",
   "derived_from": "源自",
+  "exact and words": "精确匹配与关键词",
 }));
 
 function storage(name) {
@@ -7777,7 +9156,9 @@ const ICONS = {
   edit: "M4 20l1-5L16 4l4 4L9 19zM14 6l4 4", delete: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
   close: "M6 6l12 12M18 6L6 18", plus: "M12 5v14M5 12h14", minus: "M5 12h14", alert: "M12 5v9M12 18v1",
 };
-const HUES = new Map(Object.entries({ note: 245, decision: 300, solution: 155, episode: 65, session: 95, error: 25 }));
+const HUES = new Map(Object.entries({
+  note: 250, decision: 300, solution: 150, episode: 65, preference: 355, config: 105, architecture: 205, error: 25,
+}));
 const hue = (type) => HUES.get(type) ?? [...type].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 360, 7);
 const icon = (name) =>
   el("svg:svg.icon", { viewBox: "0 0 24 24", "aria-hidden": true }, el("svg:path", { d: ICONS[name] }));
@@ -7968,8 +9349,8 @@ const newButton = () => button([icon("plus"), t("New memory")], () => openEditor
 function entryRow(entry, actions, text = clip(entry.content, 400), remark = "") {
   const about = h("div.line.muted", typeLabel(entry.type), h("span", clip(`${entry.namespace} / ${entry.key}`, 60)),
     entry.tags.filter((tag) => !isPin(tag)).slice(0, 4).map((tag) => h("span.tag", tag)),
-    el("time", { title: moment(entry.updatedAt) }, "· ", ago(entry.updatedAt)), remark && h("span.tag.on", remark));
-  return h("div.row", el("a.tight", entryLink(entry), h("p.clamp", text), about), actions);
+    el("time", { title: moment(entry.updatedAt) }, ago(entry.updatedAt)), remark && h("span.tag.on", remark));
+  return h("div.row", el("a.tight", entryLink(entry), h("p.clamp", text), about), h("div.actions", actions));
 }
 
 function entryActions(entry) {
@@ -7988,7 +9369,7 @@ async function overviewView() {
   const size = totals.bytes < 1e6 ? `${Math.round(totals.bytes / 1e3)} kB` : `${(totals.bytes / 1e6).toFixed(1)} MB`;
   const store = card(t("Storage"), terms("dl.facts", [
     [t("Last backup"), totals.lastBackup ? `${moment(totals.lastBackup)} · ${ago(totals.lastBackup)}` : t("None yet")],
-    [t("Size"), size], [t("Search mode"), totals.searchMode], [t("File"), h("code", totals.path)]]));
+    [t("Size"), size], [t("Search mode"), word(totals.searchMode)], [t("File"), h("code", totals.path)]]));
   if (!totals.entries && !totals.messages && !totals.pending) return [firstSteps(), store];
   const total = (label, count, href) => el("a.card", { href }, h("span.muted", label), h("strong", shown(count)));
   const tags = totals.tags.slice(0, 20).map(({ name, count }) =>
@@ -7999,9 +9380,9 @@ async function overviewView() {
       total(t("Links"), totals.links, elsewhere("graph")),
       total(t("To review"), totals.pending + totals.stale, elsewhere("review"))),
     activityChart(totals.activity),
-    h("div.columns", card(t("Types"), meters(totals.types, "type")),
-      card(t("Projects"), meters(totals.namespaces, "project"))),
-    h("div.columns", tags.length > 0 && card(t("Tags"), h("div.line", tags)), store),
+    h("div.columns", card(t("Types"), meters(totals.types, "type")), store),
+    h("div.columns", card(t("Projects"), meters(totals.namespaces, "project")),
+      tags.length > 0 && card(t("Tags"), h("div.line", tags))),
   ];
 }
 
@@ -8069,9 +9450,10 @@ async function searchResults(filters) {
 function marked(excerpt, marks) {
   const letters = [...excerpt]; // The server counts code points, where JavaScript counts UTF-16 units.
   const between = (start, end) => letters.slice(start, end).join("");
+  const skipped = marks[0]?.[0] > 60 ? marks[0][0] - 24 : 0; // A row shows few lines, and the match must be in them.
   const parts = marks.map(([start, end], index) =>
-    [between(marks[index - 1]?.[1] ?? 0, start), h("mark", between(start, end))]);
-  return [parts, between(marks.at(-1)?.[1] ?? 0)];
+    [between(marks[index - 1]?.[1] ?? skipped, start), h("mark", between(start, end))]);
+  return [skipped > 0 && "…", parts, between(marks.at(-1)?.[1] ?? 0)];
 }
 
 // ---- One entry
@@ -8103,14 +9485,21 @@ async function entryPanel() {
   }
 }
 
+// An entry names its episode by key alone. The two usually share a namespace, but a preference goes to the user's.
+async function episodeLink({ address, episode: key }) {
+  const beside = `${address.split(":")[0]}:${encodeURIComponent(key)}]`;
+  const anywhere = async () => (await api("search", { query: key, type: "episode", limit: 5 })).hits;
+  const found = await api("view", { key: beside }).then((reply) => [reply], anywhere);
+  const episode = found.find(({ entry }) => entry.key === key)?.entry;
+  return episode ? el("a.tag.on", entryLink(episode), clip(asText(episode.meta?.title) || key, 80)) : key;
+}
+
 async function detailsTab(entry, links) {
-  const namespace = entry.address.slice(0, entry.address.indexOf(":"));
-  const episode = entry.episode && entry.type !== "episode"
-    && el("a.tag.on", { href: opening(`${namespace}:${encodeURIComponent(entry.episode)}]`) }, entry.episode);
+  const episode = entry.episode && entry.type !== "episode" ? await episodeLink(entry) : null;
   const facts = terms("dl.facts.note", [
     [t("Address"), h("code", entry.address)], [t("Created"), moment(entry.createdAt)],
     [t("Updated"), moment(entry.updatedAt)], [t("Expires"), moment(entry.expiresAt)], [t("Source"), entry.source],
-    [t("Conversation"), episode || null], [t("Times used"), shown(entry.hits)]]);
+    [t("Conversation"), episode], [t("Times used"), shown(entry.hits)]]);
   const live = entry.status !== "deleted";
   return [h("p.prose.lead", entry.content), detailsLayout(entry.details),
     live && entry.type === "episode" && await conversation(entry), live && linkSection(entry, links), facts];
@@ -8238,7 +9627,8 @@ const FORM_FIELDS = new Map([
   ["decision", ["question", "options", "chosen", "reason"]],
   ["solution", ["problem", "rootCause", "solution", "prevention"]],
 ]);
-const textarea = (text, lines, attributes) => el("textarea", { rows: lines, "--rows": lines, ...attributes }, text);
+const textarea = (value = "", lines, attributes) =>
+  Object.assign(el("textarea", { rows: lines, "--rows": lines, ...attributes }), { value });
 
 function parseDetails(text) {
   try { return isRecord(JSON.parse(text)) ? JSON.parse(text) : text; } catch { return text; }
@@ -8302,6 +9692,7 @@ function openEditor(entry) {
     if (!entry || ![404, 409].includes(error.status)) return problem(error.message);
     base = (await fetchEntry(entry.address)).entry;
     fill(submit, t("Save mine anyway"));
+    refresh();
     return conflictNotice(entry, base);
   };
   const onsubmit = guarded(() => save(base, read(), changes()).catch(async (error) => {
@@ -8309,15 +9700,21 @@ function openEditor(entry) {
     feedback.hidden = false;
     submit.scrollIntoView({ block: "nearest" });
   }));
-  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit.click();
   const cancel = button(t("Cancel"), () => mayClose() && $("editor").close());
-  document.body.append($("toast")); // It may be inside the form's dialog, which is about to be refilled.
-  fill($("editor"), el("form.stack", { onsubmit, onkeydown },
+  fill($("editor"), el("form.stack", { onsubmit, onkeydown: formKeys(submit, cancel) },
     el("h2", { id: "editor-title" }, entry ? t("Edit memory") : t("New memory")), fields, feedback,
     h("div.line", h("span.grow"), cancel, submit)));
   $("editor").oncancel = mayClose;
   $("editor").showModal();
 }
+
+// Escape is handled here because a browser lets a dialog refuse it only once in a row.
+const formKeys = (submit, cancel) => (event) => {
+  const pressed = { Escape: cancel, Enter: (event.ctrlKey || event.metaKey) && submit }[event.key];
+  if (!pressed || event.isComposing) return;
+  event.preventDefault();
+  pressed.click();
+};
 
 function conflictNotice(loaded, newer) {
   return newer.status === "deleted"
@@ -8359,7 +9756,7 @@ function episodeRow(entry) {
   const title = asText(entry.meta?.title);
   const summary = h("summary.tight", title && h("strong", clip(title, 200)),
     entry.content !== title && h("p.clamp", clip(entry.content, 400)),
-    h("div.line.muted", typeLabel(entry.type), h("span", entry.namespace), h("span", "· ", ago(entry.updatedAt)),
+    h("div.line.muted", typeLabel(entry.type), h("span", entry.namespace), h("time", ago(entry.updatedAt)),
       h("span.disclose", t("Messages"))));
   const details = el("a.tag.on", entryLink(entry), t("Details"));
   const ontoggle = ({ target }) => target.open && load(body, async () => [await conversation(entry), h("p", details)]);
@@ -8399,7 +9796,7 @@ async function graphView() {
   const graph = new Graph(nodes.sort((a, b) => b.neighbours.size - a.neighbours.size), edges);
   const controls = h("div.line", whole, iconButton("plus", t("Zoom in"), () => graph.zoom(1.4), ""),
     iconButton("minus", t("Zoom out"), () => graph.zoom(1 / 1.4), ""), button(t("Fit"), () => graph.fit()));
-  const legend = h("div.line.grow", [...new Set(nodes.map(({ type }) => type))].slice(0, 12).map(typeLabel));
+  const legend = h("div.line.legend", [...new Set(nodes.map(({ type }) => type))].slice(0, 12).map(typeLabel));
   return [h("div.card.graph", graph.svg, controls), h("div.line", legend,
     h("p.muted", t("{0} of {1} links. Drag to move, scroll to zoom, click to open.", links.length, total)))];
 }
@@ -8412,11 +9809,11 @@ function layOut(nodes) {
   });
   for (let step = 60; step > 0.5; step *= 0.98) {
     for (const node of nodes) {
-      let [forceX, forceY] = [-node.x * 0.25, -node.y * 0.25];
+      let [forceX, forceY] = [-node.x * 0.5, -node.y * 0.5];
       for (const other of nodes) {
-        const [dx, dy] = [node.x - other.x, node.y - other.y];
+        const dx = node.x - other.x, dy = node.y - other.y;
         const squared = dx * dx + dy * dy || 1;
-        const push = 2500 / squared - (node.neighbours.has(other) ? Math.sqrt(squared) / 70 : 0);
+        const push = 2500 / squared - (node.neighbours.has(other) ? Math.sqrt(squared) / 90 : 0);
         forceX += dx * push;
         forceY += dy * push;
       }
@@ -8451,12 +9848,14 @@ class Graph {
   nodeShape(node) {
     const radius = node.address === place.around ? 12 : Math.min(10, 5 + node.neighbours.size);
     const [trace, untrace] = [() => this.trace(node), () => this.trace()];
-    node.caption = clip(node.label, /\p{sc=Han}/u.test(node.label) ? 13 : 24);
+    const [length, letterWidth] = /\p{sc=Han}/u.test(node.label) ? [10, 12] : [20, 6.5];
+    const caption = clip(node.label, length);
+    node.labelWidth = caption.length * letterWidth;
     return node.shape = el("svg:a.node", {
       ...entryLink(node), "aria-label": node.label, "--hue": hue(node.type),
       onpointerenter: trace, onfocus: trace, onpointerleave: untrace, onblur: untrace,
       onclick: (event) => event.detail && this.dragged && event.preventDefault(),
-    }, h("svg:title", node.label), el("svg:circle", { r: radius }), el("svg:text", { y: radius + 14 }, node.caption));
+    }, h("svg:title", node.label), el("svg:circle", { r: radius }), h("svg:text", caption));
   }
 
   trace(node) {
@@ -8499,7 +9898,7 @@ class Graph {
   }
 
   fit() {
-    for (const [axis, room, margin] of [["x", this.svg.clientWidth, 160], ["y", this.svg.clientHeight, 120]]) {
+    for (const [axis, room, margin] of [["x", this.svg.clientWidth, 150], ["y", this.svg.clientHeight, 120]]) {
       const values = this.nodes.map((node) => node[axis]);
       const [low, high] = [Math.min(...values), Math.max(...values)];
       const scale = Math.min(room - margin, 90 * values.length) / (high - low || 1);
@@ -8509,15 +9908,23 @@ class Graph {
   }
 
   draw() {
-    const labelled = []; // The best-connected nodes come first, and win the room for a label.
-    for (const node of this.nodes) {
-      const crowded = labelled.some(({ x, y }) => Math.abs(x - node.x) < 160 && Math.abs(y - node.y) < 22);
-      if (!crowded) labelled.push(node);
-      assign(node.shape, { transform: `translate(${node.x} ${node.y})` }).classList.toggle("crowded", crowded);
-    }
+    for (const { shape, x, y } of this.nodes) assign(shape, { transform: `translate(${x} ${y})` });
     for (const { shape, from, to } of this.edges) {
       assign(shape.firstChild, { x1: from.x, y1: from.y, x2: to.x, y2: to.y });
       assign(shape.lastChild, { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 });
+    }
+    this.placeLabels();
+  }
+
+  // A label goes below its dot, else above, else waits for a hover. The best-connected nodes choose first.
+  placeLabels() {
+    const taken = this.nodes.map(({ x, y }) => ({ x, y, width: 14 }));
+    for (const { shape, x, y, labelWidth: width } of this.nodes) {
+      const collides = (box, drop) => Math.abs(box.x - x) < (box.width + width) / 2 && Math.abs(box.y - y - drop) < 14;
+      const drop = [19, -19].find((drop) => !taken.some((box) => collides(box, drop)));
+      if (drop) taken.push({ x, y: y + drop, width });
+      shape.classList.toggle("crowded", !drop);
+      assign(shape.lastChild, { y: (drop ?? 19) + 4 });
     }
   }
 }
@@ -8567,7 +9974,7 @@ function importCard() {
     const url = `import?${query({ dryRun, overwrite: overwrite.checked, namespace: project.value.trim() })}`;
     try {
       const report = await post(url, "application/octet-stream", file.files[0]);
-      if (!dryRun) drawTotals();
+      if (!dryRun) recount();
       return [importReport(dryRun ? t("Preview") : t("Imported"), report),
         dryRun && h("p", button(t("Import"), () => send(false), ".primary"))];
     } catch (error) {
@@ -8602,12 +10009,17 @@ const drawView = () => load($("view"), VIEWS.get(place.view).body);
 const drawEntry = () => place.open && load($("entry"), entryPanel);
 
 function refresh() {
-  drawTotals();
+  recount();
   return Promise.all([drawView(), drawEntry()]);
 }
 
+function recount() {
+  overview = api("overview", { namespace: place.project });
+  drawTotals();
+}
+
 async function drawTotals() {
-  const asked = overview = api("overview", { namespace: place.project });
+  const asked = overview;
   const totals = await asked.catch(() => null); // The view itself reports a failure.
   if (!totals || asked !== overview) return;
   const names = (counts) => counts.map(({ name }) => name);
@@ -8643,7 +10055,9 @@ function navigate() {
   if (behindDrawer(before) !== behindDrawer(place)) {
     if (before.view !== place.view) fill($("view"));
     drawFrame();
-    drawTotals();
+    const showsTotals = ["overview", "review"].includes(place.view);
+    if (!overview || showsTotals || before.project !== place.project) recount();
+    else drawTotals();
     drawView();
   }
   if (!place.open) return $("drawer").close();
@@ -8675,6 +10089,7 @@ function shortcut(event) {
 function focusSearch() {
   history.pushState(null, "", place.view === "memories" ? opening("") : elsewhere("memories"));
   navigate();
+  $("search").focus();
   $("search").select();
 }
 
@@ -8692,7 +10107,7 @@ function switchLanguage() {
 
 function start() {
   assign(document.documentElement, { lang: locale, "data-theme": preferences.memoryTheme });
-  fill($("brand"), icon("brand"), t("Memory"));
+  fill($("brand"), icon("brand"), h("span", t("Memory")));
   fill($("nav"), [...VIEWS].map(([view, { title }]) =>
     el("a", { "data-view": view }, icon(view), title, view === "review" && el("span.waiting", { id: "waiting" }))));
   fill($("preferences"), iconButton("theme", t("Switch theme"), switchTheme),
@@ -8724,7 +10139,7 @@ DASHBOARD_PAGE = r"""<!doctype html>
 </head>
 <body>
   <header id="side">
-    <a id="brand" href="#/overview"></a>
+    <a id="brand" href="#/overview" tabindex="-1" aria-hidden="true"></a>
     <select id="project"></select>
     <nav id="nav"></nav>
     <div id="preferences"></div>
