@@ -113,6 +113,15 @@ def test_the_briefing_of_one_namespace_keeps_to_it(timeline):
     assert re.findall(r"^- (\w+):", timeline.summarize("shop"), re.MULTILINE) == ["new"]
 
 
+def test_what_the_user_has_pinned_is_in_the_briefing_of_a_project_too(timeline):
+    timeline.remember("Never force-push", "rule", tags=["pinned"])
+    assert "- rule: Never force-push" in timeline.summarize("shop")
+
+
+def test_the_briefing_of_an_unknown_namespace_does_not_call_the_store_empty(timeline):
+    assert "shpo" in timeline.summarize("shpo")
+
+
 def test_a_later_session_closes_the_tasks_of_an_earlier_one(memory):
     memory.remember("Monday", type="session", details={"unfinishedTasks": ["test the lexer"]})
     memory.remember("Tuesday", type="session", details={"unfinishedTasks": ["write the manual"]})

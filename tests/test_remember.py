@@ -112,6 +112,12 @@ def test_a_missing_key_is_generated_short_and_readable(memory, content, telling)
     assert memory.recall(key).content == content
 
 
+def test_a_generated_key_does_not_spell_out_a_secret(memory):
+    saved = memory.remember("my password is hunter2xyz")
+    assert saved.warning
+    assert "hunter" not in saved.entry.key
+
+
 def test_generated_keys_never_overwrite(memory):
     made = [memory.remember(f"The very same opening words each time, number {n}").entry for n in range(15)]
     memory.forget(made[0].key)
