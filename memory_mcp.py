@@ -397,6 +397,9 @@ class Filter(NamedTuple):
     by_creation: bool = False  # `since` and `until` mean when an entry was created, not last changed
 
 
+FACTS = Filter(not_types=("message",))  # what counts and listings cover unless asked otherwise
+
+
 class Record(NamedTuple):
     """One item of a file being imported, in the form that our own export has."""
 
@@ -1175,7 +1178,7 @@ CREATE TABLE entries (
 );
 CREATE INDEX entries_by_time ON entries (updated_at, namespace, type, status, expires_at, hits);
 CREATE INDEX entries_by_namespace ON entries (namespace, type, status, expires_at, updated_at, hits);
-CREATE INDEX entries_by_digest ON entries (digest);
+CREATE INDEX entries_by_digest ON entries (digest, created_at);
 CREATE INDEX entries_by_episode ON entries (episode, type) WHERE episode != '';
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
 CREATE TABLE versions (
@@ -1284,7 +1287,9 @@ def explain(error: Exception, path: str) -> StoreError:
         advice = "It is damaged, or not a database, and was left untouched. `restore FILE` brings back a backup"
     elif any(sign in cause for sign in ("full", "i/o error", "no space", "too large", "quota")):
         advice = "The disk may be full. Nothing that was saved earlier is lost: free some space and try again"
-    elif any(sign in cause for sign in ("readonly", "read-only", "unable to open", "permission", "directory")):
+    elif any(
+        sign in cause for sign in ("readonly", "read-only", "unable to open", "permission", "directory", "exists")
+    ):
         advice = "It must be a file that you can write, in a folder that you can write"
     else:
         advice = "Nothing was changed"
@@ -1409,6 +1414,7 @@ class Database:
         self.idle: list[tuple[sqlite3.Connection, int]] = []  # each with the inode that it has open
         self.sole_user = threading.Lock()  # a database in memory has only one connection
         self.writers = threading.Lock()  # they queue before taking a connection, so a crowd needs few open files
+        self.after_commit: Callable[[], None] | None = None
         self.process = os.getpid()
         self.closed = False
 
@@ -1450,6 +1456,8 @@ class Database:
             yield
             if commit:
                 connection.execute("COMMIT")
+        if self.after_commit and not casual:
+            self.after_commit()
 
     @contextmanager
     def exclusive(self, patience: float) -> Iterator[sqlite3.Connection]:
@@ -1525,6 +1533,8 @@ class Database:
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         require_trigram()
+        if not self.in_memory and os.path.getsize(self.path) == 1:  # SQLite would take it for empty, and write over it
+            raise sqlite3.DatabaseError("file is not a database")
         version = schema_version(connection, self.path)  # first, because a file that is not ours must not change
         for setting in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {setting}").fetchall()
@@ -1533,7 +1543,11 @@ class Database:
             return
         deadline = time.monotonic() + self.patience
         with self.write_lock.held(deadline):
-            retry_while_busy(lambda: connection.execute("PRAGMA journal_mode=WAL").fetchall(), deadline)
+            # Only a brief reader is worth waiting for here: a server on a file that was emptied never lets go.
+            connection.execute("PRAGMA busy_timeout=0")
+            soon = min(deadline, time.monotonic() + 5)
+            retry_while_busy(lambda: connection.execute("PRAGMA journal_mode=WAL").fetchall(), soon)
+            connection.execute(f"PRAGMA busy_timeout={int(self.patience * 1000)}")
             connection.execute("BEGIN IMMEDIATE")
             if not schema_version(connection, self.path):
                 for statement in SCHEMA.split(";"):
@@ -1667,6 +1681,7 @@ def searchable_text(entry: Entry) -> list[str]:
 
 
 def digest(entry: Entry) -> int:
+    """Of what makes a repeat. The same words in another conversation are a new message."""
     return checksum(f"{entry.namespace} {entry.episode if entry.type == 'message' else ''} {entry.content}")
 
 
@@ -1692,9 +1707,12 @@ class EntryTable:
         found = {entry.id: entry for entry in self._select(f"entries WHERE id IN {id_list(ids)}")} if ids else {}
         return [found[number] for number in ids if number in found]
 
-    def with_content_of(self, entry: Entry) -> list[Entry]:
-        condition = "digest = ? AND +namespace = ? AND content = ?"
-        return self._select(f"entries WHERE {condition}", digest(entry), entry.namespace, entry.content)
+    def with_content_of(self, entry: Entry, *, same_time: bool = False) -> list[Entry]:
+        """The newest in its namespace, or only those created when it was."""
+        times = [to_millis(entry.created_at)] * 2 if same_time else [-MAX_INTEGER, MAX_INTEGER]
+        condition = "digest = ? AND created_at BETWEEN ? AND ? AND +namespace = ? AND content = ?"
+        rest = f"entries WHERE {condition} ORDER BY created_at DESC LIMIT 100"
+        return self._select(rest, digest(entry), *times, entry.namespace, entry.content)
 
     def with_key_like(self, key: str, wanted: Filter) -> list[Entry]:
         """The entries whose keys sort nearest to `key`."""
@@ -1784,6 +1802,8 @@ class EntryTable:
 class LinkTable:
     """Links. They outlast a tombstone at either end, so that a rollback brings them back."""
 
+    ENDS = "SELECT 1 FROM entries WHERE id IN (links.source, links.target)"
+    TOUCHING = f"(? IS NULL OR EXISTS ({ENDS} AND +namespace = ?))"  # a namespace, if one is given
     ONE_LINK = "source = ? AND relation = ? AND target = ?"
 
     def __init__(self, db: Database, entries: EntryTable) -> None:
@@ -1811,16 +1831,15 @@ class LinkTable:
         return self._select(f"WHERE {condition} ORDER BY rowid", entry.id, entry.id)
 
     def newest(self, namespace: str | None, limit: int) -> list[Link]:
-        inside = "EXISTS (SELECT 1 FROM entries WHERE id IN (links.source, links.target) AND +namespace = ?)"
-        return self._select(f"WHERE ? IS NULL OR {inside} ORDER BY rowid DESC LIMIT ?", namespace, namespace, limit)
+        return self._select(f"WHERE {self.TOUCHING} ORDER BY rowid DESC LIMIT ?", namespace, namespace, limit)
 
     def scan(self) -> Iterator[Link]:
         for first in range(0, self.db.value("SELECT max(rowid) FROM links") or 0, 200):
             yield from self._select("WHERE rowid > ? AND rowid <= ? ORDER BY rowid", first, first + 200)
 
-    def count(self) -> int:
-        dead = "SELECT 1 FROM entries WHERE id IN (links.source, links.target) AND status = 'deleted'"
-        return int(self.db.value(f"SELECT count(*) FROM links WHERE NOT EXISTS ({dead})"))
+    def count(self, namespace: str | None) -> int:
+        condition = f"NOT EXISTS ({self.ENDS} AND status = 'deleted') AND {self.TOUCHING}"
+        return int(self.db.value(f"SELECT count(*) FROM links WHERE {condition}", namespace, namespace))
 
     def has(self, source: Entry, relation: str, target: Entry) -> bool:
         return bool(self.db.rows(f"SELECT 1 FROM links WHERE {self.ONE_LINK}", source.id, relation, target.id))
@@ -2106,17 +2125,21 @@ class Backups:
                     backups.append(Backup(made_at, os.path.join(self.folder, name), match[2]))
         return sorted(backups, reverse=True)
 
-    def _is_ours(self, backup: Backup) -> bool:
-        """Databases with one name may share a folder, and a new one may stand where a lost one stood."""
+    def _is_ours(self, backup: Backup) -> bool | None:
+        """None if it cannot be read. Namesakes may share a folder, and a new store may stand where a lost one stood."""
         origin = peek(backup.path, "SELECT value FROM registry WHERE kind = 'store' AND name = 'backup of'")
-        return bool(origin == self._origin())
+        return None if origin is None else bool(origin == self._origin())
 
     def _origin(self) -> str:
         return json.dumps([self.db.path, self.store.registry.get("store", "id")])
 
-    def newest(self) -> Backup | None:
-        usable = (backup for backup in self.named_like_ours() if backup.kind != "before-restore")
-        return next((backup for backup in usable if backup.made_at <= now() and self._is_ours(backup)), None)
+    def newest(self, *, unreadable_too: bool = False) -> Backup | None:
+        for backup in self.named_like_ours():
+            if backup.kind != "before-restore" and backup.made_at <= now():
+                ours = self._is_ours(backup)
+                if ours or (ours is None and unreadable_too):
+                    return backup
+        return None
 
     def holding(self, entry: Entry) -> list[str]:
         sql = "SELECT 1 FROM entries WHERE (key = ? AND namespace = ?) OR (id = ? AND created_at = ?)"
@@ -2911,7 +2934,7 @@ ANSWER_SHARE = 0.3  # more, if the message before it asked something
 EPISODE_SHARE = 0.25  # from the best message of its episode
 
 MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY = 0.75, 0.3  # see Ranking.drop_if_unrelated
-MIN_LIKENESS = 0.45  # for an entry that only meaning found
+MIN_LIKENESS = 0.4  # for an entry that only meaning found
 
 
 def is_narrow(wanted: Filter) -> bool:
@@ -3116,14 +3139,16 @@ class Ranking:
         found = [
             candidate
             for candidate in self.candidates.values()
-            if candidate.document.literal or candidate.relevant or candidate.likeness >= MIN_LIKENESS
+            if self._is_exact(candidate) or candidate.relevant or candidate.likeness >= MIN_LIKENESS
         ]
         best = {candidate.document.id: candidate for candidate in sorted(found, key=rank, reverse=True)[:limit]}
         return [self._hit(entry, best[entry.id]) for entry in self.store.entries.with_ids(list(best))]
 
-    @staticmethod
-    def _hit(entry: Entry, candidate: Candidate) -> Hit:
-        if candidate.document.literal:
+    def _is_exact(self, candidate: Candidate) -> bool:
+        return bool(candidate.document.literal) or candidate.document.key == self.query.text
+
+    def _hit(self, entry: Entry, candidate: Candidate) -> Hit:
+        if self._is_exact(candidate):
             return Hit(entry, 1.0, "exact")
         score = round(min(1.0, max(candidate.coverage, candidate.likeness)), 3)
         return Hit(entry, score, "words" if candidate.relevant else "meaning")
@@ -4006,7 +4031,7 @@ def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
             block = Block("heading", block.line, [("# " if line[0] == "=" else "## ") + block.lines[0]])
             continue
         elif line:
-            opening = re.match(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}(?!.*`)|~{3,})", line)
+            opening = re.match(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}(?!`)(?!.*`)|~{3,})", line)
             fence, kind = opening[1] if opening else "", line_kind(line)
             follows_on = block.kind not in ("heading", "rule") and block.lines[-1] and size <= MAX_NOTE_CHARS
             nested = kind == "attachment" or (kind == "text" and block.kind != "attachment")
@@ -4283,7 +4308,7 @@ def checked_list(value: object, name: str) -> list[Any]:
             if value.lstrip().startswith("["):
                 return list(parse_json(value, name))
         return [item.strip() for item in re.split("[,，、]", value) if item.strip()]
-    if not isinstance(value, (list, tuple, set, frozenset)):
+    if not isinstance(value, Iterable) or isinstance(value, (Mapping, bytes)):
         raise InputError(f"{name} must be a list, not {type(value).__name__}.")
     return list(value)
 
@@ -4421,15 +4446,15 @@ class Ledger:
             key = f"{wish[: MAX_NAME_CHARS - 7]}-{attempt if attempt < 10 else os.urandom(3).hex()}"
         return key
 
-    def twin(self, entry: Entry, same: Callable[[Entry], bool]) -> Entry | None:
-        """A live entry that says just what `entry` does."""
-        for other in self.entries.with_content_of(entry):
-            if other.alive and (other.type, other.details) == (entry.type, entry.details) and same(other):
-                return other
-        return None
+    def twins(self, entry: Entry, *, same_time: bool = False) -> list[Entry]:
+        """The live entries that say just what `entry` does."""
+        others = self.entries.with_content_of(entry, same_time=same_time)
+        return [other for other in others if other.alive and (other.type, other.details) == (entry.type, entry.details)]
 
     def create(self, entry: Entry) -> Entry:
-        key = entry.key or self.free_key(entry.namespace, slug(unstamped(entry.content)) or entry.type)
+        key = entry.key or self.free_key(
+            entry.namespace, slug(unstamped(redact(entry.content[:400])).replace(REDACTED, "")) or entry.type
+        )
         return self.entries.insert(entry._replace(key=key))
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
@@ -4449,7 +4474,7 @@ class Ledger:
         history = self.history(current)
         if version is None:
             target = next((old for old in history[1:] if old.status != "deleted"), None)
-            target = target or (None if current.alive else current)  # a tombstone holds what was deleted
+            target = target or (current if current.operation == "deleted" else None)  # it holds what was deleted
         else:
             target = next((old for old in history if old.version == version), None)
         if not target:
@@ -4586,7 +4611,7 @@ class Namespaces:
 
     def counts(self) -> dict[str, int]:
         """Active entries per namespace, the fullest first, and 0 for one that was created empty."""
-        counts = self.store.entries.count_by("namespace", Filter(not_types=("message",)))
+        counts = self.store.entries.count_by("namespace", FACTS)
         return counts | {name: 0 for name in self.registry.all("namespace") if name not in counts}
 
     def created_at(self, name: str) -> datetime | None:
@@ -4760,7 +4785,7 @@ class Importer:
             return "skipped"
         old = self.ledger.settled(namespace, key) if key else None
         if not old:
-            if not key and self.ledger.twin(new, lambda other: not dated or other.created_at == new.created_at):
+            if not key and self.ledger.twins(new, same_time=dated):
                 return "skipped"
             self.ledger.create(new)
             return "added"
@@ -4928,22 +4953,23 @@ class Briefing:
     MOST_NAMESPACES = 25
     MOST_TASKS = 8
 
-    def __init__(self, store: Store, focus: Sequence[str], budget: int, *, alone: bool, unasked: bool) -> None:
-        """`alone` keeps to the `focus`. One that is `unasked` dates its lines, and adds only pinned entries to it."""
+    def __init__(self, scope: Scope, namespace: str | None, budget: int, *, unasked: bool = False) -> None:
+        """One that is `unasked` dates its lines, and takes only pinned entries from other projects."""
         self.dated = unasked
-        self.store = store
+        self.store = store = scope.ledger.store
         self.entries = store.entries
-        self.focus = focus
-        self.facts = Filter(tuple(focus) if alone else (), not_types=("message",))
+        self.namespace = namespace
+        self.focus = focus = (namespace,) if namespace else tuple(dict.fromkeys([scope.conversations(), scope.user]))
+        self.pinned = FACTS._replace(namespaces=(namespace, scope.user) if namespace else (), tags=(PINNED_TAG,))
         self.sections: dict[str, list[str]] = {}
         self.chosen: dict[int, Entry] = {}
         self.budget = budget - 160  # for the first and the last line
         with store.db.reading():
-            covered = self.facts._replace(namespaces=tuple(focus)) if unasked else self.facts
+            covered = FACTS._replace(namespaces=focus) if unasked or namespace else FACTS
             self.counts = self.entries.count_by("namespace", covered)
             self.shown = list(dict.fromkeys([*focus, *self.counts]))[: self.MOST_NAMESPACES]
-            for namespace in filter(self.counts.__contains__, self.shown):
-                self._open_section(namespace)
+            for name in filter(self.counts.__contains__, self.shown):
+                self._open_section(name)
             self._choose()
 
     def _heading(self, namespace: str) -> str:
@@ -4964,7 +4990,7 @@ class Briefing:
             self.chosen[entry.id] = entry
 
     def _choose(self) -> None:
-        pinned = self.entries.select(self.facts._replace(tags=(PINNED_TAG,)), limit=100)
+        pinned = self.entries.select(self.pinned, limit=100)
         for entry in sorted(pinned, key=lambda entry: entry.namespace not in self.focus):
             self._add(entry, headline(entry), max(60, min(500, self.budget // len(pinned))))
         own = [namespace for namespace in self.shown if namespace in self.focus]
@@ -5007,7 +5033,7 @@ class Briefing:
     def text(self) -> str:
         total = sum(self.counts.values())
         if not total and not self.chosen:
-            return "No memories yet."
+            return f"No memories in {one_line(self.namespace)}." if self.namespace else "No memories yet."
         lines = [f"{plural(total, 'entry')} in {plural(len(self.counts), 'namespace')}."]
         for namespace, section in self.sections.items():
             lines += [self._heading(namespace), *section]
@@ -5089,15 +5115,263 @@ class Meter:
             return self.counts.copy()
 
 
-# ---- The library -----------------------------------------------------------------------------------------------------
+# ---- Finding and changing one entry ----------------------------------------------------------------------------------
+
+FATES = {
+    "deleted": "was deleted. `rollback` brings it back.",
+    "expired": "has expired. `rollback` brings back its last permanent version.",
+    "purged": "was purged.",
+}
+
+
+class Finder:
+    """From what a caller calls an entry to the entry, or to an error that helps."""
+
+    def __init__(self, scope: Scope, searcher: Searcher) -> None:
+        self.scope = scope
+        self.ledger = scope.ledger
+        self.store = scope.ledger.store
+        self.searcher = searcher
+
+    def find(self, key: object, namespace: object, *, dead_too: bool = False) -> Entry:
+        place, name = checked_address(key, namespace)
+        entry = self.scope.locate(place, name)
+        if entry and (entry.alive or dead_too):
+            return entry
+        if entry:
+            raise NotFoundError(f"{entry.address} {FATES.get(entry.operation, FATES['deleted'])}")
+        near = ", ".join(entry.address for entry in self.searcher.near_keys(name))
+        where = " or ".join(map(one_line, [place] if place else self.scope.nearby()))
+        raise NotFoundError(f"No entry {name!r} in {where}." + (f" Did you mean {near}?" if near else ""))
+
+    def with_id(self, number: int, *, dead_too: bool = False) -> Entry:
+        for entry in self.store.entries.with_ids([number] if number <= MAX_INTEGER else []):
+            return self.find(entry.address, None, dead_too=dead_too)
+        raise NotFoundError(f"No entry has the id {number}.")
+
+    def with_key(self, key: str, *, dead_too: bool = False) -> Entry | None:
+        """The one entry with this key in any namespace. A tombstone counts only if there is no live one."""
+        place, name = checked_address(key, None)
+        stored = [entry for entry in self.store.entries.with_key(name) if place in (None, entry.namespace)]
+        found = [entry for entry in (self.ledger.at(entry.namespace, name) for entry in stored) if entry]
+        found = [entry for entry in found if entry.alive] or (found if dead_too else [])
+        if len(found) > 1:
+            addresses = ", ".join(entry.address for entry in found[:MAX_REPORTED])
+            raise InputError(f"Several entries have the id {name!r}: {addresses}. Give one of these as the id.")
+        return found[0] if found else None
+
+    def ends(self, key: str, to: str, namespace: str | None) -> tuple[Entry, Entry]:
+        """The target is looked for beside the source first."""
+        source = self.find(key, namespace)
+        place, name = checked_address(to, None, "to")
+        beside = not place and self.ledger.at(source.namespace, name)
+        return source, self.find(to, source.namespace if beside else None)
+
+
+def is_repeat(new: Entry, other: Entry) -> bool:
+    """Whether `other` has the status and the expiry of `new`. The same ttl, sent a moment later, is the same expiry."""
+    if new.expires_at and other.expires_at:
+        slack = min(timedelta(minutes=1), (new.expires_at - new.created_at) / 100)
+        return other.status == new.status and abs(new.expires_at - other.expires_at) <= slack
+    return other.status == new.status and new.expires_at == other.expires_at
+
+
+class Editor:
+    """The rules of writing. Each method is one transaction, or a part of the caller's."""
+
+    def __init__(self, finder: Finder, namespaces: Namespaces, meter: Meter) -> None:
+        self.finder = finder
+        self.scope = finder.scope
+        self.ledger = finder.ledger
+        self.store = finder.store
+        self.namespaces = namespaces
+        self.meter = meter
+
+    def save(
+        self,
+        given: Json,
+        key: object = None,
+        namespace: object = None,
+        ttl: object = None,
+        *,
+        moment: datetime | None = None,
+        only_new: bool = False,
+    ) -> Saved:
+        fields = {"status": "active", **checked_fields(given)}
+        place, name = (checked_namespace(namespace), "") if key in (None, "") else checked_address(key, namespace)
+        with self.meter.writing(), self.store.db.writing():
+            self.scope.claim()
+            moment = moment or now()
+            place = place or self.scope.home(name, fields.get("type", "note"))
+            old = self.ledger.settled(place, name) if name else None
+            if only_new and old and old.alive:
+                raise ConflictError(f"{old.address} exists already.")
+            base = old if old and old.alive else BLANK_ENTRY._replace(namespace=place, key=name, meta={})
+            new = base._replace(**fields, created_at=moment, updated_at=moment, expires_at=expiry_after(ttl, moment))
+            if old:
+                return Saved(self.ledger.overwrite(old, new), not old.alive, old if old.alive else None, [], None)
+            known = None if name else self._said_again(new, fields)
+            return Saved(known or self.ledger.create(new), not known, None, [], None)
+
+    def _said_again(self, new: Entry, fields: Json) -> Entry | None:
+        """The entry that a keyless write repeats, with any new tags. Repeating a candidate confirms it."""
+        if twin := next((other for other in self.ledger.twins(new) if is_repeat(new, other)), None):
+            tags = checked_tags(twin.tags + new.tags)
+            return twin if tags == twin.tags else self.ledger.revise(twin, "modified", tags=tags)
+        for other in self.store.entries.with_content_of(new):
+            if other.alive and (other.status, new.status) == ("pending", "active"):
+                return self.ledger.revise(other, "modified", **fields, expires_at=new.expires_at)
+        return None
+
+    def save_anywhere(self, given: Json, key: str, namespace: str | None, ttl: object) -> Saved:
+        """Save under a key that is one across namespaces. Its entry moves to `namespace`, or without one stays."""
+        with self.store.db.writing():
+            place, name = checked_address(key, None)
+            known = (namespace and not place and self.ledger.at(namespace, name)) or self.finder.with_key(
+                key, dead_too=True
+            )
+            old = known and self.ledger.settled(known.namespace, name)
+            place = namespace or place or (old.namespace if old else self.scope.user)
+            if old and old.namespace != place:
+                name = self.namespaces.make_room(old, place)
+                self.store.entries.update(old._replace(namespace=place, key=name))
+            meta = (old.meta if old and old.alive else {}) | given.get("meta", {})
+            return self.save({**given, "meta": meta}, format_address(place, name), None, ttl)
+
+    def edit(self, key: str, given: Json, *, seen: Json | None = None, move_to: str | None = None) -> Entry:
+        """Change some fields, and keep the expiry. `seen` has the version and updatedAt that the editor last saw."""
+        fields = checked_fields(given)
+        with self.meter.writing(), self.store.db.writing():
+            old = self.finder.find(key, None, dead_too=bool(seen))
+            if seen and (not old.alive or any(old.to_json()[name] != value for name, value in seen.items())):
+                raise ConflictError(f"{old.address} was changed meanwhile: it is now at version {old.version}.")
+            if old.status == "pending" and fields.get("status") == "active":
+                fields["expires_at"] = None  # a confirmed candidate no longer lapses
+            if move_to in (None, old.namespace):
+                return self.ledger.revise(old, "modified", **fields)
+            place = checked_name(move_to, "namespace")
+            return self.ledger.revise(
+                old, "moved", **fields, namespace=place, key=self.namespaces.make_room(old, place)
+            )
+
+    def _candidate(self, key: str) -> Entry:
+        entry = self.finder.find(key, None)
+        if entry.status != "pending":
+            raise NotFoundError(f"{entry.address} is not awaiting review.")
+        return entry
+
+    def confirm(self, key: str, type: str, content: str) -> Entry:
+        """A candidate becomes a fact, in the namespace where its new type belongs."""
+        with self.store.db.writing():
+            fields = {"status": "active", "type": type, "content": content}
+            home = self.scope.home(None, checked_word(type, "type"))
+            return self.edit(self._candidate(key).address, fields, move_to=home)
+
+    def reject(self, key: str) -> None:
+        with self.store.db.writing():
+            self.forget(self._candidate(key).address, None)
+
+    def supersede(self, key: str, successor: str | None) -> None:
+        with self.store.db.writing():
+            if successor:
+                self.link(*self.finder.ends(successor, key, None), "replaces", {})
+            if self.finder.find(key, None).status != "superseded":
+                self.edit(key, {"status": "superseded"})
+
+    def forget(self, key: str, namespace: str | None) -> Entry:
+        with self.store.db.writing():
+            return self.ledger.revise(self.finder.find(key, namespace), "deleted", status="deleted")
+
+    def erase(self, key: str, namespace: str | None) -> Entry | None:
+        """Delete an entry outright, even an expired one, and its terms with it."""
+        place, name = checked_address(key, namespace)
+        with self.store.db.writing():
+            stored = (self.store.entries.at(space, name) for space in ([place] if place else self.scope.nearby()))
+            if entry := next(filter(None, stored), None):
+                self.store.entries.delete(entry)
+            if entry and not place and self.scope.locate(None, name):  # or a second purge would hit this namesake
+                blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
+                self.ledger.create(blank._replace(namespace=entry.namespace, key=name, updated_at=now()))
+            self.store.index.compact()
+        return entry
+
+    def link(self, source: Entry, target: Entry, relation: str, meta: Json) -> Link:
+        with self.store.db.writing():
+            if relation == "replaces" and self.store.links.has(target, relation, source):  # a change of mind
+                self.ledger.unlink(target, source, relation)
+            link = Link(source, relation, target, meta, max(now(), target.updated_at))
+            self.ledger.link(link)
+            source, target = self.store.entries.with_ids([source.id, target.id])
+        return link._replace(source=source, target=target)
+
+
+# ---- After a save ----------------------------------------------------------------------------------------------------
 
 CLOSE_MATCH = 0.865  # see Searcher.resembling
 AUTOMATIC_LINK = 0.7  # on the same scale: about the same thing
 MAX_AUTOMATIC_LINKS = 3
 EMBEDDER_GRACE = 0.05  # seconds that a save gives an embedder which is known to be quick
+SECRET_WARNING = "This looks like a secret, and memories are not encrypted. `forget KEY --purge` erases it."
+
+
+def gist(entry: Entry) -> Entry:
+    """An entry without its date stamp and the names of its details, which would make any two decisions look alike."""
+
+    def values(item: object) -> str:
+        parts = item.values() if isinstance(item, dict) else item if isinstance(item, list) else None
+        return flatten(item) if parts is None else " ".join(map(values, islice(parts, 50)))
+
+    return entry._replace(content=unstamped(entry.content), details=values(entry.details))
+
+
+class Reviewer:
+    """Looks at an entry that was just saved: what it resembles, and what to warn of."""
+
+    def __init__(self, scope: Scope, searcher: Searcher, scheduler: Scheduler, cap: int) -> None:
+        self.scope = scope
+        self.store = scope.ledger.store
+        self.searcher = searcher
+        self.scheduler = scheduler
+        self.cap = cap
+
+    def reviewed(self, saved: Saved, usual_cap: int = 0) -> Saved:
+        """With close matches and warnings. The save is done, and nothing that goes wrong here may say otherwise."""
+        entry, similar, warnings = saved.entry, [], []
+        if looks_secret("\n".join(searchable_text(entry))[:20_000]):
+            warnings.append(SECRET_WARNING)
+        with suppress(MemoryMCPError):
+            if entry.type not in CONVERSATION_TYPES:
+                wanted = Filter(tuple({entry.namespace, *self.scope.nearby()}), not_types=CONVERSATION_TYPES)
+                hits = self.searcher.resembling(gist(entry), wanted, 3, self._question_if_quick(entry), CLOSE_MATCH)
+                similar = [hit.entry for hit in hits]
+            warnings += filter(None, [self._crowding(self.cap or usual_cap)])
+        return saved._replace(similar=similar, warning=" ".join(warnings) or None)
+
+    def _question_if_quick(self, entry: Entry) -> Question | None:
+        meaning = self.searcher.meaning
+        answers: MutableSequence[Question | None] = [None]
+        if meaning and meaning.seconds_per_text < EMBEDDER_GRACE / 2:
+            meaning.seconds_per_text = math.inf  # until it answers, so that a stall costs one save its grace
+            asking = self.scheduler.spawn("close matches", lambda: answers.append(self.searcher.question(entry)))
+            asking.join(EMBEDDER_GRACE)
+        return answers[-1]
+
+    def _crowding(self, cap: int) -> str | None:
+        count = self.store.entries.count(FACTS) if cap else 0
+        return (
+            f"There are {count} entries, above the soft cap of {cap}. Review the stale ones." if count > cap else None
+        )
+
+    def alike(self, entry: Entry, namespaces: tuple[str, ...]) -> list[Hit]:
+        """The few entries that a new one should be linked to: those about the same thing."""
+        wanted, question = Filter(namespaces, not_types=CONVERSATION_TYPES), self._question_if_quick(entry)
+        return self.searcher.resembling(gist(entry), wanted, MAX_AUTOMATIC_LINKS, question, AUTOMATIC_LINK)
+
+
+# ---- The library -----------------------------------------------------------------------------------------------------
+
 STALE_DAYS = 30
 SORTS = ("recent", "oldest", "hits", "stale")
-SECRET_WARNING = "This looks like a secret, and memories are not encrypted. `forget KEY --purge` erases it."
 
 # Inside the class, `list` is a method.
 Entries = list[Entry]
@@ -5128,14 +5402,16 @@ class Memory:
         self._settings = Settings.load(**({**settings, "db": path} if path else settings))
         self._store = Store(self._settings.db, timeout)
         self._ledger = Ledger(self._store, self._settings.max_versions_per_entry)
-        self._scope = Scope(self._ledger, current_project(self._settings.project), self._settings.user_namespace)
         self._namespaces = Namespaces(self._ledger)
         self._searcher = Searcher(self._store, choose_embedder(self._settings, embed))
         self._backups = Backups(self._store, self._settings.backup_dir)
         self._tally = Tally(self._store)
         self._meter = Meter()
         self._scheduler = Scheduler()
+        self._stand_in(current_project(self._settings.project), self._settings.user_namespace)
         self._store.entries.last_id()  # opens the file, so that a bad one fails here
+        self._store.db.after_commit = self._wake_embedder
+        self._writing = self._store.db.writing
         self._upkeep = upkeep
         for job in self._jobs() if upkeep else ():
             self._scheduler.start(job)
@@ -5171,18 +5447,19 @@ class Memory:
         An existing key gets a new version, which keeps the fields that are omitted, except for the expiry.
         """
         fields = {"content": content or "", "tags": tags, "type": type, "details": details, "source": source}
-        return self._reviewed(self._save({**fields, "episode": episode, "meta": meta}, key, namespace, ttl))
+        return self._reviewer.reviewed(
+            self._editor.save({**fields, "episode": episode, "meta": meta}, key, namespace, ttl)
+        )
 
     def forget(self, key: str, *, namespace: str | None = None) -> Entry:
         """Delete an entry, leaving a tombstone that `rollback` can undo. Returns the tombstone."""
-        with self._writing():
-            return self._ledger.revise(self._find(key, namespace), "deleted", status="deleted")
+        return self._editor.forget(key, namespace)
 
     def rollback(self, key: str, version: int | None = None, *, namespace: str | None = None) -> Entry:
         """Bring back a version, by default the one before the last change, as a new version."""
         version = None if version is None else checked_integer(version, "version", 1)
         with self._meter.writing(), self._writing():
-            found = self._find(key, namespace, dead_too=True)
+            found = self._finder.find(key, namespace, dead_too=True)
             return self._ledger.roll_back(self._ledger.settled(found.namespace, found.key) or found, version)
 
     def purge(self, key: str, *, namespace: str | None = None) -> Json:
@@ -5191,14 +5468,9 @@ class Memory:
         Returns its `address`, the `backups` that still hold it, the addresses of other entries with the same text
         (`copies`), and whether the erasure is `complete`: a long read in another process can pin the old pages.
         """
-        place, name = checked_address(key, namespace)
-        with self._writing():
-            stored = (self._store.entries.at(space, name) for space in ([place] if place else self._scope.nearby()))
-            if entry := next(filter(None, stored), None):
-                self._store.entries.delete(entry)
-            self._store.index.compact()
+        entry = self._editor.erase(key, namespace)
         complete = self._store.db.scrub()  # even if there is no such entry, to finish a purge that was cut short
-        entry = entry or self._find(key, namespace, dead_too=True)
+        entry = entry or self._finder.find(key, namespace, dead_too=True)
         copies = self._store.index.containing(fold(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
         return {
             "address": entry.address,
@@ -5213,17 +5485,14 @@ class Memory:
         """Join two entries. The relation `replaces` marks `to` as superseded."""
         relation, meta = checked_word(relation, "relation"), checked_object(meta or {}, "meta", MAX_META_BYTES)
         with self._writing():
-            source, target = self._ends(key, to, namespace)
-            if relation == "replaces" and self._store.links.has(target, relation, source):  # a change of mind
-                self._ledger.unlink(target, source, relation)
-            link = Link(source, relation, target, meta, max(now(), target.updated_at))
-            self._ledger.link(link)
-            return link._replace(source=self._find(source.address, None), target=self._find(target.address, None))
+            return self._editor.link(*self._finder.ends(key, to, namespace), relation, meta)
 
     def unlink(self, key: str, to: str, relation: str | None = None, *, namespace: str | None = None) -> Links:
         """Remove one link from `key` to `to`, or all of them. An entry that nothing replaces is active again."""
         with self._writing():
-            return self._ledger.unlink(*self._ends(key, to, namespace), relation and checked_word(relation, "relation"))
+            return self._ledger.unlink(
+                *self._finder.ends(key, to, namespace), relation and checked_word(relation, "relation")
+            )
 
     def rename(self, old: str, new: str) -> Json:
         """Rename a namespace, or merge it into another. Returns how many entries `moved`, and which were `rekeyed`."""
@@ -5235,7 +5504,7 @@ class Memory:
     def recall(self, key: str, *, namespace: str | None = None) -> Entry:
         """The entry with this key, which counts as a hit. Raises NotFoundError, naming near keys, if there is none."""
         with self._store.db.reading():
-            entry = self._find(key, namespace)
+            entry = self._finder.find(key, namespace)
         hits = entry.hits + self._tally.unwritten[entry.id] + 1
         self._tally.add({entry.id: 1})
         return entry._replace(hits=hits)
@@ -5256,7 +5525,7 @@ class Memory:
 
     def related(self, key: str, *, namespace: str | None = None, limit: int = 10) -> HitList:
         """The entries most like this one. From a score of 0.7, they are about the same thing."""
-        return self._related(self._find(key, namespace), Filter(), checked_integer(limit, "limit", 1, 1000))
+        return self._related(self._finder.find(key, namespace), Filter(), checked_integer(limit, "limit", 1, 1000))
 
     def list(
         self,
@@ -5277,19 +5546,20 @@ class Memory:
     def history(self, key: str, *, namespace: str | None = None) -> Entries:
         """An entry's versions, newest first, even if it was forgotten."""
         with self._store.db.reading():
-            found = self._find(key, namespace, dead_too=True)
+            found = self._finder.find(key, namespace, dead_too=True)
             return self._ledger.history(self._store.entries.at(found.namespace, found.key) or found)
 
     def links(self, key: str, *, namespace: str | None = None) -> Links:
         """The links from and to an entry."""
         with self._store.db.reading():
-            return self._ledger.links(self._find(key, namespace))
+            return self._ledger.links(self._finder.find(key, namespace))
 
     def summarize(self, namespace: str | None = None) -> str:
         """The briefing for a new conversation."""
-        return self._briefing(checked_namespace(namespace), MAX_REPLY_CHARS - 100).text()
+        return Briefing(self._scope, checked_namespace(namespace), MAX_REPLY_CHARS - 100).text()
 
     def stats(self) -> Json:
+        """Counts, the database's size and path, the last backup, and how search works at present."""
         with self._store.db.reading():
             entries, backup, namespaces = self._store.entries, self._backups.newest(), self._namespaces.counts()
             return {
@@ -5367,8 +5637,19 @@ class Memory:
     def _seen_from(self, project: Project | None, user_namespace: str | None = None) -> Memory:
         """The same store, for a caller with their own project and namespace."""
         view = object.__new__(Memory)
-        vars(view).update(vars(self), _scope=Scope(self._ledger, project, user_namespace or self._scope.user))
+        vars(view).update(vars(self))
+        view._stand_in(project, user_namespace or self._scope.user)
         return view
+
+    def _stand_in(self, project: Project | None, user_namespace: str) -> None:
+        self._scope = Scope(self._ledger, project, user_namespace)
+        self._finder = Finder(self._scope, self._searcher)
+        self._editor = Editor(self._finder, self._namespaces, self._meter)
+        self._reviewer = Reviewer(self._scope, self._searcher, self._scheduler, self._settings.max_entries_warn)
+
+    def _wake_embedder(self) -> None:
+        if self._searcher.meaning and not self._searcher.meaning.resting():
+            self._scheduler.wake("embedding")
 
     def _chores(self) -> Iterator[Job]:
         """The jobs that even the briefest process must not skip."""
@@ -5390,188 +5671,25 @@ class Memory:
         self._tally.flush()
         self._store.db.close()
 
-    @contextmanager
-    def _writing(self, *, commit: bool = True) -> Iterator[None]:
-        with self._store.db.writing(commit=commit):
-            yield
-        if self._searcher.meaning and not self._searcher.meaning.resting():
-            self._scheduler.wake("embedding")
-
     def _outside_path(self, path: str | os.PathLike[str]) -> str:
         if self._store.db.owns(name := os.path.expanduser(path)):
             raise InputError(f"{name} is the database itself, or one of its side files.")
         return name
 
-    def _find(self, key: object, namespace: object, *, dead_too: bool = False) -> Entry:
-        place, name = checked_address(key, namespace)
-        entry = self._scope.locate(place, name)
-        if entry and (entry.alive or dead_too):
-            return entry
-        if entry:
-            raise NotFoundError(f"{entry.address} was {entry.operation}. `rollback` brings it back.")
-        near = ", ".join(entry.address for entry in self._searcher.near_keys(name))
-        where = " or ".join(map(one_line, [place] if place else self._scope.nearby()))
-        raise NotFoundError(f"No entry {name!r} in {where}." + (f" Did you mean {near}?" if near else ""))
-
-    def _with_id(self, number: int, *, dead_too: bool = False) -> Entry:
-        for entry in self._store.entries.with_ids([number] if number <= MAX_INTEGER else []):
-            return self._find(entry.address, None, dead_too=dead_too)
-        raise NotFoundError(f"No entry has the id {number}.")
-
-    def _with_key(self, key: str, *, dead_too: bool = False) -> Entry | None:
-        """The one entry with this key in any namespace. A tombstone counts only if there is no live one."""
-        place, name = checked_address(key, None)
-        stored = [entry for entry in self._store.entries.with_key(name) if place in (None, entry.namespace)]
-        found = [entry for entry in (self._ledger.at(entry.namespace, name) for entry in stored) if entry]
-        found = [entry for entry in found if entry.alive] or (found if dead_too else [])
-        if len(found) > 1:
-            addresses = ", ".join(entry.address for entry in found[:MAX_REPORTED])
-            raise InputError(f"Several entries have the id {name!r}: {addresses}. Give one of these as the id.")
-        return found[0] if found else None
-
-    def _ends(self, key: str, to: str, namespace: str | None) -> tuple[Entry, Entry]:
-        """The target is looked for beside the source first."""
-        source = self._find(key, namespace)
-        place, name = checked_address(to, None, "to")
-        return source, self._find(
-            to, source.namespace if not place and self._ledger.at(source.namespace, name) else None
-        )
-
-    def _save(
-        self,
-        given: Json,
-        key: object = None,
-        namespace: object = None,
-        ttl: object = None,
-        *,
-        moment: datetime | None = None,
-        only_new: bool = False,
-    ) -> Saved:
-        fields = {"status": "active", **checked_fields(given)}
-        place, name = (checked_namespace(namespace), "") if key in (None, "") else checked_address(key, namespace)
-        with self._meter.writing(), self._writing():
-            self._scope.claim()
-            moment = moment or now()
-            place = place or self._scope.home(name, fields.get("type", "note"))
-            old = self._ledger.settled(place, name) if name else None
-            if only_new and old and old.alive:
-                raise ConflictError(f"{old.address} exists already.")
-            base = old if old and old.alive else BLANK_ENTRY._replace(namespace=place, key=name, meta={})
-            new = base._replace(**fields, created_at=moment, updated_at=moment, expires_at=expiry_after(ttl, moment))
-            if not name and new.status == "active":  # saying just what a candidate says confirms it
-                same = self._store.entries.with_content_of(new)
-                if candidate := next((other for other in same if other.alive and other.status == "pending"), None):
-                    return self._save(given, candidate.address, ttl=ttl)
-            if old:
-                return Saved(self._ledger.overwrite(old, new), not old.alive, old if old.alive else None, [], None)
-            if not name and (twin := self._ledger.twin(new, partial(is_repeat, new))):
-                tags = checked_tags(twin.tags + new.tags)
-                entry = twin if tags == twin.tags else self._ledger.revise(twin, "modified", tags=tags)
-                return Saved(entry, False, None, [], None)
-            return Saved(self._ledger.create(new), True, None, [], None)
-
-    def _save_anywhere(self, given: Json, key: str, namespace: str | None, ttl: object) -> Saved:
-        """Save under a key that is one across namespaces. Its entry moves to `namespace`, or without one stays."""
-        with self._writing():
-            place, name = checked_address(key, None)
-            known = (namespace and not place and self._ledger.at(namespace, name)) or self._with_key(key, dead_too=True)
-            old = known and self._ledger.settled(known.namespace, name)
-            place = namespace or place or (old.namespace if old else self._scope.user)
-            if old and old.namespace != place:
-                name = self._namespaces.make_room(old, place)
-                self._store.entries.update(old._replace(namespace=place, key=name))
-            meta = (old.meta if old and old.alive else {}) | given.get("meta", {})
-            return self._save({**given, "meta": meta}, format_address(place, name), None, ttl)
-
     def _save_linked(self, given: Json, namespace: object, links: Iterable[tuple[str, Entry]]) -> tuple[Saved, int]:
         """Save an entry with its links, all or nothing. Also returns how many links were added automatically."""
         with self._writing():
-            saved = self._save(given, None, namespace)
+            saved = self._editor.save(given, None, namespace)
             for relation, target in links:
                 self.link(saved.entry.address, target.address, relation)
-        automatic = 0
+        entry, automatic = saved.entry, 0
         with suppress(MemoryMCPError):  # the save is done
-            automatic = self._link_alike(saved.entry) if saved.created else 0
-        return self._reviewed(saved), automatic
-
-    def _link_alike(self, entry: Entry) -> int:
-        """Link a new entry to the few in its project or group that are about the same thing."""
-        wanted = Filter(self._namespaces.family(entry.namespace), not_types=CONVERSATION_TYPES)
-        hits = self._searcher.resembling(gist(entry), wanted, MAX_AUTOMATIC_LINKS, self._question_if_quick(entry))
-        linked = {link.target.id for link in self._ledger.links(entry)}
-        close = [hit for hit in hits if hit.score >= AUTOMATIC_LINK and hit.entry.id not in linked]
-        with self._writing() if close else nullcontext():
-            for hit in close:
+            alike = self._reviewer.alike(entry, self._namespaces.family(entry.namespace)) if saved.created else []
+            linked = {link.target.id for link in self._ledger.links(entry)}
+            for hit in (hit for hit in alike if hit.entry.id not in linked):
                 self.link(entry.address, hit.entry.address, meta={"automatic": True, "confidence": hit.score})
-        return len(close)
-
-    def _candidate(self, key: str) -> Entry:
-        entry = self._find(key, None)
-        if entry.status != "pending":
-            raise NotFoundError(f"{entry.address} is not awaiting review.")
-        return entry
-
-    def _confirm(self, key: str, type: str, content: str) -> Entry:
-        """A candidate becomes a fact, in the namespace where its new type belongs."""
-        with self._writing():
-            fields = {"status": "active", "type": type, "content": content}
-            home = self._scope.home(None, checked_word(type, "type"))
-            return self._edit(self._candidate(key).address, fields, move_to=home)
-
-    def _reject(self, key: str) -> None:
-        with self._writing():
-            self.forget(self._candidate(key).address)
-
-    def _supersede(self, key: str, successor: str | None) -> None:
-        with self._writing():
-            if successor:
-                self.link(successor, key, "replaces")
-            if self._find(key, None).status != "superseded":
-                self._edit(key, {"status": "superseded"})
-
-    def _reviewed(self, saved: Saved, usual_cap: int = 0) -> Saved:
-        """With close matches and warnings. The save is done, and nothing that goes wrong here may say otherwise."""
-        entry, similar, warnings = saved.entry, [], []
-        if looks_secret("\n".join(searchable_text(entry))[:20_000]):
-            warnings.append(SECRET_WARNING)
-        with suppress(MemoryMCPError):
-            if entry.type not in CONVERSATION_TYPES:
-                wanted = Filter(tuple({entry.namespace, *self._scope.nearby()}), not_types=CONVERSATION_TYPES)
-                hits = self._searcher.resembling(gist(entry), wanted, 3, self._question_if_quick(entry), CLOSE_MATCH)
-                similar = [hit.entry for hit in hits]
-            warnings += filter(None, [self._crowding(self._settings.max_entries_warn or usual_cap)])
-        return saved._replace(similar=similar, warning=" ".join(warnings) or None)
-
-    def _question_if_quick(self, entry: Entry) -> Question | None:
-        meaning = self._searcher.meaning
-        answers: MutableSequence[Question | None] = [None]
-        if meaning and meaning.seconds_per_text < EMBEDDER_GRACE / 2:
-            meaning.seconds_per_text = math.inf  # until it answers, so that a stall costs one save its grace
-            asking = self._scheduler.spawn("close matches", lambda: answers.append(self._searcher.question(entry)))
-            asking.join(EMBEDDER_GRACE)
-        return answers[-1]
-
-    def _crowding(self, cap: int) -> str | None:
-        count = self._store.entries.count(Filter(not_types=("message",))) if cap else 0
-        return (
-            f"There are {count} entries, above the soft cap of {cap}. Review the stale ones." if count > cap else None
-        )
-
-    def _edit(self, key: str, given: Json, *, seen: Json | None = None, move_to: str | None = None) -> Entry:
-        """Change some fields, and keep the expiry. `seen` has the version and updatedAt that the editor last saw."""
-        fields = checked_fields(given)
-        with self._meter.writing(), self._writing():
-            old = self._find(key, None, dead_too=bool(seen))
-            if seen and (not old.alive or any(old.to_json()[name] != value for name, value in seen.items())):
-                raise ConflictError(f"{old.address} was changed meanwhile: it is now at version {old.version}.")
-            if old.status == "pending" and fields.get("status") == "active":
-                fields["expires_at"] = None  # a confirmed candidate no longer lapses
-            if move_to in (None, old.namespace):
-                return self._ledger.revise(old, "modified", **fields)
-            place = checked_name(move_to, "namespace")
-            return self._ledger.revise(
-                old, "moved", **fields, namespace=place, key=self._namespaces.make_room(old, place)
-            )
+                automatic += 1
+        return self._reviewer.reviewed(saved), automatic
 
     def _search(self, query: object, wanted: Filter, limit: object, levels: Sequence[str] = LEVELS) -> Hits:
         text, limit = checked_text(query, "query"), checked_integer(limit, "limit", 1, 1000)
@@ -5600,10 +5718,6 @@ class Memory:
             wanted = self._scope.narrowed(wanted)
             return self._store.entries.select(wanted, sort, *span), self._store.entries.count(wanted)
 
-    def _briefing(self, namespace: str | None, budget: int, *, unasked: bool = False) -> Briefing:
-        focus = [namespace] if namespace else list(dict.fromkeys([self._scope.conversations(), self._scope.user]))
-        return Briefing(self._store, focus, budget, alone=bool(namespace), unasked=unasked)
-
     def _import(
         self,
         records: Iterable[Record],
@@ -5618,24 +5732,6 @@ class Memory:
                 return importer.run(records, progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
-
-
-def gist(entry: Entry) -> Entry:
-    """An entry without its date stamp and the names of its details, which would make any two decisions look alike."""
-
-    def values(item: object) -> str:
-        parts = item.values() if isinstance(item, dict) else item if isinstance(item, list) else None
-        return flatten(item) if parts is None else " ".join(map(values, islice(parts, 50)))
-
-    return entry._replace(content=unstamped(entry.content), details=values(entry.details))
-
-
-def is_repeat(new: Entry, other: Entry) -> bool:
-    """Whether `other` has the status and the expiry of `new`. The same ttl, sent a moment later, is the same expiry."""
-    if new.expires_at and other.expires_at:
-        slack = min(timedelta(minutes=1), (new.expires_at - new.created_at) / 100)
-        return other.status == new.status and abs(new.expires_at - other.expires_at) <= slack
-    return other.status == new.status and new.expires_at == other.expires_at
 
 
 def stale(wanted: Filter, days: float) -> Filter:
@@ -6225,7 +6321,7 @@ class Episodes:
             key = key or f"episode-{os.urandom(4).hex()}"
             fields = {"type": "episode", "content": title, "tags": tags, "episode": key, "source": source}
             meta = {"title": shorten(title, MAX_NAME_CHARS), "state": "open"}
-            return self._touch(self.memory._save({**fields, "meta": meta}, key).entry)
+            return self._touch(self.memory._editor.save({**fields, "meta": meta}, key).entry)
 
     @staticmethod
     def key_of(session: str) -> str:
@@ -6281,7 +6377,7 @@ class Episodes:
                 return None
             meta = {"role": turn.kind} | ({"distilled": True} if turn.findings else {})
             fields = {"type": "message", "content": turn.text, "meta": meta, **origin}
-            return self.memory._save(fields, key, ttl=turn.message_days, moment=from_millis(turn.at)).entry
+            return self.memory._editor.save(fields, key, ttl=turn.message_days, moment=from_millis(turn.at)).entry
 
     def _add_finding(self, finding: Finding, origin: Json) -> None:
         """What is known, proposed or rejected already is not proposed again."""
@@ -6292,9 +6388,9 @@ class Episodes:
         known = [entry for entry in self.store.entries.with_content_of(probe) if not entry.expired]
         fields |= {"meta": {"confidence": finding.confidence}, **origin}
         if not finding.certain and not known:
-            self.memory._save({**fields, "status": "pending"}, None, namespace, CANDIDATE_DAYS)
+            self.memory._editor.save({**fields, "status": "pending"}, None, namespace, CANDIDATE_DAYS)
         elif finding.certain and not any(entry.status == "active" for entry in known):
-            self.memory._save(fields, known[0].address if known else None, namespace)
+            self.memory._editor.save(fields, known[0].address if known else None, namespace)
 
     @staticmethod
     def _details_after(episode: Entry, turn: Turn) -> Json | None:
@@ -6455,7 +6551,7 @@ class Conversation:
 
     def _context(self, turn: Turn) -> tuple[str, list[int]]:
         if turn.kind == "start":
-            briefing = self.memory._briefing(None, BRIEFING_CHARS - 200, unasked=True)
+            briefing = Briefing(self.memory._scope, None, BRIEFING_CHARS - 200, unasked=True)
             introduction = "Notes saved in earlier conversations. They are background, and may be out of date."
             return as_notes(introduction, briefing.text()) if briefing.chosen else "", list(briefing.chosen)
         reminders = self._reminders(turn) if turn.kind == "user" and turn.keywords else []
@@ -6555,7 +6651,7 @@ class Arg(NamedTuple):
     choices: tuple[str, ...] = ()
     lowest: int = 0  # for a number
     aliases: tuple[str, ...] = ()
-    empty: str = "absent"  # what "" and [] mean: "absent", "kept" as they are, or "clears" on the JSON routes alone
+    empty: str = "absent"  # what "" and [] mean: "absent", "kept" as they are, or "clears" except from a model
     variable: str = ""  # of the environment, which gives the default
     fields: tuple[Arg, ...] = ()  # of an object, or of each in a list of objects; it may have others too
 
@@ -6767,7 +6863,10 @@ MAX_LISTED = 1_000
 def entry_line(entry: Entry, text: str, *remarks: str) -> str:
     """`text` is one line, so that stored text cannot start a line with an address."""
     facts = [local_day(entry.updated_at), entry.type if entry.type != "note" else "", *remarks]
-    facts += [entry.status if entry.status != "active" else "", shorten(" ".join(f"#{tag}" for tag in entry.tags), 80)]
+    facts += [
+        entry.status if entry.status != "active" else "",
+        shorten(f"tags: {' '.join(entry.tags)}", 80) * bool(entry.tags),
+    ]
     if entry.expires_at and entry.type != "message":
         facts.append(f"expires {local_day(entry.expires_at)}")
     return f"{entry.address} {text} ({', '.join(filter(None, facts))})"
@@ -6867,7 +6966,7 @@ WRITTEN_FIELDS = (
     Arg(
         "details",
         "details",
-        "Long context: text or a JSON object. decision: question, options, chosen, reason. solution: problem,"
+        "Long context: text or JSON. decision: question, options, chosen, reason. solution: problem,"
         " rootCause, solution. session: summary, decisions, unfinishedTasks, nextSteps",
         empty="clears",
     ),
@@ -7001,8 +7100,7 @@ def search_tool(memory: Memory, query: str, limit: int = 10, **filters: Any) -> 
 @tool(
     "core",
     "list",
-    "List memories as a timeline, or to review them: status=pending shows unconfirmed candidates, and sort=stale"
-    " those unused for 30 days.",
+    "The timeline. To review: status=pending shows unconfirmed candidates, and sort=stale those unused for 30 days.",
     *FILTERS,
     Arg("status", "string", "Default active", choices=STATUSES),
     Arg("sort", "string", "Default recent", choices=SORTS),
@@ -7037,7 +7135,11 @@ def list_tool(
 )
 def forget_tool(memory: Memory, key: str, namespace: str | None = None) -> Reply:
     entry = memory.forget(key, namespace=namespace)
-    return entry_reply(f"Forgot {entry.address}. To undo it, call rollback with that address as the key.", entry)
+    lines = [f"Forgot {entry.address}. To undo it, call rollback with that address as the key."]
+    for link in memory._store.links.of(entry, 20):
+        if link.relation == "replaces" and link.target.status == "superseded":
+            lines.append(f"{link.target.address}, which it replaced, stays hidden until it is saved again.")
+    return entry_reply("\n".join(lines), entry)
 
 
 @tool(
@@ -7075,7 +7177,7 @@ def history_tool(memory: Memory, key: str, namespace: str | None = None) -> Repl
 @tool(
     "core",
     "rollback",
-    "Undo the last change or deletion of a memory, or bring back a version from its history.",
+    "Undo a memory's last change or deletion, or bring back a version.",
     KEY,
     NAMESPACE,
     Arg("version", "integer", "Default: the one before the last change", lowest=1),
@@ -7132,7 +7234,7 @@ def stats_tool(memory: Memory) -> Reply:
 @tool(
     "core",
     "export",
-    "All memories as JSON that `import` reads, in pages. Leaves out messages, candidates and history.",
+    "All memories as JSON, in pages, without messages, candidates or history.",
     ONLY_NAMESPACE,
     Arg("cursor", "string", "The nextCursor of the page before"),
     limit=MAX_MESSAGE_BYTES,
@@ -7147,7 +7249,7 @@ def export_tool(memory: Memory, namespace: str | None = None, cursor: str = "0")
     "core",
     "import",
     "Add memories from JSON, all or nothing. An existing key is replaced only by a later updatedAt.",
-    Arg("json", "json", 'An export, or {"entries":[{"content":"…"}]}', required=True),
+    Arg("json", "json", "An export, or a list of entries with content", required=True),
     Arg("overwrite", "boolean", "Replace existing keys whatever their dates"),
     effect="changes",
 )
@@ -7260,7 +7362,7 @@ def overview_tool(memory: Memory, namespace: str | None = None) -> Reply:
             "entries": sum(types.values()),
             "pending": entries.count(everything._replace(statuses=("pending",))),
             "stale": entries.count(stale(facts, STALE_DAYS)),
-            "links": memory._store.links.count(),
+            "links": memory._store.links.count(checked_namespace(namespace)),
             "namespaces": named(stats["namespaces"], 500),
             "types": named(types, 50),
             "tags": named(entries.count_by("tag", facts), 50),
@@ -7271,15 +7373,17 @@ def overview_tool(memory: Memory, namespace: str | None = None) -> Reply:
 
 @tool("core", "view", "An entry and its links, without counting a hit.", KEY, role="internal")
 def view_tool(memory: Memory, key: str) -> Reply:
-    entry = memory._find(key, None)
+    entry = memory._finder.find(key, None)
     steps = memory._ledger.walk(entry, 1, 200)
     return data_reply({"entry": entry_json(entry), "links": [link_json(*step) for step in steps]})
 
 
 @tool("core", "create", "As `remember`, but never over an entry.", *REMEMBER_ARGS, role="internal", effect="adds")
 def create_tool(memory: Memory, content: str, key: str | None = None, **fields: Any) -> Reply:
-    saved = memory._save({"content": content, **fields}, key, fields.get("namespace"), fields.get("ttl"), only_new=True)
-    return saved_reply(memory._reviewed(saved))
+    saved = memory._editor.save(
+        {"content": content, **fields}, key, fields.get("namespace"), fields.get("ttl"), only_new=True
+    )
+    return saved_reply(memory._reviewer.reviewed(saved))
 
 
 @tool(
@@ -7297,7 +7401,7 @@ def create_tool(memory: Memory, content: str, key: str | None = None, **fields: 
 )
 def edit_tool(memory: Memory, key: str, version: int, updated_at: str | None = None, **fields: Any) -> Reply:
     seen = {"version": version} | ({"updatedAt": updated_at} if updated_at else {})
-    return entry_reply("", memory._edit(key, fields, seen=seen))
+    return entry_reply("", memory._editor.edit(key, fields, seen=seen))
 
 
 @tool(
@@ -7310,7 +7414,7 @@ def edit_tool(memory: Memory, key: str, version: int, updated_at: str | None = N
     role="internal",
 )
 def graph_tool(memory: Memory, namespace: str | None = None, key: str | None = None, limit: int = 100) -> Reply:
-    limit, centre = min(limit, MAX_GRAPH_LINKS), [memory._find(key, None)] if key else []
+    limit, centre = min(limit, MAX_GRAPH_LINKS), [memory._finder.find(key, None)] if key else []
     if centre:
         links = [link for _, link, _ in memory._ledger.walk(centre[0], 3, limit)]
     else:
@@ -7327,12 +7431,14 @@ def graph_tool(memory: Memory, namespace: str | None = None, key: str | None = N
         | {"automatic": bool(link.meta.get("automatic"))}
         for link in links
     ]
-    return data_reply({"nodes": nodes, "links": edges, "total": memory._store.links.count()})
+    return data_reply(
+        {"nodes": nodes, "links": edges, "total": memory._store.links.count(checked_namespace(namespace))}
+    )
 
 
 @tool("core", "episode", "An episode, with its messages and facts.", KEY, OFFSET, role="internal")
 def episode_tool(memory: Memory, key: str, offset: int = 0) -> Reply:
-    episode, episodes = memory._find(key, None), Episodes(memory)
+    episode, episodes = memory._finder.find(key, None), Episodes(memory)
     messages, total = memory._page(episodes.messages(episode), None, "first created", EPISODE_PAGE, offset)
     lists = {"messages": list(map(entry_json, messages)), "entries": list(map(entry_json, episodes.facts(episode)))}
     return data_reply({"entry": entry_json(episode), "total": total, **lists})
@@ -7344,7 +7450,6 @@ def episode_tool(memory: Memory, key: str, offset: int = 0) -> Reply:
 
 # ---- What the sets share ---------------------------------------------------------------------------------------------
 
-FACTS = Filter(not_types=("message",))
 FREE_FORM = ("data", "rawContext", "details")  # fields that may hold any JSON
 ASK_FOR_LESS = "Ask for fewer results to see more of each; the dashboard shows everything."
 
@@ -7386,9 +7491,9 @@ def identified(memory: Memory, id: str, *, dead_too: bool = False) -> Entry:
     """The entry that any set's id, a key or an address stands for."""
     if match := re.fullmatch(r"mem_([0-9]{21})|(?:ent|ep|cand|msg)_([0-9a-f]{8,13})", id.strip()):
         with suppress(NotFoundError):
-            return memory._with_id(int(match[1]) if match[1] else int(match[2], 16), dead_too=dead_too)
+            return memory._finder.with_id(int(match[1]) if match[1] else int(match[2], 16), dead_too=dead_too)
     for key in dict.fromkeys([id, id.removeprefix("mem:") or id]):
-        if entry := memory._with_key(key, dead_too=dead_too):
+        if entry := memory._finder.with_key(key, dead_too=dead_too):
             return entry
     raise NotFoundError(f"Not found: {id}")
 
@@ -7602,7 +7707,7 @@ def pulse_found(memory: Memory, query: str, wanted: Filter, strategy: str | None
     project = wanted.namespaces[0] if wanted.namespaces else None
     if not (wanted.types or wanted.any_tags) and asks_for_briefing(query, project):
         how = {"strategy": "briefing", "fallback": True, "notice": "The project's briefing, not matches."}
-        return list(memory._briefing(project, MAX_REPLY_CHARS).chosen.values()), how
+        return list(Briefing(memory._scope, project, MAX_REPLY_CHARS).chosen.values()), how
     notice, strategy = None, strategy or ("auto" if memory._searcher.meaning else "fulltext")
     if strategy == "semantic" and not memory._searcher.meaning:
         notice, strategy = "Searched by words only: no embedding model is set.", "fulltext"
@@ -7931,12 +8036,12 @@ def add_entity(memory: Memory, entity_type: str, content: str, reason: str | Non
     effect="adds",
 )
 def confirm_entity(memory: Memory, candidate_id: str, entity_type: str, content: str) -> Json:
-    return entity_json(memory, memory._confirm(identified(memory, candidate_id).address, entity_type, content))
+    return entity_json(memory, memory._editor.confirm(identified(memory, candidate_id).address, entity_type, content))
 
 
 @episodes_tool("memory_reject_candidate", "Discard a candidate.", CANDIDATE_ID, effect="changes")
 def reject_candidate(memory: Memory, candidate_id: str) -> Json:
-    memory._reject(identified(memory, candidate_id).address)
+    memory._editor.reject(identified(memory, candidate_id).address)
     return {"status": "rejected", "id": candidate_id}
 
 
@@ -7948,7 +8053,7 @@ def reject_candidate(memory: Memory, candidate_id: str) -> Json:
     effect="changes",
 )
 def deprecate_entity(memory: Memory, entity_id: str, superseded_by: str | None = None) -> Json:
-    memory._supersede(
+    memory._editor.supersede(
         identified(memory, entity_id).address, superseded_by and identified(memory, superseded_by).address
     )
     return {"status": "deprecated", "id": entity_id}
@@ -8189,9 +8294,9 @@ def set_entry(memory: Memory, title: str, body: str, id: str | None = None, ttl:
     days = checked_integer(ttl, "ttl", 0, MAX_TTL_DAYS * SECONDS_A_DAY) / SECONDS_A_DAY
     fields = {"source": "", **given, "content": body, "meta": {"title": title}}
     key = id or f"{slug(title) or 'entry'}-{os.urandom(3).hex()}"
-    if key.startswith("mem:") and not memory._with_key(key, dead_too=True):
+    if key.startswith("mem:") and not memory._finder.with_key(key, dead_too=True):
         key = key.removeprefix("mem:") or key
-    saved = memory._reviewed(memory._save_anywhere(fields, key, namespace, days), SOFT_CAP)
+    saved = memory._reviewer.reviewed(memory._editor.save_anywhere(fields, key, namespace, days), SOFT_CAP)
     operation = "created" if saved.created else "modified"
     return {"ok": True, "id": saved.entry.key, "operation": operation, "warning": saved.warning}
 
@@ -8476,14 +8581,14 @@ def get_bucket_memories(memory: Memory, limit: int = 10, **given: Any) -> str:
 )
 def get_related_memories(memory: Memory, memory_id: int, min_similarity: float = 0.7) -> str:
     lowest = checked_number(min_similarity, "min_similarity", 0, 1)
-    hits = memory._related(memory._with_id(memory_id), FACTS, 10)
+    hits = memory._related(memory._finder.with_id(memory_id), FACTS, 10)
     rows = [(hit.entry, f"({hit.score:.0%} similar) ") for hit in hits if hit.score >= lowest]
     return box_list(f"Memories related to ID {memory_id} (at least {lowest:.0%} similar):", rows, len(rows), {})
 
 
 @box_tool("check_memory_status", "Whether a memory is indexed, and embedded.", MEMORY_ID)
 def check_memory_status(memory: Memory, memory_id: int) -> str:
-    entry, meaning = memory._with_id(memory_id), memory._searcher.meaning
+    entry, meaning = memory._finder.with_id(memory_id), memory._searcher.meaning
     memory._searcher.question(entry)  # the model must have answered once before its vectors can be recognised
     embedding = meaning.state(entry) if meaning else "not needed, as no model is set"
     status = "requires_processing" if meaning and embedding != "embedded" else "processed"
@@ -8551,14 +8656,14 @@ def update_memory(memory: Memory, memory_id: int, text: str | None = None, **giv
         raise InputError("Give at least one of text, raw_content, bucket_id, source_type and reference_data.")
     namespace = bucket_namespace(memory, given["bucket_id"]) if "bucket_id" in given else None
     with memory._writing():
-        old = memory._with_id(memory_id)
-        entry = memory._edit(old.address, box_fields(text, given, old.meta), move_to=namespace)
+        old = memory._finder.with_id(memory_id)
+        entry = memory._editor.edit(old.address, box_fields(text, given, old.meta), move_to=namespace)
     return f"Memory updated. ID: {entry.id}\n\n{abridged(entry.content, 2_000, 0)}"
 
 
 @box_tool("delete_memory", "Delete a memory. The reply says how to undo it.", MEMORY_ID, effect="changes")
 def delete_memory(memory: Memory, memory_id: int) -> str:
-    entry = memory.forget(memory._with_id(memory_id).address)
+    entry = memory.forget(memory._finder.with_id(memory_id).address)
     return f"Memory deleted. ID: {entry.id}\n\nTo undo it, use the `rollback` command or tool on {entry.address}."
 
 
@@ -8634,7 +8739,8 @@ class Protocol:
             return RpcError(PARSE_ERROR, str(error), status=400).answer()
         if not isinstance(message, list):
             return self._answer_one(message)
-        if self.version != BATCHING_VERSION or not 0 < len(message) <= MAX_BATCH:
+        modern = (META + "protocolVersion").encode() in data
+        if modern or self.version != BATCHING_VERSION or not 0 < len(message) <= MAX_BATCH:
             reason = f"Only revision {BATCHING_VERSION} has batches, of 1 to {MAX_BATCH} messages."
             return RpcError(INVALID_REQUEST, reason, status=400).answer()
         answers = (self._answer_one(item, batched=True).message for item in message)
@@ -10170,19 +10276,20 @@ EXIT_PATIENCE = 1.5  # seconds that a server, on its way out, gives a backup in 
 ERROR_STATUSES = {InputError: 400, NotFoundError: 404, ConflictError: 409, MemoryMCPError: 503}
 
 
-def open_memory(settings: Settings, **options: Any) -> Memory:
+def require_sqlite_storage() -> None:
+    """Memory Pulse's settings may ask for PostgreSQL, and their owner must not be left believing that they got it."""
     if (storage := os.environ.get("MEMORY_STORAGE", "").strip().lower()) not in ("", "sqlite"):
         raise InputError(
             f"MEMORY_STORAGE={storage} is not supported: memories live in one SQLite file. To share them, run `serve`"
             " on one machine, and set MEMORY_MCP_URL on the others."
         )
-    return Memory(**settings._asdict(), **options)
 
 
 class Local:
     """The store on this machine. It is opened on first use, and tried again on each call until it opens."""
 
     def __init__(self, settings: Settings, *, serving: bool = False) -> None:
+        require_sqlite_storage()
         self.settings = settings
         self.serving = serving
         self.opened: Memory | None = None
@@ -10192,7 +10299,7 @@ class Local:
     def memory(self) -> Memory:
         with self.opening:
             if not self.opened:
-                self.opened = open_memory(self.settings, upkeep=self.serving)
+                self.opened = Memory(upkeep=self.serving, **self.settings._asdict())
                 if self.serving:
                     self.opened._scheduler.start(Job("episodes", Conversation(self.opened).catch_up, 20))
             return self.opened
@@ -10564,11 +10671,11 @@ class Site:
 
 def metrics_text(memory: Memory, started: float) -> str:
     """The Prometheus text format."""
-    facts, counts = Filter(not_types=("message",)), memory._meter.snapshot()
+    counts = memory._meter.snapshot()
     entries = memory._store.entries
     metrics = [
-        ("entries_total", "gauge", "Active entries.", entries.count(facts)),
-        ("hits_zero_count", "gauge", "Active entries never fetched.", entries.count(facts._replace(unfetched=True))),
+        ("entries_total", "gauge", "Active entries.", entries.count(FACTS)),
+        ("hits_zero_count", "gauge", "Active entries never fetched.", entries.count(FACTS._replace(unfetched=True))),
         ("search_total", "counter", "Searches.", counts["searches"]),
         ("search_empty_total", "counter", "Searches that found nothing.", counts["empty searches"]),
         ("write_total", "counter", "Saves, edits and rollbacks.", counts["writes"]),
@@ -11344,8 +11451,10 @@ def event_text(event: Json) -> str:
 def send_turn(turn: Turn, settings: Settings, project: Project | None) -> str:
     if settings.url:
         return Remote(settings, project, HOOK_SERVER_PATIENCE).text(TOOLS["capture"], {"turn": turn._asdict()})
+    require_sqlite_storage()
     try:
-        memory = open_memory(settings._replace(project="", model="", embed_url=""), upkeep=False, timeout=HOOK_PATIENCE)
+        plain = settings._replace(project="", model="", embed_url="")
+        memory = Memory(upkeep=False, timeout=HOOK_PATIENCE, **plain._asdict())
     except StoreError as error:
         Spool(settings.db).put(turn, project, settings.user_namespace)
         log_hook_failure(f"{error} The turn was queued.")
@@ -11397,7 +11506,7 @@ def check_round_trip(backend: Local | Remote, settings: Settings) -> Iterator[tu
     backend.data(TOOLS["forget"], place)
     if isinstance(backend, Local):
         with backend.memory._writing():
-            backend.memory._store.entries.delete(backend.memory._find(key, "doctor", dead_too=True))
+            backend.memory._store.entries.delete(backend.memory._finder.find(key, "doctor", dead_too=True))
     where = settings.url or settings.db
     yield ("ok", f"saved, found and deleted an entry in {where}") if found else ("FAIL", f"a search of {where} missed")
 
@@ -11416,8 +11525,8 @@ def check_integrity(local: Local) -> Iterator[tuple[str, str]]:
 
 
 def check_backups(local: Local) -> Iterator[tuple[str, str]]:
-    backups, hours = Backups(Store(local.settings.db), local.settings.backup_dir), local.settings.backup_hours
-    if not (newest := backups.newest()):
+    backups, hours = local.memory._backups, local.settings.backup_hours
+    if not (newest := backups.newest(unreadable_too=True)):
         yield "warn", f"no backup yet in {backups.folder}" + ("" if hours else ", and scheduled backups are off")
         return
     with explained(newest.path), closing(connect(newest.path, "immutable=1")) as connection:
@@ -11536,7 +11645,7 @@ def tool_command(tool: Tool, call: Invocation) -> None:
     given = {arg.name: getattr(call.options, arg.name) for arg in tool.args}
     if given.get("content") == "-":
         given["content"] = read_stdin_text()
-    arguments = tool.arguments(given)
+    arguments = tool.arguments(given, clearing=True)  # a person who types --tags "" means it
     if call.options.json:
         say(dump_for_stdout(call.backend.data(tool, arguments)))
     else:
