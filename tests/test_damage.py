@@ -1,5 +1,6 @@
 """A full disk, a read-only folder or a damaged file gets a clear message, stops no server and costs no backup."""
 
+import ctypes
 import io
 import json
 import os
@@ -86,9 +87,9 @@ def assert_refused_clearly(done, advice):
 
 
 def limit_file_size(server, size):
-    import resource
-
-    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size or -1, -1))
+    """Not every build of Python has `resource.prlimit`."""
+    rlimit_fsize, limits = 1, (ctypes.c_int64 * 2)(size or -1, -1)
+    assert ctypes.CDLL(None).prlimit(server.process.pid, rlimit_fsize, limits, None) == 0
 
 
 @linux_only

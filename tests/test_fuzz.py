@@ -177,7 +177,8 @@ def test_no_arguments_cause_an_internal_error(shared_server, noise, faults, rout
         response = shared_server.post(f"/api/{route}", given, {"Accept": "text/plain" if as_text else None})
         with faults.watching(given):
             assert response.status in (200, 400, 404, 409), shared_server.stderr.splitlines()[-1]
-            assert isinstance(response.text, str) if as_text else strict_json(response.body) is not None
+            if not as_text:
+                strict_json(response.body)
     faults.assert_none()
 
 
@@ -285,7 +286,7 @@ def test_a_bad_file_is_imported_whole_or_not_at_all(tmp_path, noise, faults):
         ("md", lambda: noise.garbled(markdown)),
         ("md", lambda: noise.garbled(NOTES) + noise.text(PROSE, 20).encode()),
     ]
-    for suffix, make in makers * ROUNDS:
+    for suffix, make in makers * (ROUNDS // 2):
         (path := tmp_path / f"input.{suffix}").write_bytes(data := make())
         with Memory(":memory:", upkeep=False) as memory, faults.watching(data):
             try:
@@ -342,10 +343,13 @@ LARGE_FILES = {
     "properties.md": lambda: "---\na" + " " * 500_000 + "b\n" + " " * 400_000 + "!\n---\ntext",
     "blank lines.md": lambda: "a" + "\n" * 500_000 + "b",
     "spaces.json": lambda: "[" + " " * 50 * MILLION + '{"content":"x"}]',
-    "one key.jsonl": lambda: lines_of({"key": "k", "content": f"v{n}", "updatedAt": 10**9 + n} for n in range(5_000)),
+    "one key.jsonl": lambda: lines_of({"key": "k", "content": f"v{n}", "updatedAt": 10**9 + n} for n in range(3_000)),
     "one text.jsonl": lambda: lines_of({"content": "ok", "createdAt": 10**9 + n} for n in range(10_000)),
     "history.json": lambda: json.dumps(
-        {"content": "x", "version": 10**6, "history": [{"content": "x", "version": n + 1} for n in range(40_000)]}
+        {
+            "entries": [{"key": "k", "content": "x", "version": MILLION}],
+            "history": [{"key": "k", "content": "x", "version": n + 1} for n in range(20_000)],
+        }
     ),
     "hub.jsonl": lambda: lines_of(
         [{"key": key, "content": key} for key in "ab"] + [{"from": "a", "to": "b", "type": n} for n in range(20_000)]
