@@ -45,17 +45,18 @@ import sys
 import threading
 import time
 import unicodedata
-from collections import Counter
+from collections import Counter, namedtuple
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import date, datetime, timedelta, timezone
 from functools import cache, lru_cache, partial
 from itertools import groupby, islice
 from operator import mul
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
+    from typing import IO, Any, NamedTuple
 
 __version__ = "1.0.0"
 __all__ = [
@@ -76,6 +77,22 @@ __all__ = [
 # ======================================================================================================================
 # Basics
 # ======================================================================================================================
+
+if not TYPE_CHECKING:  # importing `typing`, and its checks of every field, would be a fifth of a hook's time
+
+    class NamedTupleType(type):
+        """Gives `class Name(NamedTuple)` its usual meaning."""
+
+        def __new__(cls, name, bases, body):
+            if not bases:
+                return super().__new__(cls, name, bases, body)
+            fields = body["__annotations__"]
+            record = namedtuple(name, fields, defaults=[body.pop(field) for field in fields if field in body])
+            for attribute, value in body.items():
+                setattr(record, attribute, value)
+            return record
+
+    Any, NamedTuple = object, NamedTupleType("NamedTuple", (), {})
 
 MIB = 1024 * 1024
 MAX_NAME_CHARS = 256  # a key, a namespace, a source or an episode
@@ -1954,24 +1971,28 @@ class TextIndex:
         groups = (terms, [namespace_term(namespace) for namespace in namespaces])
         return " AND ".join(quoted(group, "OR").replace('*"', '"*') for group in groups if group)
 
+    def population(self, namespaces: Sequence[str]) -> int:
+        """How many entries these namespaces have, or the store if none is given. Tombstones count too."""
+        condition = f"WHERE namespace IN ({', '.join('?' * len(namespaces))})" if namespaces else ""
+        return int(self.db.value(f"SELECT count(*) FROM entries {condition}", *namespaces))
+
     def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> int:
-        """About how many entries of these namespaces hold one of `terms`. An empty sequence stands for any."""
-        expression = self._expression(terms, namespaces)
-        matches = "words WHERE words MATCH ?" if expression else "texts WHERE ? = ''"
-        count, first, last = self.db.rows(
-            f"SELECT count(*), min(rowid), max(rowid) FROM (SELECT rowid FROM {matches} LIMIT {EXACT_COUNT_LIMIT})",
-            expression,
-        )[0]
+        """About how many of those entries hold one of `terms`."""
+        matches = f"SELECT rowid FROM words WHERE words MATCH ? LIMIT {EXACT_COUNT_LIMIT}"
+        sql = f"SELECT count(*), min(rowid), max(rowid) FROM ({matches})"
+        count, first, last = self.db.rows(sql, self._expression(terms, namespaces))[0]
         if count < EXACT_COUNT_LIMIT:
             return int(count)
         return int(count * (self.db.value("SELECT max(id) FROM texts") - first + 1) / (last - first + 1))
 
-    def postings(self, terms: Sequence[str], wanted: Filter, limit: int, *, strict: bool) -> list[int]:
-        """The newest entries that hold one of `terms`. Unless `strict`, only the namespaces of `wanted` apply."""
-        condition, values = where(wanted, probing=True) if strict else ("1", [])
-        tables = "words CROSS JOIN entries e ON e.id = words.rowid" if strict else "words"
+    def postings(
+        self, terms: Sequence[str], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
+    ) -> list[int]:
+        """The newest entries that hold one of `terms`. A filter costs a look at each of them."""
+        condition, values = where(wanted, probing=True) if wanted else ("1", [])
+        tables = "words CROSS JOIN entries e ON e.id = words.rowid" if wanted else "words"
         newest = f"SELECT words.rowid AS id FROM {tables} WHERE words MATCH ? AND {condition} ORDER BY 1 DESC LIMIT ?"
-        expression = self._expression(terms, wanted.namespaces)
+        expression = self._expression(terms, namespaces)
         ids = self.db.value(f"SELECT group_concat(id) FROM ({newest})", expression, *values, limit)
         return json.loads(f"[{ids}]") if ids else []  # several times quicker than a row for each
 
@@ -2796,9 +2817,7 @@ MAX_QUERY_TERMS = 40
 LONG_QUERY_CHARS = 300
 CHINESE_QUESTION_WORDS = "为什么|怎么样|怎么|怎样|如何|多少|是否|请问|什么时候|(.?)(?:什么|哪[些个里儿一]?|谁|啥)"
 CHINESE_FUNCTION_WORDS = "的了是在我你他她它们这那吗呢吧啊和与有个也都就"
-TIME_TERMS = tuple(
-    terms_of(" ".join(("yesterday today tomorrow tonight ago last next week weekend month year", *WEEKDAYS)))
-)
+TIME_WORDS = ("yesterday", "today", "tomorrow", "tonight", "ago", "last", "next", "week", "weekend", "month", "year")
 
 
 class Term(NamedTuple):
@@ -2810,15 +2829,28 @@ class Term(NamedTuple):
     telling: bool  # whether a match on it alone can make an entry relevant
 
 
-class Query:
-    """What a query says: a phrase to find as it is, terms, and perhaps a time."""
+class Weighed(NamedTuple):
+    """A query's terms, and among which entries they were counted."""
 
-    def __init__(self, text: str) -> None:
+    terms: Mapping[str, Term] = {}
+    namespaces: tuple[str, ...] = ()
+    population: int = 0
+
+
+class Query:
+    """What a query says: a phrase to find as it is, terms, and perhaps a time.
+
+    A prompt is mostly about other things: it need not be answered, and only its telling words count.
+    """
+
+    def __init__(self, text: str, *, is_prompt: bool = False) -> None:
+        self.is_prompt = is_prompt
         self.text = text.strip()
         self.phrase = fold(text)
         self.long = len(self.phrase) > LONG_QUERY_CHARS
-        self.periods = [] if self.long else periods_in(self.phrase, date.today())
-        self.asks_when = self.phrase.startswith(("when ", "how long"))
+        self.periods = [] if self.long or is_prompt else periods_in(self.phrase, date.today())
+        asks_when = self.phrase.startswith(("when ", "how long"))
+        self.time_terms = [f" {stem(word)} " for word in (*TIME_WORDS, *WEEKDAYS)] if asks_when else []
         self.words: dict[str, str] = {}  # each stem, and the word that it came from
         self.telling: dict[str, bool] = {}  # every term
         for word in self._chosen_words():
@@ -2828,9 +2860,10 @@ class Query:
                 self.words[stem(word)] = word
                 self.telling[stem(word)] = True
         self.dated = set(terms_of(self.periods[0].phrase)) if self.periods else set()
-        if len(self.telling) > MAX_QUERY_TERMS:
-            kept = sorted(self.telling, key=lambda term: (not self.telling[term], -len(term)))[:MAX_QUERY_TERMS]
-            self.telling = {term: self.telling[term] for term in kept}
+        terms = [term for term in self.telling if self.telling[term] or not (is_prompt or self.long)]
+        if len(terms) > MAX_QUERY_TERMS:
+            terms = sorted(terms, key=lambda term: (not self.telling[term], -len(term)))[:MAX_QUERY_TERMS]
+        self.telling = {term: self.telling[term] for term in terms}
 
     def _chosen_words(self) -> list[str]:
         """Of a pasted page, only the most repeated and longest words."""
@@ -2859,7 +2892,8 @@ class Lexicon:
     """How rare terms are, and what an unknown word may have meant."""
 
     CACHED_FROM = 100  # counting a common term is slow, and a slightly stale count of one does no harm
-    TYPO_LETTERS = 6
+    TYPO_LETTERS = 6  # a shorter word is one letter away from too many others
+    GUESS_WEIGHT = 0.8
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -2867,28 +2901,32 @@ class Lexicon:
         self.counted_at_id = 0
 
     def frequency(self, spellings: tuple[str, ...], namespaces: tuple[str, ...]) -> int:
-        count = self.counts.get((spellings, namespaces)) or self.store.index.frequency(spellings, namespaces)
+        """Without any spelling, the number of entries."""
+        index, count = self.store.index, self.counts.get((spellings, namespaces))
+        count = count or (index.frequency(spellings, namespaces) if spellings else index.population(namespaces))
         if count >= self.CACHED_FROM:
             self.counts[spellings, namespaces] = count
         return count
 
-    def weigh(self, query: Query, namespaces: tuple[str, ...], *, forgiving: bool) -> dict[str, Term]:
+    def weigh(self, query: Query, namespaces: tuple[str, ...]) -> Weighed:
         last_id = self.store.entries.last_id()
         if abs(last_id - self.counted_at_id) > last_id // 20 or len(self.counts) > 20_000:
             self.counts, self.counted_at_id = {}, last_id
         population = self.frequency((), namespaces)
-        guesses_left = 2 if forgiving and not query.long else 0
+        if 4 * population > 3 * self.frequency((), ()):  # narrowing to most of the store only costs time
+            namespaces = ()
+        guesses_left = 0 if query.long or query.is_prompt else 2
         terms = {}
         for name, telling in query.telling.items():
             spellings: tuple[str, ...] = (name,)
-            weight = 1.0
             frequency = self.frequency(spellings, namespaces)
             if not frequency and guesses_left and name.isascii() and name.isalpha() and len(name) >= 4:
                 guesses_left -= 1
-                if guesses := self._guesses(query.words[name]):
-                    spellings, weight, frequency = guesses, weight * 0.8, self.frequency(guesses, namespaces)
-            terms[name] = Term(spellings, weight * rarity(frequency, population), frequency, telling)
-        return terms
+                spellings = self._guesses(query.words[name]) or spellings
+                frequency = self.frequency(spellings, namespaces)
+            weight = rarity(frequency, population) * (1 if spellings == (name,) else self.GUESS_WEIGHT)
+            terms[name] = Term(spellings, weight, frequency, telling)
+        return Weighed(terms, namespaces, population)
 
     def _guesses(self, word: str) -> tuple[str, ...]:
         """Longer terms that start with the word, or else terms one typo away."""
@@ -2966,10 +3004,10 @@ class Candidate:
 class Ranking:
     """One search. The indexes propose a few candidates, and every one of those is scored in full."""
 
-    def __init__(self, store: Store, query: Query, terms: dict[str, Term], wanted: Filter, limit: int) -> None:
+    def __init__(self, store: Store, query: Query, weighed: Weighed, wanted: Filter, limit: int) -> None:
         self.store = store
         self.query = query
-        self.terms = terms
+        self.terms, self.namespaces, self.population = weighed
         self.wanted = wanted
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
@@ -2977,7 +3015,7 @@ class Ranking:
         # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
         self.asked = {
             name: term.weight
-            for name, term in terms.items()
+            for name, term in self.terms.items()
             if name not in query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
         }
 
@@ -2991,28 +3029,28 @@ class Ranking:
         self.admit([*self.store.index.keyed(self.query.text), *literal])
 
     def find_by_words(self, favoured: tuple[str, ...]) -> None:
-        proposed = self._propose(self.wanted, strict=self.narrow)
+        proposed = self._propose(self.namespaces, self.wanted if self.narrow else None)
         self.admit(proposed)
         if not self.narrow and sum(number in self.candidates for number in proposed) * 2 < len(proposed):
-            self.admit(self._propose(self.wanted, strict=True))
+            self.admit(self._propose(self.wanted.namespaces, self.wanted))
         crowded_out = len(proposed) == self.room and favoured and not self.wanted.namespaces
         if crowded_out and not any(found.document.namespace == favoured[0] for found in self.candidates.values()):
-            self.admit(self._propose(self.wanted._replace(namespaces=favoured), strict=self.narrow))
+            self.admit(self._propose(favoured[:1], self.wanted if self.narrow else None))
 
-    def _propose(self, wanted: Filter, *, strict: bool) -> list[int]:
+    def _propose(self, namespaces: tuple[str, ...], wanted: Filter | None) -> list[int]:
+        """The entries with the most weight in the rarest terms."""
+        postings = partial(self.store.index.postings, namespaces=namespaces, wanted=wanted)
         weights: dict[int, float] = {}
         budget = POSTINGS_BUDGET
         exact: dict[str, list[int]] = {}
         for name, term in sorted(self.terms.items(), key=lambda item: -item[1].weight):
             if term.frequency and (term.frequency <= budget or len(weights) < self.room):
-                exact[name] = self.store.index.postings(term.spellings, wanted, max(budget, self.room), strict=strict)
+                exact[name] = postings(term.spellings, limit=max(budget, self.room))
                 budget -= len(exact[name])
                 add_weight(weights, exact[name], term.weight)
         for name, term in self.terms.items():
             if len(name) >= KIN_LETTERS and name.isalpha() and term.frequency < min(budget, POSTINGS_BUDGET // 20):
-                kin = self.store.index.postings(
-                    [f"{name[:KIN_LETTERS]}*"], wanted, POSTINGS_BUDGET // 10, strict=strict
-                )
+                kin = postings([f"{name[:KIN_LETTERS]}*"], limit=POSTINGS_BUDGET // 10)
                 add_weight(weights, set(kin).difference(exact.get(name, ())), KIN_WEIGHT * term.weight)
         for period in self.query.periods:
             then = self.store.entries.ids(self._during(period), limit=POSTINGS_BUDGET) if weights else []
@@ -3088,12 +3126,12 @@ class Ranking:
                 candidate.score *= 1 + LABEL_BONUS
             if document.terms[:80].split(None, 1)[0] in query.words:
                 candidate.score *= 1 + SUBJECT_BONUS
-            if query.asks_when and any(f" {term} " in document.terms for term in TIME_TERMS):
+            if any(term in document.terms for term in query.time_terms):
                 candidate.score *= 1 + WHEN_BONUS
             if document.asks == 2:
                 candidate.score *= 1 - QUESTION_PENALTY
 
-    def drop_if_unrelated(self, population: int) -> None:
+    def drop_if_unrelated(self) -> None:
         """Any query shares a word with some entry. It is about something else if no entry answers much of it, and
         many of its words are in no entry at all. The fewer the entries, the less that says.
         """
@@ -3101,7 +3139,7 @@ class Ranking:
         telling = [term for name, term in self.terms.items() if term.telling and name not in self.query.dated]
         known = sum(term.frequency > 0 for term in telling) / len(telling) if telling else 1
         answered = max((found.coverage for found in candidates if found.relevant), default=0)
-        needed = min(MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY + population / 500)
+        needed = min(MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY + self.population / 500)
         if known + answered < needed and all(found.likeness < MIN_LIKENESS for found in candidates):
             for candidate in candidates:
                 candidate.relevant = False
@@ -3190,8 +3228,7 @@ class Searcher:
         *,
         prompt: bool = False,
     ) -> Hits:
-        """A `prompt` is mostly about other things, so it need not be answered, and its unknown words are no typos."""
-        hits, query, question = Hits(), Query(text), None
+        hits, query, question = Hits(), Query(text, is_prompt=prompt), None
         if self.meaning and "meaning" in levels:
             try:
                 question = self.meaning.ask(text)
@@ -3200,8 +3237,8 @@ class Searcher:
             except EmbedderError as error:
                 hits.notice = f"Searched by words only: {error}."
         with self.store.db.reading():
-            terms = self.lexicon.weigh(query, wanted.namespaces, forgiving=not prompt) if "words" in levels else {}
-            ranking = Ranking(self.store, query, terms, wanted, limit)
+            weighed = self.lexicon.weigh(query, wanted.namespaces) if "words" in levels else Weighed()
+            ranking = Ranking(self.store, query, weighed, wanted, limit)
             if "exact" in levels:
                 ranking.find_literal()
             if "words" in levels:
@@ -3215,7 +3252,7 @@ class Searcher:
             if self.meaning and question:
                 ranking.add_meaning(self.meaning, question)
             if not prompt:
-                ranking.drop_if_unrelated(self.lexicon.frequency((), wanted.namespaces))
+                ranking.drop_if_unrelated()
             hits += ranking.hits(limit, favoured)
         return hits
 
@@ -3269,10 +3306,10 @@ class Searcher:
         spread = terms[:: len(terms) // (2 * RESEMBLANCE_TERMS) + 1]
         longest = sorted(spread, key=lambda term: 6 if is_cjk(term) else min(len(term), 6), reverse=True)
         # Among many terms some are rare. Few may all be common, and are worth the cost of narrowing.
-        scope = wanted if len(terms) <= RESEMBLANCE_TERMS // 2 else Filter()
+        namespaces = wanted.namespaces if len(terms) <= RESEMBLANCE_TERMS // 2 else ()
         votes: dict[int, float] = {}
         for term in longest[:RESEMBLANCE_TERMS]:
-            ids = self.store.index.postings([term], scope, RESEMBLANCE_POSTINGS, strict=False)
+            ids = self.store.index.postings([term], namespaces, RESEMBLANCE_POSTINGS)
             add_weight(votes, ids, 2 if len(ids) < RESEMBLANCE_POSTINGS else 1)
         return sorted(votes, key=votes.__getitem__, reverse=True)[:limit]
 
@@ -5134,15 +5171,18 @@ class Finder:
         self.searcher = searcher
 
     def find(self, key: object, namespace: object, *, dead_too: bool = False) -> Entry:
-        place, name = checked_address(key, namespace)
-        entry = self.scope.locate(place, name)
+        entry = self.scope.locate(*checked_address(key, namespace))
         if entry and (entry.alive or dead_too):
             return entry
-        if entry:
-            raise NotFoundError(f"{entry.address} {FATES.get(entry.operation, FATES['deleted'])}")
+        raise self.missing(key, namespace)
+
+    def missing(self, key: object, namespace: object) -> NotFoundError:
+        place, name = checked_address(key, namespace)
+        if tombstone := self.scope.locate(place, name):
+            return NotFoundError(f"{tombstone.address} {FATES.get(tombstone.operation, FATES['deleted'])}")
         near = ", ".join(entry.address for entry in self.searcher.near_keys(name))
         where = " or ".join(map(one_line, [place] if place else self.scope.nearby()))
-        raise NotFoundError(f"No entry {name!r} in {where}." + (f" Did you mean {near}?" if near else ""))
+        return NotFoundError(f"No entry {name!r} in {where}." + (f" Did you mean {near}?" if near else ""))
 
     def with_id(self, number: int, *, dead_too: bool = False) -> Entry:
         for entry in self.store.entries.with_ids([number] if number <= MAX_INTEGER else []):
@@ -5470,7 +5510,8 @@ class Memory:
         """
         entry = self._editor.erase(key, namespace)
         complete = self._store.db.scrub()  # even if there is no such entry, to finish a purge that was cut short
-        entry = entry or self._finder.find(key, namespace, dead_too=True)
+        if not entry or entry.operation == "purged":
+            raise self._finder.missing(key, namespace)
         copies = self._store.index.containing(fold(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
         return {
             "address": entry.address,
@@ -6251,8 +6292,8 @@ def captured_text(text: str) -> str:
 
 def keywords_of(text: str) -> str:
     """The telling words of a prompt, sorted: enough to search by, and less than the prompt to send to a server."""
-    query = Query(text)
-    words = {query.words.get(term, term) for term, telling in query.telling.items() if telling}
+    query = Query(text, is_prompt=True)
+    words = {query.words.get(term, term) for term in query.telling}
     return " ".join(sorted(word for word in words - SMALL_TALK if len(word) > 2 or not word.isdigit()))
 
 
@@ -11195,7 +11236,8 @@ HOOK_MARK = "# memory-mcp: runs the hook from cached bytecode, and always exits 
 # Python compiles a script anew on every run, and exits with 2 if it is gone, which would erase the user's prompt.
 # The cache prefix covers this file alone, so that the standard library keeps using its own bytecode.
 HOOK_LAUNCHER = """
-import os, sys, time
+import gc, os, sys, time
+gc.disable()
 script, cache, log, *arguments = sys.argv[1:]
 try:
     os.umask(0o077)
