@@ -14,6 +14,7 @@ PROJECT_FACTS = {
     "tests": "Run the tests with `make test`; they need Docker running",
     "stripe": "Stripe webhooks must be verified with the signing secret, see payments/webhook.py",
     "money": "Prices are stored as integer cents, never floats",
+    "logs": "Logs go to Loki; use structlog and never print",
     "pnpm": "The frontend uses pnpm, not npm",
     "cache": "商品详情页用 Redis 缓存，过期时间 10 分钟",
     "sms": "短信验证码走阿里云，每个手机号每天最多 5 条",
@@ -70,6 +71,7 @@ def test_a_prompt_brings_the_fact_that_bears_on_it(new_chat, prompt, key):
         *("ok", "好的", "继续", "yes, go ahead", "LGTM", "/compact", "anything else?"),
         *("write a haiku about autumn", "sort this list in reverse order", "把这个按钮改成蓝色"),
         *("wait 15 minutes and retry", "等 10 分钟再试", "今天天气怎么样", "what's the weather like today?"),
+        *("never mind", "每天早上提醒我喝水", "how old is the universe in years?"),
     ],
 )
 def test_small_talk_and_unrelated_prompts_bring_nothing(new_chat, prompt):
