@@ -1292,7 +1292,8 @@ SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError)  # the second, when SQLite's
 
 def is_damage(error: Exception) -> bool:
     signs = ("malformed", "not a database", "corrupt", "file format", "no such", "vtable", "decode")
-    return isinstance(error, SQLITE_ERRORS) and any(sign in str(error).lower() for sign in signs)
+    cause = str(error).lower() or "decode"  # Python 3.9 drops a message that it cannot decode
+    return isinstance(error, SQLITE_ERRORS) and any(sign in cause for sign in signs)
 
 
 def explain(error: Exception, path: str) -> StoreError:
@@ -2375,7 +2376,7 @@ Vector = list[float]
 class Embedder:
     """Turns texts into vectors. This one calls the user's function; its subclasses bring their own."""
 
-    weight = 0.7  # how far meaning may reorder what the words found
+    weight = 1.0  # how far meaning may reorder what the words found
     batch_size = 32
 
     def __init__(self, name: str, function: Embed | None = None) -> None:
@@ -2517,7 +2518,7 @@ class Tensor:
 class StaticModel(Embedder):
     """A Model2Vec folder. A text's vector is the mean of its tokens' vectors, so no package is needed."""
 
-    weight = 0.35
+    weight = 0.4
     batch_size = 256
     MAX_TOKENS = 512
 
@@ -2832,9 +2833,9 @@ class Term(NamedTuple):
 class Weighed(NamedTuple):
     """A query's terms, and among which entries they were counted."""
 
-    terms: Mapping[str, Term] = {}
-    namespaces: tuple[str, ...] = ()
-    population: int = 0
+    terms: Mapping[str, Term]
+    namespaces: tuple[str, ...]
+    population: int
 
 
 class Query:
@@ -2972,7 +2973,7 @@ ANSWER_SHARE = 0.3  # more, if the message before it asked something
 EPISODE_SHARE = 0.25  # from the best message of its episode
 
 MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY = 0.75, 0.3  # see Ranking.drop_if_unrelated
-MIN_LIKENESS = 0.4  # for an entry that only meaning found
+MIN_LIKENESS = (0.36, 0.6)  # for an entry that only meaning found; more among more entries, as some are near by chance
 
 
 def is_narrow(wanted: Filter) -> bool:
@@ -3012,6 +3013,7 @@ class Ranking:
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
         self.narrow = is_narrow(wanted)
+        self.min_likeness = min(MIN_LIKENESS[0] + 0.03 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
         # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
         self.asked = {
             name: term.weight
@@ -3138,9 +3140,9 @@ class Ranking:
         candidates = self.candidates.values()
         telling = [term for name, term in self.terms.items() if term.telling and name not in self.query.dated]
         known = sum(term.frequency > 0 for term in telling) / len(telling) if telling else 1
-        answered = max((found.coverage for found in candidates if found.relevant), default=0)
+        answered = max((max(found.coverage, found.likeness) for found in candidates if found.relevant), default=0)
         needed = min(MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY + self.population / 500)
-        if known + answered < needed and all(found.likeness < MIN_LIKENESS for found in candidates):
+        if known + answered < needed and all(found.likeness < self.min_likeness for found in candidates):
             for candidate in candidates:
                 candidate.relevant = False
 
@@ -3177,7 +3179,7 @@ class Ranking:
         found = [
             candidate
             for candidate in self.candidates.values()
-            if self._is_exact(candidate) or candidate.relevant or candidate.likeness >= MIN_LIKENESS
+            if self._is_exact(candidate) or candidate.relevant or candidate.likeness >= self.min_likeness
         ]
         best = {candidate.document.id: candidate for candidate in sorted(found, key=rank, reverse=True)[:limit]}
         return [self._hit(entry, best[entry.id]) for entry in self.store.entries.with_ids(list(best))]
@@ -3237,7 +3239,8 @@ class Searcher:
             except EmbedderError as error:
                 hits.notice = f"Searched by words only: {error}."
         with self.store.db.reading():
-            weighed = self.lexicon.weigh(query, wanted.namespaces) if "words" in levels else Weighed()
+            weighed = self.lexicon.weigh(query, wanted.namespaces)
+            weighed = weighed if "words" in levels else weighed._replace(terms={})
             ranking = Ranking(self.store, query, weighed, wanted, limit)
             if "exact" in levels:
                 ranking.find_literal()
@@ -3248,9 +3251,9 @@ class Searcher:
                 ranking.find_by_meaning(self.meaning, question)
             ranking.score_words()
             ranking.add_context()
-            ranking.add_signs()
             if self.meaning and question:
                 ranking.add_meaning(self.meaning, question)
+            ranking.add_signs()
             if not prompt:
                 ranking.drop_if_unrelated()
             hits += ranking.hits(limit, favoured)
@@ -3291,7 +3294,7 @@ class Searcher:
             likeness: dict[int, float] = {}
             if self.meaning and question:
                 likeness = self.meaning.likeness(question, self.meaning.nearest(question, None))
-            alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS]
+            alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS[0]]
             proposed = {*alike, *self._sharing_terms(terms, wanted, 2 * limit + 6)} - {entry.id}
             for document in self.store.index.documents(proposed, wanted, ""):
                 overlap = share_in_common(terms, document.terms[:3_000].partition("§")[0].split(), floor**5)
@@ -6228,7 +6231,7 @@ SMALL_TALK = word_set("""
     ok okay yes yeah yep sure thanks thank please hi hello good great fine cool nice done continue go ahead proceed try
     let lets now make get use using used add fix change write run look looks check need want help work works tell show
     give like new one thing way right next code file project sounds know think see well still anything else pass
-    today second seconds minute minutes hour hours day days week year wait 今天 分钟 小时
+    today second seconds minute minutes hour hours day days week year years wait never always mind old 每天 早上 今天 分钟 小时
     好的 可以 继续 谢谢 没问 问题 一下 帮忙 需要 现在 使用 代码 文件 项目 看看 知道 应该 然后 收到 明白
     好 嗯 行 对 用 做 写 帮
 """)
@@ -6549,7 +6552,7 @@ def bears_on(keywords: str, hit: Hit) -> bool:
     shared = own & asked or {word for word in keywords.split() if word in said}  # or a word of one character
     if entry.type == "message":
         # A distilled one is there as a fact or a candidate, which the user controls. An echo or a question is no news.
-        news = len(own - asked) >= 5 and not entry.meta.get("distilled") and entry.content[-1] not in "?？"
+        news = len(own - asked) >= 4 and not entry.meta.get("distilled") and entry.content[-1] not in "?？"
         return news and len(shared) >= 2 and hit.score >= 0.4
     if len(shared) >= 2:
         return hit.score >= 0.25 or len(shared) >= 0.3 * len(own)
