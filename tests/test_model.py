@@ -165,6 +165,8 @@ class MemoryAndModel(RuleBasedStateMachine):
                 self.memory.link(written(start), written(end), relation)
             return
         self.memory.link(written(start), written(end), relation)
+        if relation == "replaces" and (end, relation, start) in self.visible_links():  # a change of mind
+            self.drop_link(end, relation, start)
         self.links.add((source, relation, target))
         if relation == "replaces" and target.current.status == "active":
             target.add(target.current._replace(status="superseded"))
@@ -174,6 +176,9 @@ class MemoryAndModel(RuleBasedStateMachine):
     def unlink(self, data):
         start, relation, end = data.draw(st.sampled_from(sorted(self.visible_links())))
         self.memory.unlink(written(start), written(end), relation)
+        self.drop_link(start, relation, end)
+
+    def drop_link(self, start, relation, end):
         self.links.remove((self.model[start], relation, target := self.model[end]))
         still_replaced = any(link[1:] == ("replaces", end) for link in self.visible_links())
         if relation == "replaces" and target.current.status == "superseded" and not still_replaced:

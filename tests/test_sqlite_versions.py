@@ -1,5 +1,8 @@
 """The oldest SQLite that is supported and the newest share one file."""
 
+import json
+import random
+
 import pytest
 
 from memory_mcp import Memory
@@ -54,6 +57,22 @@ def test_one_finds_rewrites_and_purges_what_the_other_indexed(db, in_turn, start
     assert files_holding("zqxpurg", db.parent) == []
     first.call("remember", content="and the first can still write")
     assert_sound_to_all(in_turn, db)
+
+
+@pytest.mark.parametrize("command", [["doctor"], ["forget", "rewritten0", "--purge"]], ids=["doctor", "purge"])
+def test_an_entry_that_both_keep_rewriting_leaves_no_word_behind(db, pythons, start_stdio, command):
+    """The two merge an index by different rules, which can bring a deleted word back into it."""
+    servers, chance = [start_stdio(command=[python, SCRIPT]) for python in pythons], random.Random(1)
+
+    def words(count, among):
+        return " ".join(f"w{chance.randrange(among)}" for _ in range(count))
+
+    for _ in range(200):
+        server = chance.choice(servers)
+        rewritten = [{"key": f"rewritten{number}", "content": words(6, 100)} for number in range(10)]
+        server.call("import", json=json.dumps([*rewritten, {"content": words(100, 10**6)}]), overwrite=True)
+    run([pythons[0], SCRIPT, *command]).ok()
+    assert_sound_to_all(pythons, db)
 
 
 def test_one_restores_the_backup_of_the_other_under_its_running_server(db, in_turn, start_stdio):
