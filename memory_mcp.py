@@ -464,8 +464,8 @@ def parse_json(data: str | bytes, what: str) -> Any:
     try:
         text = data.decode() if isinstance(data, bytes) else data
         return json.loads(text.lstrip("\ufeff"), parse_int=parse_integer)
-    except RecursionError:
-        raise InputError(f"{what} is nested too deeply.") from None
+    except (RecursionError, MemoryError):
+        raise InputError(f"{what} is nested too deeply, or holds too many values.") from None
     except ValueError as error:
         raise InputError(f"{what} is not valid JSON: {error}.") from None
 
@@ -540,6 +540,11 @@ def fold_characters(text: str) -> str:
 def fold(text: str) -> str:
     """`text` without letter case, accents, character width or runs of white space."""
     return one_line(fold_characters(text))
+
+
+def phrase_of(query: str) -> str:
+    """What to look for literally. So long a start is proof enough, and SQLite takes quadratic time over more."""
+    return fold(query)[:1_000]
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -714,7 +719,7 @@ def match_spans(text: str, query: str) -> list[tuple[int, int]]:
     """Where a short `text` holds the query itself, or else its words: sorted, and not overlapping."""
     pieces = [fold_characters(char) for char in text]
     origin = [index for index, piece in enumerate(pieces) for _ in piece]
-    folded, phrase = "".join(pieces), fold(query)
+    folded, phrase = "".join(pieces), phrase_of(query)
     found = list(occurrences(folded, phrase))
     if not found:
         wanted = set(terms_of(query[:500]))
@@ -743,7 +748,7 @@ def excerpt(text: str, query: str, width: int) -> str:
     if len(line) <= width:
         return line
     folded = fold_characters(line)
-    position = folded.find(fold(query))
+    position = folded.find(phrase_of(query))
     if position < 0:
         terms = {term.removesuffix("i") for term in terms_of(query[:500]) if len(term) > 1}  # "copi" is in no "copy"
         places = [(start, term) for term in terms for start, _ in islice(occurrences(folded, term), 8)]
@@ -1183,7 +1188,8 @@ WRITE_PATIENCE = 60.0  # seconds that a write waits for other writers
 # Only what SQLite 3.34 has: processes with different libraries share one file. Times are milliseconds since 1970.
 # `entries` holds each entry's current version, and `versions` the earlier ones. Long columns come last, so that a
 # filter never reads past them. `texts` keeps what the two indexes were given, because they must be shown the same
-# text to drop it, and another Python may fold it differently.
+# text to drop it, and another Python may fold it differently. Each text gets a new serial: when an old and a new SQLite
+# take turns to rewrite one row of an index, deleted terms come back.
 SCHEMA = """
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, digest INTEGER NOT NULL,
@@ -1214,12 +1220,14 @@ CREATE TABLE links (
     UNIQUE (source, target, relation)
 );
 CREATE INDEX links_by_target ON links (target);
-CREATE TABLE texts (id INTEGER PRIMARY KEY, terms TEXT NOT NULL, folded TEXT NOT NULL);
+CREATE TABLE texts (
+    serial INTEGER PRIMARY KEY AUTOINCREMENT, id INTEGER NOT NULL UNIQUE, terms TEXT NOT NULL, folded TEXT NOT NULL
+);
 CREATE VIRTUAL TABLE words USING fts5 (
-    terms, content=texts, content_rowid=id, detail=none, columnsize=0, prefix=5, tokenize="ascii tokenchars '+#'"
+    terms, content=texts, content_rowid=serial, detail=none, columnsize=0, prefix=5, tokenize="ascii tokenchars '+#'"
 );
 CREATE VIRTUAL TABLE grams USING fts5 (
-    folded, content=texts, content_rowid=id, detail=none, columnsize=0, tokenize="trigram case_sensitive 1"
+    folded, content=texts, content_rowid=serial, detail=none, columnsize=0, tokenize="trigram case_sensitive 1"
 );
 CREATE VIRTUAL TABLE vocabulary USING fts5vocab (words, row);
 CREATE TABLE vectors (
@@ -1443,6 +1451,11 @@ class Database:
         with self.borrowed() as connection:
             return connection.execute(sql, values).fetchall()
 
+    def insert(self, sql: str, *values: object) -> int:
+        """The id of the new row."""
+        self.rows(sql, *values)
+        return int(self.rows("SELECT last_insert_rowid()")[0][0])
+
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *values)]
 
@@ -1531,14 +1544,18 @@ class Database:
         except OSError:
             return -1
 
+    def _size(self) -> int | None:
+        return None if self.in_memory else os.path.getsize(self.path)
+
     def _idle_or_new(self) -> tuple[sqlite3.Connection, int]:
         with suppress(IndexError):
             while True:
                 connection, inode = self.idle.pop()
-                if inode == self._inode():
+                if inode == self._inode() and self._size() != 0:  # else it was replaced, or emptied
                     return connection, inode
                 connection.close()
         if not self.in_memory:
+            self._set_orphaned_log_aside()
             create_private_file(self.path)
         inode = self._inode()
         connection = connect(self.path, timeout=self.patience)
@@ -1549,9 +1566,17 @@ class Database:
             raise
         return connection, inode
 
+    def _set_orphaned_log_aside(self) -> None:
+        """If the database was deleted under a running server, a new one must not share its side files."""
+        if not os.path.exists(self.path) and os.path.exists(f"{self.path}-wal"):
+            with self.write_lock.held(time.monotonic() + self.patience), suppress(FileNotFoundError):
+                if not os.path.exists(self.path):
+                    os.replace(f"{self.path}-wal", f"{self.path}-wal.orphaned")
+                    os.remove(f"{self.path}-shm")
+
     def _prepare(self, connection: sqlite3.Connection) -> None:
         require_trigram()
-        if not self.in_memory and os.path.getsize(self.path) == 1:  # SQLite would take it for empty, and write over it
+        if self._size() == 1:  # SQLite would take it for empty, and write over it
             raise sqlite3.DatabaseError("file is not a database")
         version = schema_version(connection, self.path)  # first, because a file that is not ours must not change
         for setting in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON", "foreign_keys=ON"):
@@ -1587,13 +1612,11 @@ class Database:
         return False
 
     def check(self) -> None:
-        """Raise unless every page, and both text indexes, are sound."""
-        with self.reading():
-            if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
-                raise sqlite3.DatabaseError(f"malformed ({one_line(verdict)})")
-        for index in ("words", "grams"):
-            with self.writing(commit=False):
-                self.rows(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', 1)")
+        """Raise unless every page is sound, and both text indexes match the text."""
+        with self.borrowed() as connection:
+            check_pages(connection)
+        with self.exclusive(self.patience) as connection:
+            check_text_indexes(connection, against_text=True)
 
     def scrub(self) -> bool:
         """Leave no trace of deleted rows in the file or its log. False if a reader kept the log in use."""
@@ -1610,6 +1633,17 @@ class Database:
         self.closed = True
         self.disconnect()
         self.write_lock.close()
+
+
+def check_pages(connection: sqlite3.Connection) -> None:
+    if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchall()[0][0]) != "ok":
+        raise sqlite3.DatabaseError(f"malformed ({one_line(verdict)})")
+
+
+def check_text_indexes(connection: sqlite3.Connection, *, against_text: bool) -> None:
+    """An older SQLite's own check does not look inside them. This one changes nothing, but needs to be able to."""
+    for index in ("words", "grams"):
+        connection.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', ?)", (against_text,))
 
 
 def empty_log(connection: sqlite3.Connection) -> bool:
@@ -1725,6 +1759,11 @@ class EntryTable:
         found = {entry.id: entry for entry in self._select(f"entries WHERE id IN {id_list(ids)}")} if ids else {}
         return [found[number] for number in ids if number in found]
 
+    def each(self, ids: Sequence[int]) -> Iterator[Entry]:
+        """As `with_ids`, with only a few in memory at a time."""
+        for start in range(0, len(ids), 50):
+            yield from self.with_ids(ids[start : start + 50])
+
     def with_content_of(self, entry: Entry, *, same_time: bool = False) -> list[Entry]:
         """The newest in its namespace, or only those created when it was."""
         times = [to_millis(entry.created_at)] * 2 if same_time else [-MAX_INTEGER, MAX_INTEGER]
@@ -1785,8 +1824,8 @@ class EntryTable:
 
     def insert(self, entry: Entry) -> Entry:
         row = [None, *entry_to_row(entry)[1:], digest(entry)]
-        self.db.rows(f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({ENTRY_MARKS}, ?)", *row)
-        entry = entry._replace(id=self.db.value("SELECT last_insert_rowid()"))
+        sql = f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({ENTRY_MARKS}, ?)"
+        entry = entry._replace(id=self.db.insert(sql, *row))
         self.index.add(entry)
         return entry
 
@@ -1936,6 +1975,8 @@ def quoted(terms: Iterable[str], operator: str) -> str:
 class TextIndex:
     """Finds entries by tag, by term and by literal text."""
 
+    TO_ENTRIES = "CROSS JOIN texts t ON t.serial = {}.rowid CROSS JOIN entries e ON e.id = t.id"
+
     def __init__(self, db: Database) -> None:
         self.db = db
 
@@ -1950,14 +1991,14 @@ class TextIndex:
         key_terms = sorted(set(terms_of(key)).difference(terms))  # a generated key repeats the content
         words = " ".join(["", *terms, namespace_term(entry.namespace), *key_terms, ""])
         folded = "\n".join(map(fold, [*said, key]))
-        self.db.rows("INSERT INTO texts VALUES (?, ?, ?)", entry.id, words, folded)
-        self.db.rows("INSERT INTO words (rowid, terms) VALUES (?, ?)", entry.id, words)
-        self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", entry.id, folded)
+        serial = self.db.insert("INSERT INTO texts VALUES (NULL, ?, ?, ?)", entry.id, words, folded)
+        self.db.rows("INSERT INTO words (rowid, terms) VALUES (?, ?)", serial, words)
+        self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", serial, folded)
 
     def remove(self, entry_id: int) -> None:
-        for words, folded in self.db.rows("SELECT terms, folded FROM texts WHERE id = ?", entry_id):
-            self.db.rows("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", entry_id, words)
-            self.db.rows("INSERT INTO grams (grams, rowid, folded) VALUES ('delete', ?, ?)", entry_id, folded)
+        for serial, words, folded in self.db.rows("SELECT serial, terms, folded FROM texts WHERE id = ?", entry_id):
+            self.db.rows("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", serial, words)
+            self.db.rows("INSERT INTO grams (grams, rowid, folded) VALUES ('delete', ?, ?)", serial, folded)
         for table in ("texts", "tags", "vectors"):
             self.db.rows(f"DELETE FROM {table} WHERE id = ?", entry_id)
 
@@ -1984,18 +2025,28 @@ class TextIndex:
         count, first, last = self.db.rows(sql, self._expression(terms, namespaces))[0]
         if count < EXACT_COUNT_LIMIT:
             return int(count)
-        return int(count * (self.db.value("SELECT max(id) FROM texts") - first + 1) / (last - first + 1))
+        return int(count * (self.db.value("SELECT max(serial) FROM texts") - first + 1) / (last - first + 1))
 
     def postings(
         self, terms: Sequence[str], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
     ) -> list[int]:
-        """The newest entries that hold one of `terms`. A filter costs a look at each of them."""
+        """The serials of the newest texts that hold one of `terms`. A filter costs a look at each of them."""
         condition, values = where(wanted, probing=True) if wanted else ("1", [])
-        tables = "words CROSS JOIN entries e ON e.id = words.rowid" if wanted else "words"
+        tables = f"words {self.TO_ENTRIES.format('words')}" if wanted else "words"
         newest = f"SELECT words.rowid AS id FROM {tables} WHERE words MATCH ? AND {condition} ORDER BY 1 DESC LIMIT ?"
         expression = self._expression(terms, namespaces)
         ids = self.db.value(f"SELECT group_concat(id) FROM ({newest})", expression, *values, limit)
         return json.loads(f"[{ids}]") if ids else []  # several times quicker than a row for each
+
+    def serials(self, wanted: Filter, limit: int) -> list[int]:
+        condition, values = where(wanted)
+        sql = f"SELECT serial FROM entries e CROSS JOIN texts t ON t.id = e.id WHERE {condition} LIMIT ?"
+        return self.db.column(sql, *values, limit)
+
+    def heaviest(self, weights: dict[int, float], limit: int) -> list[int]:
+        """From weights by serial to the ids of entries."""
+        serials = sorted(weights, key=weights.__getitem__, reverse=True)[:limit]
+        return self.db.column(f"SELECT id FROM texts WHERE serial IN {id_list(serials)}")
 
     def known_terms(self, terms: Sequence[str]) -> list[str]:
         return self.db.column(f"SELECT term FROM vocabulary WHERE term IN ({', '.join('?' * len(terms))})", *terms)
@@ -2015,10 +2066,10 @@ class TextIndex:
             index, expression = "", ""
         condition, values = where(wanted, probing=True)
         if index:
-            tables = f"{index} i CROSS JOIN entries e ON e.id = i.rowid CROSS JOIN texts t ON t.id = e.id"
+            tables = f"{index} i {self.TO_ENTRIES.format('i')}"
             condition, values, order = f"{condition} AND i.{index} MATCH ?", [*values, expression], "i.rowid"
         else:
-            tables, order = "texts t CROSS JOIN entries e ON e.id = t.id", "t.id"
+            tables, order = "texts t CROSS JOIN entries e ON e.id = t.id", "t.serial"
         sql = f"SELECT e.id FROM {tables} WHERE {condition} AND instr(t.folded, ?) ORDER BY {order} DESC LIMIT ?"
         return self.db.column(sql, *values, phrase, limit)
 
@@ -2101,6 +2152,10 @@ class Backup(NamedTuple):
     path: str
     kind: str  # "" if it was scheduled, else "manual" or "before-restore"
 
+    def verify(self) -> None:
+        with explained(self.path), closing(connect(self.path, "immutable=1")) as connection:
+            verify_snapshot(connection, self.path, writable=False)
+
 
 def copy_database(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
     deadline = time.monotonic() + WRITE_PATIENCE
@@ -2112,12 +2167,13 @@ def copy_database(source: sqlite3.Connection, target: sqlite3.Connection) -> Non
     source.backup(target, progress=give_up_if_late)  # in one step: smaller ones start again at every write
 
 
-def verify_snapshot(connection: sqlite3.Connection, path: str) -> None:
+def verify_snapshot(connection: sqlite3.Connection, path: str, *, writable: bool = True) -> None:
     """A copy that was cut short can be a valid, empty database, so the schema counts as much as the pages."""
     if not schema_version(connection, path):
         raise StoreError(f"{path} is empty, and so is not a backup.")
-    if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchall()[0][0]) != "ok":
-        raise sqlite3.DatabaseError(f"malformed ({one_line(verdict)})")
+    check_pages(connection)
+    if writable:
+        check_text_indexes(connection, against_text=False)
 
 
 def peek(path: str, sql: str, *values: object) -> Any:
@@ -2847,7 +2903,7 @@ class Query:
     def __init__(self, text: str, *, is_prompt: bool = False) -> None:
         self.is_prompt = is_prompt
         self.text = text.strip()
-        self.phrase = fold(text)
+        self.phrase = phrase_of(text)
         self.long = len(self.phrase) > LONG_QUERY_CHARS
         self.periods = [] if self.long or is_prompt else periods_in(self.phrase, date.today())
         asks_when = self.phrase.startswith(("when ", "how long"))
@@ -2932,8 +2988,9 @@ class Lexicon:
     def _guesses(self, word: str) -> tuple[str, ...]:
         """Longer terms that start with the word, or else terms one typo away."""
         index = self.store.index
+        long_enough = len(word) >= self.TYPO_LETTERS and len(stem(word)) >= self.TYPO_LETTERS - 1
         known = index.terms_starting(stem(word), 8)  # with the word itself, if another namespace has it
-        return tuple(known or (index.known_terms(typo_stems(word)) if len(word) >= self.TYPO_LETTERS else ()))
+        return tuple(known or (index.known_terms(typo_stems(word)) if long_enough else ()))
 
 
 def typo_stems(word: str) -> list[str]:
@@ -2973,7 +3030,7 @@ ANSWER_SHARE = 0.3  # more, if the message before it asked something
 EPISODE_SHARE = 0.25  # from the best message of its episode
 
 MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY = 0.75, 0.3  # see Ranking.drop_if_unrelated
-MIN_LIKENESS = (0.36, 0.6)  # for an entry that only meaning found; more among more entries, as some are near by chance
+MIN_LIKENESS = (0.3, 0.6)  # for an entry that only meaning found; more among more entries, as some are near by chance
 
 
 def is_narrow(wanted: Filter) -> bool:
@@ -3013,7 +3070,7 @@ class Ranking:
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
         self.narrow = is_narrow(wanted)
-        self.min_likeness = min(MIN_LIKENESS[0] + 0.03 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
+        self.min_likeness = min(MIN_LIKENESS[0] + 0.04 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
         # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
         self.asked = {
             name: term.weight
@@ -3055,10 +3112,10 @@ class Ranking:
                 kin = postings([f"{name[:KIN_LETTERS]}*"], limit=POSTINGS_BUDGET // 10)
                 add_weight(weights, set(kin).difference(exact.get(name, ())), KIN_WEIGHT * term.weight)
         for period in self.query.periods:
-            then = self.store.entries.ids(self._during(period), limit=POSTINGS_BUDGET) if weights else []
+            then = self.store.index.serials(self._during(period), POSTINGS_BUDGET) if weights else []
             for number in weights.keys() & then:
                 weights[number] = weights[number] * (1 + DATE_BONUS) + DATE_WEIGHT
-        return sorted(weights, key=weights.__getitem__, reverse=True)[: self.room]
+        return self.store.index.heaviest(weights, self.room)
 
     def _during(self, period: Period) -> Filter:
         return self.wanted._replace(since=period.start, until=period.end)
@@ -3314,7 +3371,7 @@ class Searcher:
         for term in longest[:RESEMBLANCE_TERMS]:
             ids = self.store.index.postings([term], namespaces, RESEMBLANCE_POSTINGS)
             add_weight(votes, ids, 2 if len(ids) < RESEMBLANCE_POSTINGS else 1)
-        return sorted(votes, key=votes.__getitem__, reverse=True)[:limit]
+        return self.store.index.heaviest(votes, limit)
 
 
 # ======================================================================================================================
@@ -3548,7 +3605,7 @@ class JsonStream:
                 if self.ended or not (error.msg.startswith("Unterminated") or error.pos > end - 16):
                     self.position = error.pos
                     raise self.invalid(error.msg.lower().removesuffix(" at").removesuffix(" starting")) from None
-            except (ValueError, RecursionError):
+            except (ValueError, RecursionError, MemoryError):
                 raise self.invalid("it is nested too deeply, or holds an endless number") from None
             else:
                 if end - self.position <= MAX_MESSAGE_BYTES:
@@ -3560,7 +3617,7 @@ class JsonStream:
 
     def small_record(self) -> Json | None:
         """Take the next object whole, unless it wraps lists of records or needs a closer look."""
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError, RecursionError, MemoryError):
             value, end = self.decode(self.text, self.position)
             names = set(map(plain_name, value))
             if names & {"content", "body", "observations"} or not names & IMPORT_LISTS.keys():
@@ -4001,7 +4058,11 @@ def folder_file_records(path: str, name: str, homes: dict[str, str]) -> Iterator
 
 def markdown_records(numbered: Iterable[tuple[int, str]], name: str = "") -> Iterator[Record]:
     """A key comes from the note's own words and headings, so that neither other edits nor other files disturb it."""
-    lines = [unicodedata.normalize("NFC", clean(line)).rstrip() for _, line in numbered]
+    lines, size = [], 0
+    for _, text in numbered:
+        lines.append(unicodedata.normalize("NFC", clean(text)).rstrip())
+        if (size := size + len(text) + 1) > MAX_MESSAGE_BYTES:
+            raise InputError(f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.")
     properties, start = front_matter(lines)
     label = str(properties.pop("title", "") or properties.get("name", ""))
     body = "\n".join(lines[start:]).strip("\n")
@@ -4675,8 +4736,8 @@ class Namespaces:
                 raise NotFoundError(f"There is no namespace {name!r}.")
             if ids and not force:
                 raise InputError(f"{name!r} holds {plural(len(ids), 'entry')}. Set force to delete them too.")
-            for number in ids:
-                self.ledger.revise(self.store.entries.with_ids([number])[0], "deleted", status="deleted")
+            for entry in self.store.entries.each(ids):
+                self.ledger.revise(entry, "deleted", status="deleted")
             self.registry.remove("namespace", name)
         return len(ids)
 
@@ -4690,8 +4751,7 @@ class Namespaces:
             if not (self._rename_references(old, new) or ids):
                 raise NotFoundError(f"There is no namespace {old!r}.")
             clashing = []
-            for number in ids:
-                (entry,) = self.store.entries.with_ids([number])
+            for entry in self.store.entries.each(ids):
                 if self.store.entries.at(new, entry.key):
                     clashing.append(entry)  # these go last, or their new keys could displace others
                 else:
@@ -4883,8 +4943,8 @@ def exported_records(ledger: Ledger, namespace: str | None) -> Iterator[Record]:
         yield Record("entry", "", entry.to_json())
         if entry.version > 1:
             revised.append(entry.id)
-    for number in revised:
-        for version in ledger.history(*store.entries.with_ids([number]))[1:]:
+    for entry in store.entries.each(revised):
+        for version in ledger.history(entry)[1:]:
             yield Record("version", "", version.to_json())
     for link in store.links.scan():
         if namespace in (None, link.source.namespace, link.target.namespace):
@@ -5515,7 +5575,7 @@ class Memory:
         complete = self._store.db.scrub()  # even if there is no such entry, to finish a purge that was cut short
         if not entry or entry.operation == "purged":
             raise self._finder.missing(key, namespace)
-        copies = self._store.index.containing(fold(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
+        copies = self._store.index.containing(phrase_of(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
         return {
             "address": entry.address,
             "backups": self._backups.holding(entry),
@@ -5637,7 +5697,7 @@ class Memory:
                 pieces = write_json(exported_records(self._ledger, namespace), now())
             else:
                 ids = self._store.entries.ids(confirmed_facts(namespace), "address")
-                pieces = write_markdown(entry for number in ids for entry in self._store.entries.with_ids([number]))
+                pieces = write_markdown(self._store.entries.each(ids))
             return target.writelines(piece.encode() for piece in pieces)
 
     def import_file(
@@ -5967,11 +6027,13 @@ CUES_RECOLLECTION = """
     ^^ 密码/用户/上次/登录/我 … 功能/选项/按钮/框/状态/说的"""
 # Work that is left to do.
 CUES_OPEN = """
-    ^ todo/fixme/to-do/remaining/pending/outstanding | still need/needs/have-to/has-to/missing/open/pending/to-do/fails
+    ^^ todo/fixme/to-do/remaining/pending/outstanding | still need/needs/have-to/has-to/missing/open/pending/to-do/fails
     next step/steps/up is/are/$:/would/will | ^ next i/we will/need/should | left/remains/yet to | is/are still/ left
-    have/has not yet/been/ done/added/written/tested/implemented/updated/run/fixed/finished | not … yet | unfinished
+    have/has not yet/been/ done/added/written/tested/implemented/updated/run/fixed/finished | unfinished
+    i/we … not … yet | not … done/added/written/tested/implemented/updated/fixed/finished/handled/covered … yet
     will/lets/can/should/need-to … later/tomorrow/next-time/next-week | ^ tomorrow/later i/we/lets | follow up $:
-    还没/还未/尚未/还需/还要/还得/还差/还剩/仍需/待办/待完成/待实现/待处理/未完成/下一步/接下来要/接下来需要
+    还没/还未/尚未 … 做/完/写/加/改/修/测/跑/实现/处理/补/部署/提交/合并/更新/解决/支持/接 | 我 … 还没
+    还需/还要/还得/还差/还剩/仍需/待办/待完成/待实现/待处理/未完成/下一步/接下来要/接下来需要
     明天/下次/回头/稍后/之后/后续/以后/改天/下周 再/继续/还/需要 | 留到/留给"""
 CUES_CLOSED = """nothing/no/none … left/remaining/remains/todo/to-do/pending/outstanding | ^ none/nothing $ | any more
     ^ todo list/app/comment | 没有 … 待办/剩/未完成/下一步 | ^ 无/暂无 $ | 待办 列表/应用/功能"""
@@ -6231,7 +6293,8 @@ SMALL_TALK = word_set("""
     ok okay yes yeah yep sure thanks thank please hi hello good great fine cool nice done continue go ahead proceed try
     let lets now make get use using used add fix change write run look looks check need want help work works tell show
     give like new one thing way right next code file project sounds know think see well still anything else pass
-    today second seconds minute minutes hour hours day days week year years wait never always mind old 每天 早上 今天 分钟 小时
+    today second seconds minute minutes hour hours day days week year years wait never always mind old
+    每天 早上 今天 分钟 小时
     好的 可以 继续 谢谢 没问 问题 一下 帮忙 需要 现在 使用 代码 文件 项目 看看 知道 应该 然后 收到 明白
     好 嗯 行 对 用 做 写 帮
 """)
@@ -6522,8 +6585,8 @@ class Episodes:
         wanted = Filter((self.memory._scope.conversations(),), ("message",))
         with self.memory._writing():
             ids = self.store.entries.ids(wanted._replace(until=before))
-            for number in ids:
-                self.store.entries.delete(*self.store.entries.with_ids([number]))
+            for message in self.store.entries.each(ids):
+                self.store.entries.delete(message)
             return len(ids), self.store.entries.count(wanted)
 
 
@@ -11574,8 +11637,7 @@ def check_backups(local: Local) -> Iterator[tuple[str, str]]:
     if not (newest := backups.newest(unreadable_too=True)):
         yield "warn", f"no backup yet in {backups.folder}" + ("" if hours else ", and scheduled backups are off")
         return
-    with explained(newest.path), closing(connect(newest.path, "immutable=1")) as connection:
-        verify_snapshot(connection, newest.path)
+    newest.verify()
     overdue = hours and now() - newest.made_at > timedelta(hours=2 * hours)
     yield (
         "warn" if overdue else "ok",

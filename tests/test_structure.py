@@ -142,7 +142,8 @@ def test_every_section_has_code_and_none_stands_above_the_first():
 
 def test_no_top_level_name_is_defined_twice():
     names = [name for _, node in statements(SOURCE) for name in bound_by(node)]
-    assert sorted({name for name in names if names.count(name) > 1}) == []
+    stand_ins = ["Any", "NamedTuple"]  # imported for the type checker, and defined for run time
+    assert sorted({name for name in names if names.count(name) > 1}) == stand_ins
 
 
 @pytest.mark.parametrize("check", [upward_references, sql_outside_storage, foreign_imports])
