@@ -61,8 +61,10 @@ if TYPE_CHECKING:
 __version__ = "1.0.0"
 __all__ = [
     "ConflictError",
+    "EmbedderError",
     "Entry",
     "Hit",
+    "Hits",
     "InputError",
     "Link",
     "Memory",
@@ -101,6 +103,7 @@ MAX_TAGS = 20
 MAX_TEXT_BYTES = MIB  # content, and details
 MAX_META_BYTES = 64 * 1024
 MAX_TTL_DAYS = 36_500
+SECONDS_A_DAY = 86_400
 MAX_JSON_DEPTH = 64
 MAX_INTEGER = 2**53  # what both SQLite and JavaScript hold exactly
 MAX_MESSAGE_BYTES = 16 * MIB  # a JSON-RPC message, a hook event, or one record of an imported file
@@ -192,6 +195,14 @@ def saved_settings() -> Json:
         raise InputError(f"{settings_path()} is not a readable JSON object ({error}). Mend or delete it.") from error
 
 
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def variable_of(setting: str) -> str:
+    return f"MEMORY_MCP_{setting.upper()}"
+
+
 class Settings(NamedTuple):
     """Each field is also a flag (`--backup-hours`) and a variable (`MEMORY_MCP_BACKUP_HOURS`)."""
 
@@ -234,11 +245,11 @@ class Settings(NamedTuple):
     @staticmethod
     def variable(name: str) -> str | None:
         alias = os.environ.get("MEMORY_DB_PATH") if name == "db" else None
-        return os.environ.get(f"MEMORY_MCP_{name.upper()}", "").strip() or alias or None
+        return os.environ.get(variable_of(name), "").strip() or alias or None
 
     @classmethod
     def _checked(cls, name: str, value: Any) -> Any:
-        label = f"MEMORY_MCP_{name.upper()} (--{name.replace('_', '-')})"
+        label = f"{variable_of(name)} ({flag_of(name)})"
         kind = type(cls._field_defaults[name])
         if kind not in (int, float):
             text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
@@ -268,18 +279,19 @@ class Settings(NamedTuple):
         )
 
 
+def percent_encode(text: str, special: str) -> str:
+    """Only the `special` characters, and those that do not print."""
+    if text.isprintable() and set(special).isdisjoint(text):
+        return text
+    return "".join(
+        "".join(f"%{byte:02X}" for byte in char.encode()) if char in special or not char.isprintable() else char
+        for char in text
+    )
+
+
 def format_address(namespace: str, key: str) -> str:
     """`[namespace:key]`, with whatever would make it ambiguous percent-encoded."""
-
-    def escape(name: str, special: str) -> str:
-        if name.isprintable() and set(special).isdisjoint(name):
-            return name
-        return "".join(
-            "".join(f"%{byte:02X}" for byte in char.encode()) if char in special or not char.isprintable() else char
-            for char in name
-        )
-
-    return f"[{escape(namespace, '%[]:')}:{escape(key, '%[]')}]"
+    return f"[{percent_encode(namespace, '%[]:')}:{percent_encode(key, '%[]')}]"
 
 
 def percent_decode(text: str) -> str:
@@ -296,7 +308,7 @@ def parse_address(text: str) -> tuple[str, str] | None:
 
 
 class Entry(NamedTuple):
-    """One version of one memory. Read fields by name: later releases may add some."""
+    """One version of one memory. In this and the other records, read fields by name: later releases may add some."""
 
     id: int
     namespace: str
@@ -304,7 +316,7 @@ class Entry(NamedTuple):
     type: str
     status: str  # one of STATUSES; "deleted" is a tombstone
     version: int
-    operation: str  # what made this version: created, modified, deleted, expired, superseded, moved, rollback_to_N
+    operation: str  # created, modified, deleted, expired, superseded, moved, purged, rollback_to_N
     hits: int
     created_at: datetime
     updated_at: datetime
@@ -678,11 +690,11 @@ def terms_of(text: str) -> list[str]:
     return terms
 
 
-def one_edit_away(word: str) -> set[str]:
-    """Every spelling that drops, swaps, changes or adds one letter."""
+def one_edit_away(word: str, places: range) -> set[str]:
+    """Every spelling that drops, swaps, changes or adds one letter at one of these places."""
     letters = "abcdefghijklmnopqrstuvwxyz"
     spellings = set()
-    for cut in range(len(word) + 1):
+    for cut in places:
         head, tail = word[:cut], word[cut:]
         spellings |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
         spellings |= {head + letter + rest for letter in letters for rest in (tail, tail[1:])}
@@ -730,7 +742,8 @@ def match_spans(text: str, query: str) -> list[tuple[int, int]]:
     for first, last in sorted(found):
         start, end = origin[first], origin[last - 1] + 1
         if spans and start <= spans[-1][1]:
-            start, end = spans[-1][0], max(end, spans.pop()[1])
+            start, earlier_end = spans.pop()
+            end = max(end, earlier_end)
         spans.append((start, end))
     return spans
 
@@ -773,7 +786,8 @@ MONTHS = "january february march april may june july august september october no
 MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(MONTHS, 1) for size in (3, 4, 9)}
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 CHINESE_DIGITS = "一二三四五六七八九"
-SMALL_NUMBERS = dict(zip(("a", "one", "two", "three", "four", "five", "six", "两"), (1, 1, 2, 3, 4, 5, 6, 2)))
+NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+SMALL_NUMBERS = {"a": 1, "两": 2, **{word: number for number, word in enumerate(NUMBER_WORDS, 1)}}
 CHINESE_UNITS = {"天": "day", "周": "week", "星期": "week", "月": "month", "年": "year"}
 RELATIVE_PERIODS = {  # (unit, how many back): what people call it. A phrase stands before any that it contains
     ("day", 2): ("day before yesterday", "前天"),
@@ -836,7 +850,8 @@ def small_number(text: str) -> int:
     if text.isdecimal() or text in SMALL_NUMBERS:
         return SMALL_NUMBERS.get(text) or int(text)
     tens, ten, ones = text.rpartition("十")
-    return (10 * (CHINESE_DIGITS.index(tens) + 1) if ten else 0) + (CHINESE_DIGITS.index(ones) + 1 if ones else 0)
+    value = CHINESE_DIGITS.index(ones) + 1 if ones else 0
+    return value + 10 * (CHINESE_DIGITS.index(tens or "一") + 1) if ten else value
 
 
 def periods_in(text: str, today: date) -> list[Period]:
@@ -1107,7 +1122,10 @@ class Project(NamedTuple):
 
 
 def current_project(named: str | None, folder: str | None = None) -> Project | None:
-    """The project that the user named, else the one around CLAUDE_PROJECT_DIR, `folder` or the working directory."""
+    """The project that the user named, else the one around CLAUDE_PROJECT_DIR, `folder` or the working directory.
+
+    CLAUDE_PROJECT_ROOT, which comes first, is what configurations for the `episodes` server call that variable.
+    """
     if named is not None:
         return Project(named) if named else None
     declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
@@ -1240,6 +1258,7 @@ CREATE TABLE registry (kind TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NU
 
 # ---- Connections and locks -------------------------------------------------------------------------------------------
 
+PUT_IN_REGISTRY = "INSERT OR REPLACE INTO registry VALUES (?, ?, ?)"
 MAX_IDLE_CONNECTIONS = 16
 FILE_CREATION = threading.Lock()
 
@@ -1274,6 +1293,29 @@ def flush_to_disk(path: str) -> None:
                     fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
+    """Write all of a file or none of it. A symbolic link stays a link, and a device or a pipe is just written to."""
+    import tempfile
+
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:
+            yield device
+        return
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".memory-mcp-")
+    try:
+        with open(handle, "wb") as file:
+            yield file
+        flush_to_disk(draft)
+        os.chmod(draft, mode)
+        os.replace(draft, path)
+    except BaseException:
+        os.unlink(draft)
+        raise
 
 
 def connect(path: str, options: str = "", timeout: float = 0) -> sqlite3.Connection:
@@ -1581,7 +1623,8 @@ class Database:
         version = schema_version(connection, self.path)  # first, because a file that is not ours must not change
         for setting in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {setting}").fetchall()
-        connection.execute(f"PRAGMA journal_size_limit={16 * MIB}").fetchall()
+        for setting in (f"journal_size_limit={16 * MIB}", "cache_size=-8000"):  # the cache, in KiB, fills only with use
+            connection.execute(f"PRAGMA {setting}").fetchall()
         if version and connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]:
             return
         deadline = time.monotonic() + self.patience
@@ -1937,11 +1980,9 @@ class Registry:
             self.db.rows("DELETE FROM registry WHERE kind = ? AND name = ?", kind, name)
 
 
-PUT_IN_REGISTRY = "INSERT OR REPLACE INTO registry VALUES (?, ?, ?)"
-
 # ---- Indexes ---------------------------------------------------------------------------------------------------------
 
-EXACT_COUNT_LIMIT = 4_000  # a term that is in more entries than this is counted by extrapolation
+EXACT_COUNT_LIMIT = 1_500  # a term that is in more entries than this is counted by extrapolation
 QUERY_TRIGRAMS = 8  # enough to leave few false matches for `instr` to weed out
 
 
@@ -2686,6 +2727,11 @@ class Space(NamedTuple):
         return signs, bytes([round(value * scale) & 255 for value in vector])
 
 
+class Question(NamedTuple):
+    space: Space
+    vector: Vector
+
+
 class SignMatrix:
     """The sign bits of all vectors, compared with a query by operations on whole columns, which run at C speed."""
 
@@ -2863,15 +2909,11 @@ class Meaning:
         return {id_: (cosine(question.vector, packed) - usual) / (1 - usual) for id_, packed in vectors if packed}
 
 
-class Question(NamedTuple):
-    space: Space
-    vector: Vector
-
-
 # ---- Queries ---------------------------------------------------------------------------------------------------------
 
 MAX_QUERY_TERMS = 40
 LONG_QUERY_CHARS = 300
+LONG_QUERY_WORDS = 12
 CHINESE_QUESTION_WORDS = "为什么|怎么样|怎么|怎样|如何|多少|是否|请问|什么时候|(.?)(?:什么|哪[些个里儿一]?|谁|啥)"
 CHINESE_FUNCTION_WORDS = "的了是在我你他她它们这那吗呢吧啊和与有个也都就"
 TIME_WORDS = ("yesterday", "today", "tomorrow", "tonight", "ago", "last", "next", "week", "weekend", "month", "year")
@@ -2924,11 +2966,11 @@ class Query:
 
     def _chosen_words(self) -> list[str]:
         """Of a pasted page, only the most repeated and longest words."""
-        counts = Counter(word for word in words_of(self.text[:4_000]) if word and word not in STOP_WORDS)
+        counts = Counter(word for word in words_of(self.text[:1_500]) if word and word not in STOP_WORDS)
         if not self.long:
             return list(counts)
-        chosen = sorted(counts, key=lambda word: -counts[word] * min(len(word), 10))[: MAX_QUERY_TERMS // 2]
-        return [word[:6] if is_cjk(word) else word for word in chosen]
+        chosen = sorted(counts, key=lambda word: -counts[word] * min(len(word), 10))[:LONG_QUERY_WORDS]
+        return [word[:3] if is_cjk(word) else word for word in chosen]
 
     def _add_cjk(self, run: str) -> None:
         # The character before "what" or "where" is usually a verb, and so a word by itself.
@@ -2972,30 +3014,40 @@ class Lexicon:
         population = self.frequency((), namespaces)
         if 4 * population > 3 * self.frequency((), ()):  # narrowing to most of the store only costs time
             namespaces = ()
-        guesses_left = 0 if query.long or query.is_prompt else 2
+        counts = {name: self.frequency((name,), namespaces) for name in query.telling}
+        guessed = self._guesses(query, [name for name in counts if not counts[name] and name in query.words])
         terms = {}
         for name, telling in query.telling.items():
-            spellings: tuple[str, ...] = (name,)
-            frequency = self.frequency(spellings, namespaces)
-            if not frequency and guesses_left and name.isascii() and name.isalpha() and len(name) >= 4:
-                guesses_left -= 1
-                spellings = self._guesses(query.words[name]) or spellings
-                frequency = self.frequency(spellings, namespaces)
-            weight = rarity(frequency, population) * (1 if spellings == (name,) else self.GUESS_WEIGHT)
-            terms[name] = Term(spellings, weight, frequency, telling)
+            frequency = self.frequency(guessed[name], namespaces) if name in guessed else counts[name]
+            weight = rarity(frequency, population) * (self.GUESS_WEIGHT if name in guessed else 1)
+            terms[name] = Term(guessed.get(name, (name,)), weight, frequency, telling)
         return Weighed(terms, namespaces, population)
 
-    def _guesses(self, word: str) -> tuple[str, ...]:
-        """Longer terms that start with the word, or else terms one typo away."""
-        index = self.store.index
-        long_enough = len(word) >= self.TYPO_LETTERS and len(stem(word)) >= self.TYPO_LETTERS - 1
-        known = index.terms_starting(stem(word), 8)  # with the word itself, if another namespace has it
-        return tuple(known or (index.known_terms(typo_stems(word)) if long_enough else ()))
+    def _guesses(self, query: Query, unknown: list[str]) -> dict[str, tuple[str, ...]]:
+        """For a few unknown words, the terms that start with them, or else those one typo away.
 
+        Looking for typos is slow, so it is left out when the other words are enough to go by.
+        """
+        words = sorted((name for name in unknown if name.isascii() and name.isalpha()), key=len, reverse=True)
+        needed = len(query.telling) - len(unknown) < 2
+        guesses = {}
+        for name in [] if query.long or query.is_prompt else [name for name in words if len(name) >= 4][:3]:
+            # The word itself comes back if another namespace has it.
+            if known := self.store.index.terms_starting(name, 8) or (needed and self._typos(query.words[name], name)):
+                guesses[name] = tuple(known)
+        return guesses
 
-def typo_stems(word: str) -> list[str]:
-    """The stems of what `word` may be a typo of."""
-    return sorted(set(map(stem.__wrapped__, one_edit_away(word)))) if len(word) <= 16 else []
+    def _typos(self, word: str, its_stem: str) -> list[str]:
+        """A typo near the start leaves the ending to the stemmer. One further on may have misled it."""
+        if not (self.TYPO_LETTERS <= len(word) <= 24 and len(its_stem) >= self.TYPO_LETTERS - 1):
+            return []
+        index, start = self.store.index, word[:3]
+        alike = index.terms_starting(start, 500)
+        roots = tuple(term[:-1] for term in alike)
+        late = {
+            stem(spelling) for spelling in one_edit_away(word, range(3, len(word) + 1)) if spelling.startswith(roots)
+        }
+        return sorted(late.intersection(alike)) or index.known_terms(sorted(one_edit_away(its_stem, range(3))))
 
 
 def rarity(frequency: int, population: int) -> float:
@@ -3006,8 +3058,9 @@ def rarity(frequency: int, population: int) -> float:
 
 # ---- Ranking ---------------------------------------------------------------------------------------------------------
 
-POSTINGS_BUDGET = 2_000  # the rarest terms, up to this many postings, choose the candidates
-CANDIDATES = 60  # and this many of those are scored in full
+POSTINGS_BUDGET = 1_500  # the rarest terms, up to this many postings, choose the candidates
+CANDIDATES = 50  # and this many of those are scored in full
+GOOD_COVERAGE = 0.6  # of the query, by the best of them; with less, the search is widened once
 BM25_SATURATION = 1.2
 BM25_LENGTH_WEIGHT = 0.3
 KIN_LETTERS = 5  # as in the index's prefix option
@@ -3053,7 +3106,7 @@ class Candidate:
     def __init__(self, document: Document) -> None:
         self.document = document
         self.score = 0.0
-        self.matches: dict[str, int] | None = None  # how often it holds each term, once that is counted
+        self.scored = False
         self.coverage = 0.0  # the share of the query's weight that it matches
         self.likeness = 0.0
         self.relevant = False  # by its words, or by those of the messages around it
@@ -3070,13 +3123,15 @@ class Ranking:
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
         self.narrow = is_narrow(wanted)
+        self.cut_short = False
         self.min_likeness = min(MIN_LIKENESS[0] + 0.04 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
         # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
-        self.asked = {
+        asked = {
             name: term.weight
             for name, term in self.terms.items()
             if name not in query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
         }
+        self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
 
     def admit(self, ids: Iterable[int]) -> None:
         if new := [number for number in ids if number not in self.candidates]:
@@ -3096,17 +3151,25 @@ class Ranking:
         if crowded_out and not any(found.document.namespace == favoured[0] for found in self.candidates.values()):
             self.admit(self._propose(favoured[:1], self.wanted if self.narrow else None))
 
-    def _propose(self, namespaces: tuple[str, ...], wanted: Filter | None) -> list[int]:
+    def look_further(self) -> None:
+        """If the short cuts left something out, and no candidate answers well, try again with more room."""
+        best = max((found.coverage for found in self.candidates.values()), default=0)
+        if self.cut_short and best < GOOD_COVERAGE and not (self.query.long or self.query.is_prompt):
+            self.admit(self._propose(self.namespaces, self.wanted if self.narrow else None, effort=3))
+            self.score_words()
+
+    def _propose(self, namespaces: tuple[str, ...], wanted: Filter | None, effort: int = 1) -> list[int]:
         """The entries with the most weight in the rarest terms."""
         postings = partial(self.store.index.postings, namespaces=namespaces, wanted=wanted)
         weights: dict[int, float] = {}
-        budget = POSTINGS_BUDGET
+        budget = POSTINGS_BUDGET * effort
         exact: dict[str, list[int]] = {}
         for name, term in sorted(self.terms.items(), key=lambda item: -item[1].weight):
             if term.frequency and (term.frequency <= budget or len(weights) < self.room):
                 exact[name] = postings(term.spellings, limit=max(budget, self.room))
                 budget -= len(exact[name])
                 add_weight(weights, exact[name], term.weight)
+            self.cut_short |= term.frequency > len(exact.get(name, ()))
         for name, term in self.terms.items():
             if len(name) >= KIN_LETTERS and name.isalpha() and term.frequency < min(budget, POSTINGS_BUDGET // 20):
                 kin = postings([f"{name[:KIN_LETTERS]}*"], limit=POSTINGS_BUDGET // 10)
@@ -3115,7 +3178,7 @@ class Ranking:
             then = self.store.index.serials(self._during(period), POSTINGS_BUDGET) if weights else []
             for number in weights.keys() & then:
                 weights[number] = weights[number] * (1 + DATE_BONUS) + DATE_WEIGHT
-        return self.store.index.heaviest(weights, self.room)
+        return self.store.index.heaviest(weights, self.room * effort)
 
     def _during(self, period: Period) -> Filter:
         return self.wanted._replace(since=period.start, until=period.end)
@@ -3129,25 +3192,28 @@ class Ranking:
     def score_words(self) -> None:
         """BM25, for the candidates that have no score yet."""
         lengths = sorted(len(candidate.document.terms) for candidate in self.candidates.values())
-        needles = [(f" {spelling} ", name) for name, term in self.terms.items() for spelling in term.spellings]
+        known = [(name, term) for name, term in self.terms.items() if term.frequency]
+        needles = [(f" {spelling} ", name) for name, term in known for spelling in term.spellings]
         kin = [(f" {name[:KIN_LETTERS]}", name) for name in self.terms if len(name) >= 4 and name.isalpha()]
         for candidate in self.candidates.values():
-            if candidate.matches is not None:
-                continue
-            text = candidate.document.terms
-            matches = candidate.matches = {name: text.count(needle) for needle, name in needles if needle in text}
-            relative_length = len(text) / lengths[len(lengths) // 2]
-            damping = BM25_SATURATION * (1 - BM25_LENGTH_WEIGHT + BM25_LENGTH_WEIGHT * relative_length)
-            score = sum(self.terms[name].weight * count / (count + damping) for name, count in matches.items())
-            akin = sum(self.terms[name].weight for needle, name in kin if name not in matches and needle in text)
-            candidate.score = score + KIN_WEIGHT * akin / (1 + damping)
-            self._judge(candidate, matches.keys() & self.asked.keys())
+            if not candidate.scored:
+                text = candidate.document.terms
+                matches = {name: text.count(needle) for needle, name in needles if needle in text}
+                akin = [name for needle, name in kin if needle in text and name not in matches]
+                self._score(candidate, matches, akin, len(text) / lengths[len(lengths) // 2])
 
-    def _judge(self, candidate: Candidate, matched: set[str]) -> None:
-        if self.asked:
-            candidate.coverage = sum(map(self.asked.__getitem__, matched)) / sum(self.asked.values())
-            candidate.relevant = candidate.coverage > 0.6 or any(self.terms[name].telling for name in matched)
-        elif self.query.is_from_then(candidate.document):
+    def _score(self, candidate: Candidate, matches: dict[str, int], akin: list[str], length: float) -> None:
+        damping = BM25_SATURATION * (1 - BM25_LENGTH_WEIGHT + BM25_LENGTH_WEIGHT * length)
+        candidate.scored = True
+        for name in akin:
+            candidate.score += KIN_WEIGHT * self.terms[name].weight / (1 + damping)
+        for name, count in matches.items():
+            term = self.terms[name]
+            candidate.score += term.weight * count / (count + damping)
+            if name in self.shares:
+                candidate.coverage += self.shares[name]
+                candidate.relevant |= term.telling or candidate.coverage > 0.6
+        if not self.shares and self.query.is_from_then(candidate.document):
             candidate.coverage, candidate.relevant = 1.0, True
 
     def add_context(self) -> None:
@@ -3157,6 +3223,8 @@ class Ranking:
             for candidate in self.candidates.values()
             if candidate.document.type == "message" and candidate.document.episode and candidate.relevant
         ]
+        if not messages:
+            return
         gains: dict[int, float] = {}
         best_in_episode: dict[str, float] = {}
         for found in sorted(messages, key=lambda candidate: -candidate.score)[: self.room]:
@@ -3185,7 +3253,7 @@ class Ranking:
                 candidate.score *= 1 + LABEL_BONUS
             if document.terms[:80].split(None, 1)[0] in query.words:
                 candidate.score *= 1 + SUBJECT_BONUS
-            if any(term in document.terms for term in query.time_terms):
+            if query.time_terms and any(term in document.terms for term in query.time_terms):
                 candidate.score *= 1 + WHEN_BONUS
             if document.asks == 2:
                 candidate.score *= 1 - QUESTION_PENALTY
@@ -3231,7 +3299,8 @@ class Ranking:
             nudge = 0.01 / (1 + age_in_months) + 0.01 * document.hits / (document.hits + 3)  # only breaks near ties
             score = (candidate.score + 1e-6) * (1 + nudge + FAVOUR_BONUS * (document.namespace in favoured))
             discount = 1 - MESSAGE_PENALTY if document.type == "message" else 1
-            return fold(document.key) == self.query.phrase, bool(document.literal), score * discount
+            is_key = self._is_exact(candidate) and fold(document.key) == self.query.phrase
+            return is_key, bool(document.literal), score * discount
 
         found = [
             candidate
@@ -3254,6 +3323,7 @@ class Ranking:
 LEVELS = ("exact", "words", "meaning")
 RESEMBLANCE_TERMS = 8  # of an entry, by which to look for others like it
 RESEMBLANCE_POSTINGS = 60
+STRETCH = 0.2  # the power that turns a share of terms in common into a score
 
 
 def telling_terms(terms: Iterable[str]) -> list[str]:
@@ -3307,6 +3377,7 @@ class Searcher:
             if self.meaning and question:
                 ranking.find_by_meaning(self.meaning, question)
             ranking.score_words()
+            ranking.look_further()
             ranking.add_context()
             if self.meaning and question:
                 ranking.add_meaning(self.meaning, question)
@@ -3325,7 +3396,7 @@ class Searcher:
         """What an unknown key may have meant: a namesake elsewhere, a similar key, or an entry with those words."""
         from difflib import SequenceMatcher
 
-        wanted = Filter(not_types=("message",), statuses=("active", "pending", "superseded"))
+        wanted = FACTS._replace(statuses=("active", "pending", "superseded"))
         neighbours = self.store.entries.with_key_like(key, wanted)
         likeness = {entry.id: SequenceMatcher(None, fold(key), fold(entry.key)).ratio() for entry in neighbours}
         near = sorted((entry for entry in neighbours if likeness[entry.id] >= 0.7), key=lambda e: -likeness[e.id])
@@ -3354,9 +3425,11 @@ class Searcher:
             alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS[0]]
             proposed = {*alike, *self._sharing_terms(terms, wanted, 2 * limit + 6)} - {entry.id}
             for document in self.store.index.documents(proposed, wanted, ""):
-                overlap = share_in_common(terms, document.terms[:3_000].partition("§")[0].split(), floor**5)
+                overlap = share_in_common(
+                    terms, document.terms[:3_000].partition("§")[0].split(), floor ** (1 / STRETCH)
+                )
                 by_meaning = min(1, max(0, likeness.get(document.id, 0))) ** 2
-                if (score := round(max(overlap, by_meaning) ** 0.2, 3)) >= floor:
+                if (score := round(max(overlap, by_meaning) ** STRETCH, 3)) >= floor:
                     found[document.id] = score, "words" if overlap >= by_meaning else "meaning"
             best = self.store.entries.with_ids(sorted(found, key=found.__getitem__, reverse=True)[:limit])
         return [Hit(other, *found[other.id]) for other in best]
@@ -3535,6 +3608,7 @@ def is_likely_chinese(path: str) -> bool:
 # ---- JSON as a stream ------------------------------------------------------------------------------------------------
 
 EXPORT_VERSION = 1
+EXPORT_FORMATS = ("json", "markdown")
 EXPORT_LISTS = {
     "entry": "entries",
     "version": "history",  # apart from their entries, so that no record outgrows the limit
@@ -3877,7 +3951,7 @@ def listing_record(raw: Json, place: str) -> Record:
         "title": fields.get("title"),
         "createdAt": fields.get("created"),
         "updatedAt": fields.get("updated"),
-        "ttl": seconds / 86_400 or None,
+        "ttl": seconds / SECONDS_A_DAY or None,
     }
     return foreign_entry({**rest, **{name: value for name, value in entry.items() if value}}, place)
 
@@ -4238,10 +4312,7 @@ def markdown_entry(entry: Entry) -> str:
 
 
 def code_span(text: str) -> str:
-    def escape(char: str) -> str:
-        return char if char.isprintable() and char != "`" else "".join(f"%{byte:02X}" for byte in char.encode())
-
-    return "`" + "".join(map(escape, re.sub(r"%(?=[0-9A-Fa-f]{2})", "%25", text))) + "`"
+    return "`" + percent_encode(re.sub(r"%(?=[0-9A-Fa-f]{2})", "%25", text), "`") + "`"
 
 
 def code_block(text: str, language: str) -> str:
@@ -4446,7 +4517,7 @@ def checked_details(value: object) -> str | Json | None:
 def expiry_after(ttl: object, start: datetime) -> datetime | None:
     """A ttl of 0 is how some clients say that there is none."""
     days = 0 if ttl is None else checked_number(ttl, "ttl (in days)", 0, MAX_TTL_DAYS)
-    return start + math.ceil(days * 86_400_000) * MILLISECOND if days else None
+    return start + math.ceil(days * SECONDS_A_DAY * 1000) * MILLISECOND if days else None
 
 
 FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
@@ -4468,7 +4539,8 @@ def checked_fields(given: Mapping[str, object]) -> Json:
 
 def checked_address(key: object, namespace: object, name: str = "key") -> tuple[str | None, str]:
     """A key may be a whole `[namespace:key]`, which then decides the namespace."""
-    namespace, key = (isinstance(key, str) and parse_address(key.strip())) or (namespace, key)
+    if isinstance(key, str) and (address := parse_address(key.strip())):
+        namespace, key = address
     return checked_namespace(namespace), checked_name(key, name)
 
 
@@ -4486,6 +4558,13 @@ def checked_filter(
         since=parse_time(since, "since") if since else None,
         until=parse_time(until, "until", end=True) if until else None,
     )
+
+
+def stale(wanted: Filter, days: float) -> Filter:
+    """Narrow a filter to the facts that nobody has fetched, pinned or changed in `days`."""
+    cutoff = now() - timedelta(days=days)
+    until = min(wanted.until or cutoff, cutoff)
+    return wanted._replace(unfetched=True, unpinned=True, until=until, not_types=CONVERSATION_TYPES)
 
 
 # ---- Versions and links ----------------------------------------------------------------------------------------------
@@ -4986,29 +5065,6 @@ def export_page(store: Store, namespace: str | None, after: int, budget: int) ->
     return page
 
 
-@contextmanager
-def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
-    """Write all of a file or none of it. A symbolic link stays a link, and a device or a pipe is just written to."""
-    import tempfile
-
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as device:
-            yield device
-        return
-    path = os.path.realpath(path)
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".memory-mcp-")
-    try:
-        with open(handle, "wb") as file:
-            yield file
-        flush_to_disk(draft)
-        os.chmod(draft, mode)
-        os.replace(draft, path)
-    except BaseException:
-        os.unlink(draft)
-        raise
-
-
 # ---- The briefing ----------------------------------------------------------------------------------------------------
 
 
@@ -5083,7 +5139,9 @@ class Briefing:
         return namespace in self.sections
 
     def _add(self, entry: Entry, text: str, width: int = LINE_CHARS) -> None:
-        line = f"- {one_line(entry.key)}: {shorten(text, width)}" + (f" ({local_day(entry.updated_at)})" * self.dated)
+        line = f"- {one_line(entry.key)}: {shorten(text, width)}" + (
+            f" ({local_day(entry.updated_at)})" if self.dated else ""
+        )
         if self._open_section(entry.namespace) and len(line) < self.budget:
             self.budget -= len(line) + 1
             self.sections[entry.namespace].append(line)
@@ -5244,8 +5302,8 @@ class Finder:
         if tombstone := self.scope.locate(place, name):
             return NotFoundError(f"{tombstone.address} {FATES.get(tombstone.operation, FATES['deleted'])}")
         near = ", ".join(entry.address for entry in self.searcher.near_keys(name))
-        where = " or ".join(map(one_line, [place] if place else self.scope.nearby()))
-        return NotFoundError(f"No entry {name!r} in {where}." + (f" Did you mean {near}?" if near else ""))
+        places = " or ".join(map(one_line, [place] if place else self.scope.nearby()))
+        return NotFoundError(f"No entry {name!r} in {places}." + (f" Did you mean {near}?" if near else ""))
 
     def with_id(self, number: int, *, dead_too: bool = False) -> Entry:
         for entry in self.store.entries.with_ids([number] if number <= MAX_INTEGER else []):
@@ -5385,18 +5443,20 @@ class Editor:
         with self.store.db.writing():
             return self.ledger.revise(self.finder.find(key, namespace), "deleted", status="deleted")
 
-    def erase(self, key: str, namespace: str | None) -> Entry | None:
-        """Delete an entry outright, even an expired one, and its terms with it."""
+    def erase(self, key: str, namespace: str | None) -> list[Entry]:
+        """Delete an entry outright, even an expired one, and its terms with it. Returns the versions that it had."""
         place, name = checked_address(key, namespace)
         with self.store.db.writing():
             stored = (self.store.entries.at(space, name) for space in ([place] if place else self.scope.nearby()))
-            if entry := next(filter(None, stored), None):
+            entry = next(filter(None, stored), None)
+            versions = [entry, *self.store.entries.earlier_versions(entry)] if entry else []
+            if entry:
                 self.store.entries.delete(entry)
             if entry and not place and self.scope.locate(None, name):  # or a second purge would hit this namesake
                 blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
                 self.ledger.create(blank._replace(namespace=entry.namespace, key=name, updated_at=now()))
             self.store.index.compact()
-        return entry
+        return versions
 
     def link(self, source: Entry, target: Entry, relation: str, meta: Json) -> Link:
         with self.store.db.writing():
@@ -5461,9 +5521,9 @@ class Reviewer:
 
     def _crowding(self, cap: int) -> str | None:
         count = self.store.entries.count(FACTS) if cap else 0
-        return (
-            f"There are {count} entries, above the soft cap of {cap}. Review the stale ones." if count > cap else None
-        )
+        if count <= cap:
+            return None
+        return f"There are {count} entries, above the soft cap of {cap}. Review the stale ones."
 
     def alike(self, entry: Entry, namespaces: tuple[str, ...]) -> list[Hit]:
         """The few entries that a new one should be linked to: those about the same thing."""
@@ -5502,6 +5562,8 @@ class Memory:
         timeout: float = WRITE_PATIENCE,
         **settings: object,
     ) -> None:
+        if path is not None and not os.fspath(path):
+            raise InputError("path is empty. Give a file, or None for the usual database.")
         self._settings = Settings.load(**({**settings, "db": path} if path else settings))
         self._store = Store(self._settings.db, timeout)
         self._ledger = Ledger(self._store, self._settings.max_versions_per_entry)
@@ -5571,11 +5633,13 @@ class Memory:
         Returns its `address`, the `backups` that still hold it, the addresses of other entries with the same text
         (`copies`), and whether the erasure is `complete`: a long read in another process can pin the old pages.
         """
-        entry = self._editor.erase(key, namespace)
+        versions = self._editor.erase(key, namespace)
         complete = self._store.db.scrub()  # even if there is no such entry, to finish a purge that was cut short
-        if not entry or entry.operation == "purged":
+        if not versions or (entry := versions[0]).operation == "purged":
             raise self._finder.missing(key, namespace)
-        copies = self._store.index.containing(phrase_of(entry.content), Filter(statuses=STATUSES), MAX_REPORTED)
+        phrases, anywhere = {phrase_of(version.content) for version in versions}, Filter(statuses=STATUSES)
+        holders = (self._store.index.containing(phrase, anywhere, MAX_REPORTED) for phrase in phrases if phrase)
+        copies = sorted(set().union(*holders))[:MAX_REPORTED]
         return {
             "address": entry.address,
             "backups": self._backups.holding(entry),
@@ -5645,7 +5709,8 @@ class Memory:
         offset: int = 0,
     ) -> Entries:
         """Entries by time or by use. `sort="stale"` gives those never fetched and unchanged for 30 days."""
-        return self._page(checked_filter(namespace, tags, type, since, until), status, sort, limit, offset)[0]
+        wanted = checked_filter(namespace, tags, type, since, until)
+        return self._page(wanted, status, checked_choice(sort, "sort", SORTS), limit, offset)[0]
 
     def history(self, key: str, *, namespace: str | None = None) -> Entries:
         """An entry's versions, newest first, even if it was forgotten."""
@@ -5686,7 +5751,7 @@ class Memory:
         self, target: str | os.PathLike[str] | IO[bytes], *, namespace: str | None = None, format: str = "json"
     ) -> None:
         """Write everything, history included, to a path or a binary file. The "markdown" format has only the facts."""
-        namespace, format = checked_namespace(namespace), checked_choice(format, "format", ("json", "markdown"))
+        namespace, format = checked_namespace(namespace), checked_choice(format, "format", EXPORT_FORMATS)
         if isinstance(target, (str, os.PathLike)):
             with replacing_file(self._outside_path(target)) as file:
                 return self.export(file, namespace=namespace, format=format)
@@ -5736,7 +5801,7 @@ class Memory:
         self._searcher.meaning.drop_other_models()
         return done
 
-    # The rest is not public. The sections below use it for what the library does not offer.
+    # What starts with an underscore is not public. The sections below use it for what the library does not offer.
 
     def _seen_from(self, project: Project | None, user_namespace: str | None = None) -> Memory:
         """The same store, for a caller with their own project and namespace."""
@@ -5810,7 +5875,6 @@ class Memory:
         self, wanted: Filter, status: str | None, sort: str, limit: int | None, offset: int = 0
     ) -> tuple[Entries, int]:
         """Some of a listing, and its whole length. Without a `status`, the filter's own statuses apply."""
-        sort = sort if sort in ORDERS else checked_choice(sort, "sort", SORTS)
         if status:
             wanted = wanted._replace(statuses=(checked_choice(status, "status", STATUSES),))
         if "message" not in wanted.types:
@@ -5836,13 +5900,6 @@ class Memory:
                 return importer.run(records, progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
-
-
-def stale(wanted: Filter, days: float) -> Filter:
-    """Narrow a filter to the facts that nobody has fetched, pinned or changed in `days`."""
-    cutoff = now() - timedelta(days=days)
-    until = min(wanted.until or cutoff, cutoff)
-    return wanted._replace(unfetched=True, unpinned=True, until=until, not_types=CONVERSATION_TYPES)
 
 
 # ======================================================================================================================
@@ -6309,8 +6366,8 @@ class Turn(NamedTuple):
     kind: str  # one of TURN_KINDS' values
     session: str
     at: int
-    capture: str = "all"
-    message_days: float = 90
+    capture: str
+    message_days: float
     id: str = ""  # the same for an event that is delivered twice
     text: str = ""  # empty unless whole messages are kept
     findings: Sequence[Finding] = ()
@@ -6329,7 +6386,7 @@ class Turn(NamedTuple):
                 at=min(checked_integer(turn.at, "at"), to_millis(now())),
                 id=str(turn.id),
                 text=turn.text and checked_text(turn.text, "text"),
-                findings=[Finding(*finding) for finding in turn.findings[:MAX_FINDINGS]],
+                findings=[Finding._make(finding[: len(Finding._fields)]) for finding in turn.findings[:MAX_FINDINGS]],
                 capture=checked_choice(turn.capture, "capture", CAPTURE_MODES),
                 message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
                 keywords=turn.keywords and checked_text(turn.keywords, "keywords"),
@@ -6757,7 +6814,6 @@ class Arg(NamedTuple):
     required: bool = False
     choices: tuple[str, ...] = ()
     lowest: int = 0  # for a number
-    aliases: tuple[str, ...] = ()
     empty: str = "absent"  # what "" and [] mean: "absent", "kept" as they are, or "clears" except from a model
     variable: str = ""  # of the environment, which gives the default
     fields: tuple[Arg, ...] = ()  # of an object, or of each in a list of objects; it may have others too
@@ -6812,11 +6868,9 @@ class Arg(NamedTuple):
         if self.kind == "details" and isinstance(value, str) and value.lstrip().startswith("{"):
             with suppress(InputError):
                 return clean_json(parse_json(value, self.name))
-        return (
-            value
-            if isinstance(value, str) or (self.kind == "details" and isinstance(value, dict))
-            else (json.dumps(value, ensure_ascii=False) if value else "")
-        )
+        if isinstance(value, str) or (self.kind == "details" and isinstance(value, dict)):
+            return value
+        return json.dumps(value, ensure_ascii=False) if value else ""
 
 
 def object_schema(args: Sequence[Arg]) -> Json:
@@ -6876,11 +6930,11 @@ class Tool(NamedTuple):
         """The arguments that were really given, each of its declared type."""
         values = {}
         for arg in self.args:
-            offered = [given.get(name) for name in (arg.name, *arg.aliases)] + [os.environ.get(arg.variable) or None]
-            value = next((value for value in offered if not arg.is_filler(value, clearing=clearing)), None)
+            sources = given.get(arg.name), os.environ.get(arg.variable) or None
+            value = next((value for value in sources if not arg.is_filler(value, clearing=clearing)), None)
             if value is not None and not arg.is_filler(value := arg.coerce(value), clearing=clearing):
                 values[arg.name] = value
-        known = {name for arg in self.args for name in (arg.name, *arg.aliases)}
+        known = {arg.name for arg in self.args}
         unknown = [name for name, value in given.items() if name not in known and value not in (None, "")]
         if unknown and known and self.set == "core":  # a misspelt name must not drop data unseen
             names = ", ".join(arg.name for arg in self.args)
@@ -6954,7 +7008,7 @@ def reference(sets: Sequence[str]) -> str:
         lines = [f"{tool.name}: {tool.description}"]
         for arg in tool.args:
             kind = "|".join(arg.choices) or arg.schema()["type"]
-            lines.append(f"  {arg.name}{'*' * arg.required} ({kind}): {arg.description}")
+            lines.append(f"  {arg.name}{'*' if arg.required else ''} ({kind}): {arg.description}")
         blocks.append("\n".join(lines))
     return "\n\n".join(
         [*blocks, "* required", f"Advice on wording, in the server's instructions:\n{wording_advice(sets)}"]
@@ -6972,11 +7026,16 @@ def entry_line(entry: Entry, text: str, *remarks: str) -> str:
     facts = [local_day(entry.updated_at), entry.type if entry.type != "note" else "", *remarks]
     facts += [
         entry.status if entry.status != "active" else "",
-        shorten(f"tags: {' '.join(entry.tags)}", 80) * bool(entry.tags),
+        shorten(f"tags: {' '.join(entry.tags)}", 80) if entry.tags else "",
     ]
     if entry.expires_at and entry.type != "message":
         facts.append(f"expires {local_day(entry.expires_at)}")
     return f"{entry.address} {text} ({', '.join(filter(None, facts))})"
+
+
+def page_footer(offset: int, shown: int, total: int) -> str:
+    end = offset + shown
+    return f"Showing {offset + 1} to {end} of {total}." + (f" For more, use offset={end}." if end < total else "")
 
 
 def line_width(count: int) -> int:
@@ -7144,7 +7203,7 @@ def recall_tool(memory: Memory, key: str, namespace: str | None = None, depth: i
     steps = memory._ledger.walk(entry, depth, 200)
     links = fitting(
         (
-            f"- {link.source.address} {link.relation}{' (automatic)' * bool(link.meta.get('automatic'))}"
+            f"- {link.source.address} {link.relation}{' (automatic)' if link.meta.get('automatic') else ''}"
             f" {link.target.address}: {shorten(headline(far), 100)}"
             for _, link, far in steps
         ),
@@ -7220,10 +7279,7 @@ def list_tool(
     entries, total = memory._page(checked_filter(**filters), status, sort, min(limit, MAX_LISTED), offset)
     width = line_width(len(entries))
     lines = fitting((entry_line(entry, shorten(headline(entry), width)) for entry in entries), LIST_BUDGET)
-    end = offset + len(lines)
-    footer = f"Showing {offset + 1} to {end} of {total}." if lines else f"No entries here ({total} in all)."
-    if lines and end < total:
-        footer += f" For more, list with offset={end}."
+    footer = page_footer(offset, len(lines), total) if lines else f"No entries here ({total} in all)."
     if any("… (" in line for line in lines):
         footer += f" {CUT_NOTE}"
     return Reply(
@@ -7315,7 +7371,7 @@ def link_tool(
         links = [memory.link(key, to, relation or "related", namespace=namespace)]
     verb = "Unlinked" if remove else "Linked"
     lines = [f"{verb} {link.source.address} {link.relation} {link.target.address}" for link in links]
-    if not remove and links[0].relation == "replaces":
+    if not remove and links[0].relation == "replaces" and links[0].target.status == "superseded":
         lines.append("The target is now superseded, and hidden from search.")
     return Reply("\n".join(lines), lambda: {"links": [link.to_json() for link in links], "removed": remove})
 
@@ -7962,7 +8018,7 @@ def pulse_memory_resource(memory: Memory, id: str) -> Reply:
 
 def pulse_prompt(request: str, entries: list[Entry], total: int) -> Reply:
     described = (
-        f"- {pulse_id(entry)} ({entry.type}{', replaced' * (entry.status == 'superseded')},"
+        f"- {pulse_id(entry)} ({entry.type}{', replaced' if entry.status == 'superseded' else ''},"
         f" {local_day(entry.created_at)}) {shorten(headline(entry), 300)} {shorten(flatten(entry.details), 700)}"
         for entry in entries
     )
@@ -8193,7 +8249,7 @@ def pending_entities(memory: Memory) -> list[Json]:
 )
 def recall_episodes(memory: Memory, query: str, top_k: int = 5, include_deprecated: bool = False) -> Json:
     episodes, top_k = Episodes(memory), min(top_k, MAX_LISTED)
-    wanted = entity_filter(memory, "active", *["superseded"] * include_deprecated)
+    wanted = entity_filter(memory, "active", "superseded") if include_deprecated else entity_filter(memory, "active")
     levels = [wanted._replace(namespaces=(namespace,)) for namespace in wanted.namespaces] or [wanted]
     current = episodes.current()
     latest = episode_messages(memory, current, "last created", 5)[0] if current else []
@@ -8340,7 +8396,6 @@ SET_INSTRUCTIONS["entries"] = (
     " empty for what holds in every project."
 )
 SOFT_CAP = 300
-SECONDS_A_DAY = 86_400
 
 ENTRY_ID = needed("id", "The entry's id, or a [project:id] address")
 ENTRY_FILTERS = (
@@ -8485,7 +8540,7 @@ def roll_back_entry(memory: Memory, id: str, version_index: int | None = None, v
     with memory._writing():  # indexes shift with each write
         history = memory.history(identified(memory, id, dead_too=True).address)
         for index, old in enumerate(history):
-            if old.version == version if version else index == version_index:
+            if old.version == version or (not version and index == version_index):
                 memory.rollback(old.address, old.version)
                 operation = f"rollback_to_{version or index}"
                 return {"ok": True, "id": old.key, "operation": operation, "restored_from": utc_day(old.updated_at)}
@@ -8595,10 +8650,7 @@ def box_list(heading: str, rows: list[tuple[Entry, str]], total: int, given: Jso
         return text
 
     lines = fitting((line(number, *row) for number, row in enumerate(rows, offset + 1)), LIST_BUDGET - len(heading))
-    end = offset + len(lines)
-    footer = f"Showing {offset + 1} to {end} of {total}." if lines else "No memories found."
-    if lines and end < total:
-        footer += f" For more, use offset={end}."
+    footer = page_footer(offset, len(lines), total) if lines else "No memories found."
     if any("…" in text for text in lines):
         footer += " … marks a cut: a smaller limit shows more of each."
     return "\n".join([heading, "", *lines, footer])
@@ -8726,8 +8778,8 @@ def get_buckets(memory: Memory, offset: int = 0) -> str:
 
     counts = {memory._scope.user: 0} | memory._namespaces.counts()
     lines = fitting((line(number, name) for number, name in enumerate(counts, 1) if number > offset), LIST_BUDGET)
-    if (end := offset + len(lines)) < len(counts):
-        lines.append(f"Showing {offset + 1} to {end} of {len(counts)}. For more, use offset={end}.")
+    if offset + len(lines) < len(counts):
+        lines.append(page_footer(offset, len(lines), len(counts)))
     return "\n".join(["Buckets:", "", *lines])
 
 
@@ -8894,11 +8946,10 @@ class Protocol:
             "prompts/list": lambda: {"prompts": self._prompts()},
             "prompts/get": lambda: self._get_prompt(params),
         }
-        methods |= (
-            {"server/discover": self._discover}
-            if modern
-            else {"initialize": partial(self._initialize, params), "ping": dict}
-        )
+        if modern:
+            methods["server/discover"] = self._discover
+        else:
+            methods |= {"initialize": partial(self._initialize, params), "ping": dict}
         if method not in methods:
             raise RpcError(METHOD_NOT_FOUND, f"Unknown method {shorten(method, 80)!r}.", status=404 if modern else 200)
         if method.endswith("/list") and params.get("cursor"):
@@ -10380,7 +10431,7 @@ DASHBOARD_PAGE = r"""<!doctype html>
 # ---- Where calls go --------------------------------------------------------------------------------------------------
 
 EXIT_PATIENCE = 1.5  # seconds that a server, on its way out, gives a backup in progress
-ERROR_STATUSES = {InputError: 400, NotFoundError: 404, ConflictError: 409, MemoryMCPError: 503}
+ERROR_STATUSES = {InputError: 400, NotFoundError: 404, ConflictError: 409, StoreError: 503}
 
 
 def require_sqlite_storage() -> None:
@@ -10466,7 +10517,7 @@ class Remote:
         if status == 401:
             return StoreError(f"The memory server at {server} refused the token. Check MEMORY_MCP_AUTH_TOKEN.")
         with suppress(ValueError, LookupError, TypeError):
-            kind = next((kind for kind, code in ERROR_STATUSES.items() if code == status != 503), StoreError)
+            kind = {code: kind for kind, code in ERROR_STATUSES.items()}.get(status, StoreError)
             return kind(str(json.loads(body)["error"]))
         if status == 413:
             return InputError(f"The request is too large for a proxy in front of {server}.")
@@ -10485,10 +10536,13 @@ class Remote:
         return self._call(tool, arguments, "application/json", json.loads)
 
     def export(self, file: IO[bytes], **options: Any) -> None:
-        with self._request(f"/export?{self._query(options)}", None, {}, TRANSFER_SECONDS) as reply:
-            file.writelines(iter(partial(reply.read, MIB), b""))
+        file.writelines(self._download(f"/export?{self._query(options)}"))
+
+    def _download(self, path: str) -> Iterator[bytes]:
+        with self._request(path, None, {}, TRANSFER_SECONDS) as reply:
+            yield from iter(partial(reply.read, MIB), b"")
             if reply.length:
-                raise OSError("the export was cut short")
+                raise OSError("the download was cut short")
 
     def import_file(self, path: str, progress: Callable[[int], object], **options: Any) -> Json:
         """Formats are read here, so that folders and databases can be imported too."""
@@ -10666,7 +10720,7 @@ class Site:
         except OSError as error:
             return json_response({"error": str(explain(error, "a temporary file"))}, 503)
         except MemoryMCPError as error:
-            status = next(code for kind, code in ERROR_STATUSES.items() if isinstance(error, kind))
+            status = next((code for kind, code in ERROR_STATUSES.items() if isinstance(error, kind)), 503)
             return json_response({"error": str(error)}, status)
 
     def _check_origin(self, headers: Mapping[str, str]) -> None:
@@ -10722,7 +10776,7 @@ class Site:
         """By way of a file, so that a slow download does not keep the store's log from being emptied."""
         import tempfile
 
-        format = request.query.get("format", "json")
+        format = checked_choice(request.query.get("format", "json"), "format", EXPORT_FORMATS)
         file = tempfile.TemporaryFile()  # noqa: SIM115 - closed once it is sent
         try:
             self._memory(request).export(file, namespace=request.query.get("namespace"), format=format)
@@ -10850,15 +10904,14 @@ def body_pieces(stream: Any, headers: Mapping[str, str], limit: int) -> Iterator
         raise HttpError(400, "The body must have either a length, or plain chunks.")
     left = limit
     while True:
-        size = (
-            stream.readline(100).partition(b";")[0].strip().decode("latin-1")
-            if chunked
-            else headers.get("content-length", "0")
-        )
+        size = headers.get("content-length", "0")
+        if chunked:
+            size = stream.readline(100).partition(b";")[0].strip().decode("latin-1")
         if not re.fullmatch(r"[0-9a-fA-F]{1,16}" if chunked else r"[0-9]{1,20}", size):
             raise HttpError(400, "The body's length is not a number.")
         count = unread = int(size, 16 if chunked else 10)
-        if (left := left - count - 64 * (chunked and count < 64)) < 0:  # tiny chunks cost more to read than they hold
+        left -= max(count, 64) if chunked else count  # a tiny chunk costs more to read than it holds
+        if left < 0:
             raise HttpError(413, f"The body is larger than the limit of {limit // MIB} MiB.")
         while unread:
             if not (piece := stream.read(min(unread, MIB))):
@@ -11268,7 +11321,7 @@ def server_flags(earlier: list[str], chosen: Json) -> list[str]:
     """The earlier flags with the new choices put in. An old flag for a shared setting would beat its saved value."""
     flags = [part for word in earlier for part in (word.split("=", 1) if word.startswith("--") else [word])]
     for name, value in chosen.items():
-        flag = f"--{name.replace('_', '-')}"
+        flag = flag_of(name)
         place = flags.index(flag) if flag in flags else len(flags)
         flags[place : place + 2] = [flag, str(value)] if name in CLIENT_SETTINGS else []
     return flags
@@ -11409,6 +11462,8 @@ def set_up(client: str, chosen: Json, *, hooks: bool, print_only: bool, remove: 
         raise InputError(f"Unknown client {client!r}. Choose one of {', '.join(CLIENTS)}.")
     if hooks and client != "claude-code":
         raise InputError(f"--hooks is for claude-code only. Run setup {client} without it.")
+    if "db" in chosen and "url" in chosen:
+        raise InputError("Choose a database or a server to forward to, not both. MEMORY_MCP_DB counts as --db.")
     Settings.load(**chosen)  # a bad value, once saved, would stop every later command
     edits = planned_edits(client, chosen, hooks=hooks, remove=remove)
     shared = {} if remove else {name: value for name, value in chosen.items() if name not in CLIENT_SETTINGS}
@@ -11417,12 +11472,14 @@ def set_up(client: str, chosen: Json, *, hooks: bool, print_only: bool, remove: 
     lines = [save_settings(shared)] if shared else []
     outcomes = [make_edit(edit, remove=remove) for edit in edits]
     lines += [line for _, line in outcomes]
-    for variable in (f"MEMORY_MCP_{name.upper()}" for name in shared):
+    for variable in map(variable_of, shared):
         if re.search(rf"\b{variable}\b", read_small_file(edits[0].path)):
             lines.append(f"{edits[0].path} also sets {variable}, which beats the saved value. Take it out.")
     succeeded = all(done for done, _ in outcomes)
     if len(edits) > 1 and not remove:
         cache_bytecode()
+    if remove and saved_settings():
+        lines.append(f"Commands still take {', '.join(saved_settings())} from {settings_path()}.")
     if succeeded and not remove:
         lines.append(f"Restart {client} if it is running.")
     return "\n".join(lines), succeeded
@@ -11474,35 +11531,6 @@ def make_edit(edit: Edit, *, remove: bool) -> tuple[bool, str]:
     return True, f"{done} {edit.path}." + (f" The old file is {copy}." if copy else "")
 
 
-def registration_checks() -> list[tuple[bool, str]]:
-    """For `doctor`: a verdict on each client's entry, and on the hooks, wherever there are any."""
-    checks = []
-    for name, client in CLIENTS.items():
-        with suppress(OSError, ValueError):  # a file that cannot be read registers nothing
-            if command := our_server(ConfigFile(client.file()).document, client):
-                checks.append(verdict(name, client.file(), missing_files([command[:2]]), f"setup {name}"))
-    with suppress(OSError, ValueError):
-        if hooks := our_hooks(ConfigFile(hooks_file()).document):
-            commands = [command_of(hook) for _, _, hook in hooks]
-            faults = missing_files([command[0], *command[5:6]] for command in commands)  # as in launcher_command
-            faults += [f"no {event} hook" for event in HOOK_EVENTS if all(event != hook[0] for hook in hooks)]
-            checks.append(verdict("claude-code hooks", hooks_file(), faults, "setup claude-code --hooks"))
-    return checks
-
-
-def missing_files(commands: Iterable[list[str]]) -> list[str]:
-    import shutil
-
-    paths = dict.fromkeys(path for command in commands for path in command)
-    return [f"{path} is gone" for path in paths if not (os.path.isfile(path) or shutil.which(path))]
-
-
-def verdict(name: str, path: str, faults: list[str], remedy: str) -> tuple[bool, str]:
-    if faults:
-        return False, f"{name} ({path}): {'; '.join(faults)}. Run `{remedy}` again."
-    return True, f"{name}: registered in {path}"
-
-
 # ---- The hook --------------------------------------------------------------------------------------------------------
 
 HOOK_PATIENCE = 0.25  # seconds that a hook waits for the store before it queues the turn
@@ -11510,12 +11538,11 @@ HOOK_SERVER_PATIENCE = 1.2  # and for a shared server
 MAX_HOOK_LOG_BYTES = 64 * 1024
 
 
-def run_hook(argv: Sequence[str]) -> int:
+def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
     """Any other exit code shows the user an error, and 2 erases their prompt. So failures are only logged."""
     try:
-        flags, rest = split_settings(argv)
-        if len(rest) > 1:
-            log_hook_failure(f"ignored unknown arguments: {' '.join(rest[1:])}")
+        if unknown:
+            log_hook_failure(f"ignored unknown arguments: {' '.join(unknown)}")
         data = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
         if len(data) > MAX_MESSAGE_BYTES:
             raise InputError(f"The event is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB.")
@@ -11615,8 +11642,8 @@ def check_round_trip(backend: Local | Remote, settings: Settings) -> Iterator[tu
     if isinstance(backend, Local):
         with backend.memory._writing():
             backend.memory._store.entries.delete(backend.memory._finder.find(key, "doctor", dead_too=True))
-    where = settings.url or settings.db
-    yield ("ok", f"saved, found and deleted an entry in {where}") if found else ("FAIL", f"a search of {where} missed")
+    store = settings.url or settings.db
+    yield ("ok", f"saved, found and deleted an entry in {store}") if found else ("FAIL", f"a search of {store} missed")
 
 
 def check_integrity(local: Local) -> Iterator[tuple[str, str]]:
@@ -11649,6 +11676,35 @@ def check_embedder(local: Local) -> Iterator[tuple[str, str]]:
     if meaning := local.memory._searcher.meaning:
         meaning.ask("a check")
         yield "ok", f"search by meaning works: {meaning.state()}"
+
+
+def registration_checks() -> list[tuple[bool, str]]:
+    """For `doctor`: a verdict on each client's entry, and on the hooks, wherever there are any."""
+    checks = []
+    for name, client in CLIENTS.items():
+        with suppress(OSError, ValueError):  # a file that cannot be read registers nothing
+            if command := our_server(ConfigFile(client.file()).document, client):
+                checks.append(verdict(name, client.file(), missing_files([command[:2]]), f"setup {name}"))
+    with suppress(OSError, ValueError):
+        if hooks := our_hooks(ConfigFile(hooks_file()).document):
+            commands = [command_of(hook) for _, _, hook in hooks]
+            faults = missing_files([command[0], *command[5:6]] for command in commands)  # as in launcher_command
+            faults += [f"no {event} hook" for event in HOOK_EVENTS if all(event != hook[0] for hook in hooks)]
+            checks.append(verdict("claude-code hooks", hooks_file(), faults, "setup claude-code --hooks"))
+    return checks
+
+
+def missing_files(commands: Iterable[list[str]]) -> list[str]:
+    import shutil
+
+    paths = dict.fromkeys(path for command in commands for path in command)
+    return [f"{path} is gone" for path in paths if not (os.path.isfile(path) or shutil.which(path))]
+
+
+def verdict(name: str, path: str, faults: list[str], remedy: str) -> tuple[bool, str]:
+    if faults:
+        return False, f"{name} ({path}): {'; '.join(faults)}. Run `{remedy}` again."
+    return True, f"{name}: registered in {path}"
 
 
 def check_clients(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -11800,10 +11856,8 @@ def import_command(call: Invocation) -> None:
     import shutil
     import tempfile
 
-    path, options = (
-        call.options.file,
-        {name: getattr(call.options, name) for name in ("namespace", "overwrite", "dry_run")},
-    )
+    path = call.options.file
+    options = {name: getattr(call.options, name) for name in ("namespace", "overwrite", "dry_run")}
     with (
         tempfile.TemporaryDirectory() if path == "-" else nullcontext("") as folder,
         progress_meter("Read") as progress,
@@ -11825,7 +11879,7 @@ def embed_command(call: Invocation) -> None:
     with progress_meter("Embedded") as progress:
         count = (memory := call.local().memory).embed(progress)
     refused = len(memory._searcher.meaning.refused) if memory._searcher.meaning else 0
-    text = f"Embedded {plural(count, 'entry')}." + f" The embedder refused {refused}." * bool(refused)
+    text = f"Embedded {plural(count, 'entry')}." + (f" The embedder refused {refused}." if refused else "")
     call.show(text, {"embedded": count, "refused": refused})
 
 
@@ -11893,7 +11947,7 @@ def tool_options(tool: Tool) -> dict[str, Json]:
             options[arg.name] = keywords
         else:
             switched: Json = {"action": "store_const", "const": True} if arg.kind == "boolean" else {}
-            options[f"--{snake_case(arg.name).replace('_', '-')}"] = {**keywords, **switched, "dest": arg.name}
+            options[flag_of(snake_case(arg.name))] = {**keywords, **switched, "dest": arg.name}
     return options
 
 
@@ -11913,7 +11967,7 @@ def commands(sets: Sequence[str]) -> dict[str, Command]:
             {
                 "file": {"nargs": "?", "default": "-", "help": "Default: - for stdout"},
                 "--namespace": {"help": ONLY_NAMESPACE.description},
-                "--format": {"choices": ("json", "markdown"), "default": "json", "help": "Markdown is for reading"},
+                "--format": {"choices": EXPORT_FORMATS, "default": "json", "help": "Markdown is for reading"},
             },
         ),
         "import": Command(
@@ -11942,7 +11996,7 @@ def commands(sets: Sequence[str]) -> dict[str, Command]:
         "embed": Command("Fill in the vectors for search by meaning now.", embed_command),
         "serve": Command("Serve the dashboard, MCP over HTTP and the JSON routes.", serve_command),
         "hook": Command(
-            "Take one Claude Code hook event from stdin. Always exits with 0.", lambda _: run_hook(["hook"])
+            "Take one Claude Code hook event from stdin. Always exits with 0.", lambda call: run_hook(call.flags)
         ),
         "setup": Command(
             "Register this server with a client. Settings given here are saved for all commands.",
@@ -11991,7 +12045,7 @@ def argument_parser(sets: Sequence[str]) -> argparse.ArgumentParser:
 
 def split_settings(argv: Sequence[str]) -> tuple[Json, list[str]]:
     """Take the settings' flags out, wherever they stand. By hand, since argparse is slow to import."""
-    names = {f"--{name.replace('_', '-')}": name for name in Settings._fields} | {"--port": "host_port"}
+    names = {flag_of(name): name for name in Settings._fields} | {"--port": "host_port"}
     flags: Json = {}
     rest: list[str] = []
     words = iter(argv)
@@ -12002,10 +12056,10 @@ def split_settings(argv: Sequence[str]) -> tuple[Json, list[str]]:
             rest += [word, *words]
         elif flag not in names or (tool and any(arg.name == names[flag] for arg in tool.args)):
             rest.append(word)
+        elif (given := value if equals else next(words, None)) is not None:
+            flags[names[flag]] = given
         else:
-            flags[names[flag]] = value if equals else next(words, None)
-            if flags[names[flag]] is None:
-                raise InputError(f"{flag} needs a value.")
+            rest.append(word)  # for argparse to refuse
     return flags, rest
 
 
@@ -12043,14 +12097,12 @@ def run_server(flags: Json) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     argv = sys.argv[1:] if argv is None else argv
-    if argv[:1] and argv[0] == "hook" and not {"-h", "--help"} & set(argv):
-        return run_hook(argv)
     try:
         flags, rest = split_settings(argv)
         if not rest:
             return run_server(flags)
         if rest[0] == "hook" and not {"-h", "--help"} & set(rest):
-            return run_hook(argv)
+            return run_hook(flags, rest[1:])
         options = argument_parser(chosen_sets(flags.get("tools") or Settings.variable("tools") or "")).parse_args(rest)
         call = Invocation(flags, options)
         with closing(call.backend):
@@ -12067,5 +12119,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
+def main_after_script() -> None:
+    """Python keeps a script's syntax tree, 25 MB here, until the script ends. So end it, and run from the hook."""
+    sys.excepthook = lambda *_: sys.exit(main())
+    raise MemoryMCPError("the script hands over to main()")
+
+
 if __name__ == "__main__":
+    if sys._getframe().f_back is None:  # run by Python itself, not by a debugger or by runpy
+        main_after_script()
     sys.exit(main())

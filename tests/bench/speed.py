@@ -1,6 +1,7 @@
 """Speed and memory over stdio, beside the reference memory server. The servers take turns, call by call."""
 
 import itertools
+import random
 import time
 from collections import defaultdict
 from contextlib import ExitStack
@@ -55,9 +56,10 @@ class Bench:
 
     def race(self, action, names, arguments_for):
         """Make the calls in `arguments_for(size)` on each server named, one call each in turn."""
-        times = defaultdict(Times)
+        times, order = defaultdict(Times), random.Random(0)
         for turn in zip(*(arguments_for(size) for _, size in names)):
-            for name, arguments in zip(names, turn):
+            # In a new order each time: whoever follows a large peer pays for its disk writes and its garbage.
+            for name, arguments in order.sample(list(zip(names, turn)), len(names)):
                 harness.timed_call(self.servers[name], times[name], *getattr(self.stores[name], action)(arguments))
         return times
 
