@@ -1982,7 +1982,7 @@ class Registry:
 
 # ---- Indexes ---------------------------------------------------------------------------------------------------------
 
-EXACT_COUNT_LIMIT = 1_500  # a term that is in more entries than this is counted by extrapolation
+EXACT_COUNT_LIMIT = 400  # a term that is in more entries than this is counted by extrapolation
 QUERY_TRIGRAMS = 8  # enough to leave few false matches for `instr` to weed out
 
 
@@ -2059,14 +2059,15 @@ class TextIndex:
         condition = f"WHERE namespace IN ({', '.join('?' * len(namespaces))})" if namespaces else ""
         return int(self.db.value(f"SELECT count(*) FROM entries {condition}", *namespaces))
 
-    def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> int:
-        """About how many of those entries hold one of `terms`."""
-        matches = f"SELECT rowid FROM words WHERE words MATCH ? LIMIT {EXACT_COUNT_LIMIT}"
-        sql = f"SELECT count(*), min(rowid), max(rowid) FROM ({matches})"
-        count, first, last = self.db.rows(sql, self._expression(terms, namespaces))[0]
-        if count < EXACT_COUNT_LIMIT:
-            return int(count)
-        return int(count * (self.db.value("SELECT max(serial) FROM texts") - first + 1) / (last - first + 1))
+    def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> tuple[int, list[int] | None]:
+        """About how many of those entries hold one of `terms`, and their postings if they are few enough to read."""
+        serials = self.postings(terms, namespaces, EXACT_COUNT_LIMIT)
+        if len(serials) < EXACT_COUNT_LIMIT:
+            return len(serials), serials
+        oldest = self.db.value(
+            "SELECT rowid FROM words WHERE words MATCH ? LIMIT 1", self._expression(terms, namespaces)
+        )
+        return len(serials) * (serials[0] - oldest + 1) // (serials[0] - serials[-1] + 1), None
 
     def postings(
         self, terms: Sequence[str], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
@@ -2926,6 +2927,7 @@ class Term(NamedTuple):
     weight: float  # higher for rarer words
     frequency: int
     telling: bool  # whether a match on it alone can make an entry relevant
+    postings: list[int] | None  # if counting has read them already
 
 
 class Weighed(NamedTuple):
@@ -2990,37 +2992,43 @@ class Query:
 class Lexicon:
     """How rare terms are, and what an unknown word may have meant."""
 
-    CACHED_FROM = 100  # counting a common term is slow, and a slightly stale count of one does no harm
     TYPO_LETTERS = 6  # a shorter word is one letter away from too many others
     GUESS_WEIGHT = 0.8
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        # Large counts, by spellings and namespaces. They are slow to make, and do no harm when slightly stale.
         self.counts: dict[tuple[tuple[str, ...], tuple[str, ...]], int] = {}
         self.counted_at_id = 0
 
-    def frequency(self, spellings: tuple[str, ...], namespaces: tuple[str, ...]) -> int:
-        """Without any spelling, the number of entries."""
-        index, count = self.store.index, self.counts.get((spellings, namespaces))
-        count = count or (index.frequency(spellings, namespaces) if spellings else index.population(namespaces))
-        if count >= self.CACHED_FROM:
+    def _frequency(self, spellings: tuple[str, ...], namespaces: tuple[str, ...]) -> tuple[int, list[int] | None]:
+        if count := self.counts.get((spellings, namespaces)):
+            return count, None
+        count, postings = self.store.index.frequency(spellings, namespaces)
+        if postings is None:
             self.counts[spellings, namespaces] = count
+        return count, postings
+
+    def _population(self, namespaces: tuple[str, ...]) -> int:
+        count = self.counts.get(((), namespaces)) or self.store.index.population(namespaces)
+        if count >= EXACT_COUNT_LIMIT:
+            self.counts[(), namespaces] = count
         return count
 
     def weigh(self, query: Query, namespaces: tuple[str, ...]) -> Weighed:
         last_id = self.store.entries.last_id()
         if abs(last_id - self.counted_at_id) > last_id // 20 or len(self.counts) > 20_000:
             self.counts, self.counted_at_id = {}, last_id
-        population = self.frequency((), namespaces)
-        if 4 * population > 3 * self.frequency((), ()):  # narrowing to most of the store only costs time
+        population = self._population(namespaces)
+        if 4 * population > 3 * self._population(()):  # narrowing to most of the store only costs time
             namespaces = ()
-        counts = {name: self.frequency((name,), namespaces) for name in query.telling}
-        guessed = self._guesses(query, [name for name in counts if not counts[name] and name in query.words])
+        counts = {name: self._frequency((name,), namespaces) for name in query.telling}
+        guessed = self._guesses(query, [name for name in counts if not counts[name][0] and name in query.words])
         terms = {}
         for name, telling in query.telling.items():
-            frequency = self.frequency(guessed[name], namespaces) if name in guessed else counts[name]
+            frequency, postings = self._frequency(guessed[name], namespaces) if name in guessed else counts[name]
             weight = rarity(frequency, population) * (self.GUESS_WEIGHT if name in guessed else 1)
-            terms[name] = Term(guessed.get(name, (name,)), weight, frequency, telling)
+            terms[name] = Term(guessed.get(name, (name,)), weight, frequency, telling, postings)
         return Weighed(terms, namespaces, population)
 
     def _guesses(self, query: Query, unknown: list[str]) -> dict[str, tuple[str, ...]]:
@@ -3166,10 +3174,11 @@ class Ranking:
         exact: dict[str, list[int]] = {}
         for name, term in sorted(self.terms.items(), key=lambda item: -item[1].weight):
             if term.frequency and (term.frequency <= budget or len(weights) < self.room):
-                exact[name] = postings(term.spellings, limit=max(budget, self.room))
+                read = term.postings if namespaces == self.namespaces and not wanted else None
+                exact[name] = read or postings(term.spellings, limit=max(budget, self.room))
                 budget -= len(exact[name])
                 add_weight(weights, exact[name], term.weight)
-            self.cut_short |= term.frequency > len(exact.get(name, ()))
+            self.cut_short |= term.frequency > 0 and (name not in exact or budget <= 0)
         for name, term in self.terms.items():
             if len(name) >= KIN_LETTERS and name.isalpha() and term.frequency < min(budget, POSTINGS_BUDGET // 20):
                 kin = postings([f"{name[:KIN_LETTERS]}*"], limit=POSTINGS_BUDGET // 10)
