@@ -3120,26 +3120,18 @@ class Candidate:
         self.relevant = False  # by its words, or by those of the messages around it
 
 
-class Ranking:
-    """One search. The indexes propose a few candidates, and every one of those is scored in full."""
+class Shortlist:
+    """The few candidates that the indexes propose for one search."""
 
     def __init__(self, store: Store, query: Query, weighed: Weighed, wanted: Filter, limit: int) -> None:
         self.store = store
         self.query = query
-        self.terms, self.namespaces, self.population = weighed
+        self.terms, self.namespaces, _ = weighed
         self.wanted = wanted
         self.room = max(CANDIDATES, limit + CANDIDATES // 2)
         self.candidates: dict[int, Candidate] = {}
         self.narrow = is_narrow(wanted)
         self.cut_short = False
-        self.min_likeness = min(MIN_LIKENESS[0] + 0.04 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
-        # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
-        asked = {
-            name: term.weight
-            for name, term in self.terms.items()
-            if name not in query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
-        }
-        self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
 
     def admit(self, ids: Iterable[int]) -> None:
         if new := [number for number in ids if number not in self.candidates]:
@@ -3164,7 +3156,6 @@ class Ranking:
         best = max((found.coverage for found in self.candidates.values()), default=0)
         if self.cut_short and best < GOOD_COVERAGE and not (self.query.long or self.query.is_prompt):
             self.admit(self._propose(self.namespaces, self.wanted if self.narrow else None, effort=3))
-            self.score_words()
 
     def _propose(self, namespaces: tuple[str, ...], wanted: Filter | None, effort: int = 1) -> list[int]:
         """The entries with the most weight in the rarest terms."""
@@ -3198,8 +3189,39 @@ class Ranking:
             for period in self.query.periods:
                 self.admit(self.store.entries.ids(self._during(period), "recent", self.room))
 
+    def find_by_meaning(self, meaning: Meaning, question: Question) -> None:
+        narrowing = self.wanted if self.narrow or self.wanted.namespaces else None
+        nearest = meaning.nearest(question, narrowing)
+        likeness = meaning.likeness(question, nearest)
+        closest = sorted(likeness, key=likeness.__getitem__, reverse=True)[: self.room]
+        self.admit(closest)
+        if not narrowing and sum(number in self.candidates for number in closest) * 2 < len(closest):
+            self.admit(meaning.nearest(question, self.wanted)[: self.room])
+
+
+class Ranking:
+    """Scores every candidate on a shortlist in full, and picks the hits."""
+
+    def __init__(self, shortlist: Shortlist, population: int) -> None:
+        self.shortlist = shortlist
+        self.store = shortlist.store
+        self.query = query = shortlist.query
+        self.terms = shortlist.terms
+        self.candidates = shortlist.candidates
+        self.population = population
+        self.min_likeness = min(MIN_LIKENESS[0] + 0.04 * math.log(1 + self.population / 10), MIN_LIKENESS[1])
+        # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
+        asked = {
+            name: term.weight
+            for name, term in self.terms.items()
+            if name not in query.dated and (term.frequency or not (is_cjk(name) and len(name) == 2))
+        }
+        self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
+
     def score_words(self) -> None:
         """BM25, for the candidates that have no score yet."""
+        if all(candidate.scored for candidate in self.candidates.values()):
+            return
         lengths = sorted(len(candidate.document.terms) for candidate in self.candidates.values())
         known = [(name, term) for name, term in self.terms.items() if term.frequency]
         needles = [(f" {spelling} ", name) for name, term in known for spelling in term.spellings]
@@ -3236,19 +3258,33 @@ class Ranking:
             return
         gains: dict[int, float] = {}
         best_in_episode: dict[str, float] = {}
-        for found in sorted(messages, key=lambda candidate: -candidate.score)[: self.room]:
+        for found in sorted(messages, key=lambda candidate: -candidate.score)[: self.shortlist.room]:
             best_in_episode.setdefault(found.document.episode, found.score)
             before, after = self.store.index.messages_around(found.document, len(SHARES_FORWARD))
             shares = [*zip(after, SHARES_FORWARD), *zip(before, SHARES_BACKWARD)]
             for number, share in shares + [(number, ANSWER_SHARE) for number in after[:1] if found.document.asks]:
                 gains[number] = gains.get(number, 0) + share * found.score
-        self.admit(sorted(gains, key=gains.__getitem__, reverse=True)[: self.room])
+        self.shortlist.admit(sorted(gains, key=gains.__getitem__, reverse=True)[: self.shortlist.room])
         self.score_words()
+        chat = [found for found in self.candidates.values() if found.document.type == "message"]
+        best_alone = max(found.score for found in chat)
+        for found in chat:
+            found.score += gains.get(found.document.id, 0)
+            found.score += EPISODE_SHARE * best_in_episode.get(found.document.episode, 0)
+            found.relevant |= found.document.id in gains
+        best_now = max(found.score for found in chat)
+        for found in chat if best_now else ():  # context reorders messages, but must not lift them above facts
+            found.score *= best_alone / best_now
+
+    def add_meaning(self, meaning: Meaning, question: Question) -> None:
+        likeness = meaning.likeness(question, self.candidates)
+        lowest, highest = min(likeness.values(), default=0), max(likeness.values(), default=0)
+        middle = (lowest + highest) / 2  # for an entry that has no vector yet
+        best = max((found.score for found in self.candidates.values()), default=0) or 1
         for number, candidate in self.candidates.items():
-            if candidate.document.type == "message":
-                episode = candidate.document.episode
-                candidate.score += gains.get(number, 0) + EPISODE_SHARE * best_in_episode.get(episode, 0)
-                candidate.relevant |= number in gains
+            candidate.likeness = likeness.get(number, 0)
+            standing = (likeness.get(number, middle) - lowest) / (highest - lowest) if highest > lowest else 1
+            candidate.score += best * meaning.embedder.weight * standing
 
     def add_signs(self) -> None:
         """What else suggests that an entry is the one meant: its date, its subject, its being an answer."""
@@ -3279,25 +3315,6 @@ class Ranking:
         if known + answered < needed and all(found.likeness < self.min_likeness for found in candidates):
             for candidate in candidates:
                 candidate.relevant = False
-
-    def find_by_meaning(self, meaning: Meaning, question: Question) -> None:
-        narrowing = self.wanted if self.narrow or self.wanted.namespaces else None
-        nearest = meaning.nearest(question, narrowing)
-        likeness = meaning.likeness(question, nearest)
-        closest = sorted(likeness, key=likeness.__getitem__, reverse=True)[: self.room]
-        self.admit(closest)
-        if not narrowing and sum(number in self.candidates for number in closest) * 2 < len(closest):
-            self.admit(meaning.nearest(question, self.wanted)[: self.room])
-
-    def add_meaning(self, meaning: Meaning, question: Question) -> None:
-        likeness = meaning.likeness(question, self.candidates)
-        lowest, highest = min(likeness.values(), default=0), max(likeness.values(), default=0)
-        middle = (lowest + highest) / 2  # for an entry that has no vector yet
-        best = max((found.score for found in self.candidates.values()), default=0) or 1
-        for number, candidate in self.candidates.items():
-            candidate.likeness = likeness.get(number, 0)
-            standing = (likeness.get(number, middle) - lowest) / (highest - lowest) if highest > lowest else 1
-            candidate.score += best * meaning.embedder.weight * standing
 
     def hits(self, limit: int, favoured: tuple[str, ...]) -> list[Hit]:
         today = to_millis(now())
@@ -3377,16 +3394,18 @@ class Searcher:
         with self.store.db.reading():
             weighed = self.lexicon.weigh(query, wanted.namespaces)
             weighed = weighed if "words" in levels else weighed._replace(terms={})
-            ranking = Ranking(self.store, query, weighed, wanted, limit)
+            shortlist = Shortlist(self.store, query, weighed, wanted, limit)
             if "exact" in levels:
-                ranking.find_literal()
+                shortlist.find_literal()
             if "words" in levels:
-                ranking.find_by_words(favoured)
-                ranking.find_by_date()
+                shortlist.find_by_words(favoured)
+                shortlist.find_by_date()
             if self.meaning and question:
-                ranking.find_by_meaning(self.meaning, question)
+                shortlist.find_by_meaning(self.meaning, question)
+            ranking = Ranking(shortlist, weighed.population)
             ranking.score_words()
-            ranking.look_further()
+            shortlist.look_further()
+            ranking.score_words()
             ranking.add_context()
             if self.meaning and question:
                 ranking.add_meaning(self.meaning, question)

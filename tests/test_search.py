@@ -246,3 +246,12 @@ def test_each_hit_has_its_date_and_an_excerpt_even_from_details(memory, stdio):
     assert line.startswith("[default:k] Zoo log")
     assert "the ＷＡＬＲＵＳ woke" in line
     assert "2025-05-06" in line
+
+
+def test_a_conversation_does_not_outrank_the_fact_that_came_from_it(memory):
+    fact = "We keep sessions in Redis"
+    chat = ["Where should sessions live, in Redis?", fact, "Noted: sessions stay in Redis."]
+    memory.import_entries({"content": text, "type": "message", "episode": "talk", "namespace": "shop"} for text in chat)
+    memory.remember(fact, "store", namespace="shop")
+    hits = memory.search("Redis sessions")
+    assert (hits[0].entry.key, len(hits)) == ("store", 4)
