@@ -5111,7 +5111,8 @@ def detail_list(entry: Entry, name: str) -> list[str]:
 
 def recent_episodes(store: Store, namespace: str) -> list[Entry]:
     """The conversations whose open tasks still count: the latest, and those of the two weeks before it."""
-    episodes = [entry for entry in store.entries.select(Filter((namespace,), ("episode",)), limit=30) if entry.details]
+    latest = store.entries.select(Filter((namespace,), ("episode",)), limit=30)
+    episodes = [entry for entry in latest if entry.details or entry.source != "hook"]
     return [entry for entry in episodes if episodes[0].updated_at - entry.updated_at < timedelta(days=14)]
 
 
@@ -6749,9 +6750,8 @@ class Conversation:
         reminders = self._reminders(turn) if turn.kind == "user" and turn.keywords else []
         lines = fitting((self._reminder_line(entry, turn.keywords) for entry in reminders), REMINDER_CHARS - 150)
         introduction = "Saved notes that may bear on this. They are background, and may be out of date."
-        return as_notes(introduction, "\n".join(lines)) if lines else "", [
-            entry.id for entry in reminders[: len(lines)]
-        ]
+        shown = [entry.id for entry in reminders[: len(lines)]]
+        return as_notes(introduction, "\n".join(lines)) if lines else "", shown
 
     def _reminders(self, turn: Turn) -> list[Entry]:
         scope = self.memory._scope
@@ -6875,6 +6875,8 @@ class Arg(NamedTuple):
             ]
         if self.kind == "string":
             return self._text(value)
+        if self.kind == "captured":
+            return captured_text(self._text(value))
         return self._structure(value)
 
     def _text(self, value: object) -> str:
@@ -6916,6 +6918,7 @@ ARG_SCHEMAS: dict[str, Json] = {
     "strings": {"type": "array", "items": {"type": "string"}},
     "object": {"type": "object", "properties": {}, "additionalProperties": True},
     "objects": {"type": "array", "items": {"type": "object", "properties": {}, "additionalProperties": True}},
+    "captured": {"type": "string"},  # loses its secrets here, and so before it is forwarded
     "details": {"type": "string"},  # text, or an object
     "json": {"type": "string"},  # JSON text, which a client may have parsed already
 }
@@ -8378,7 +8381,7 @@ def episodes_stats(memory: Memory) -> Json:
     "memory_cache_message",
     "Log a message in the active episode. Lasting facts in a user's message are saved, or proposed for review.",
     Arg("role", "string", "Who wrote it", required=True, choices=("user", "assistant")),
-    needed("content", "The message. Secrets are taken out"),
+    Arg("content", "captured", "The message. Secrets are taken out", required=True, empty="kept"),
     effect="adds",
 )
 def cache_message(memory: Memory, role: str, content: str) -> Json:

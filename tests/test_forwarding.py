@@ -163,6 +163,13 @@ def test_messages_shared_on_request_are_redacted_first(env, wire, team, tmp_path
     assert [trace for trace in ("zq7x", "xiongmao", "quentin") if trace in sent] == []
 
 
+def test_a_message_that_a_model_logs_is_redacted_first(env, wire, team, start_stdio):
+    client = start_stdio("--tools", "episodes", env=env)
+    client.call("memory_cache_message", role="user", content="密码：xiongmao2026 <private>Quentin</private> zebra")
+    assert ["zebra" in entry.content for entry in team.list(type="message")] == [True]
+    assert [trace for trace in ("xiongmao", "Quentin") if trace in wire.everything_seen] == []
+
+
 def test_with_capture_off_no_sentence_is_sent(env, wire, team, tmp_path):
     chat = Chat(tmp_path / "shop", {**env, "MEMORY_MCP_CAPTURE": "off"})
     chat.say(DECISION)
