@@ -11319,9 +11319,7 @@ def config_section(parent: Json, name: str, kind: type = dict) -> Any:
 
 # ---- Setup: the server's entry ---------------------------------------------------------------------------------------
 
-
-def script_path() -> str:
-    return os.path.abspath(__file__)
+SCRIPT_PATH = os.path.abspath(__file__)  # read now: Python may drop `__file__` before `main_after_script` runs main
 
 
 def servers_in(document: Json, client: Client) -> Json:
@@ -11345,7 +11343,7 @@ def is_our_server(entry: object) -> bool:
     script = "".join(command_of(entry)[1:2])
     if os.path.isfile(script):
         return HOOK_MARK in read_small_file(script)
-    return os.path.isabs(script) and os.path.basename(script) in ("memory_mcp.py", os.path.basename(__file__))
+    return os.path.isabs(script) and os.path.basename(script) in ("memory_mcp.py", os.path.basename(SCRIPT_PATH))
 
 
 def server_flags(earlier: list[str], chosen: Json) -> list[str]:
@@ -11363,8 +11361,11 @@ def add_server(document: Json, client: Client, chosen: Json) -> None:
     if SERVER_NAME in servers and not is_our_server(servers[SERVER_NAME]):
         raise InputError(f'It has another server named "{SERVER_NAME}". Rename or delete that one first.')
     entry: Json = servers.setdefault(SERVER_NAME, {"type": client.type} if client.type else {})
-    command = [sys.executable, script_path(), *server_flags(command_of(entry)[2:], chosen)]
-    entry.update({"command": command} if client.type == "local" else {"command": command[0], "args": command[1:]})
+    command = [sys.executable, SCRIPT_PATH, *server_flags(command_of(entry)[2:], chosen)]
+    if client.type == "local":
+        entry.update(command=command)
+    else:
+        entry.update(command=command[0], args=command[1:])
 
 
 def our_server(document: Json, client: Client) -> list[str]:
@@ -11417,7 +11418,7 @@ def hook_log_path() -> str:
 
 
 def launcher_command(argument: str) -> list[str]:
-    paths = [script_path(), os.path.join(home_folder(), "bytecode"), hook_log_path()]
+    paths = [SCRIPT_PATH, os.path.join(home_folder(), "bytecode"), hook_log_path()]
     return [sys.executable, "-I", "-S", "-c", HOOK_MARK + HOOK_LAUNCHER, *paths, argument]
 
 

@@ -1,5 +1,7 @@
 """Fixtures for every test. No test sees the user's own home, settings or project."""
 
+import gc
+import sys
 from contextlib import ExitStack
 
 import hypothesis
@@ -21,6 +23,11 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# Python 3.9 aborts if a collector callback runs at the recursion limit, which the tests of deep JSON reach.
+# Hypothesis adds one to time the collector: give it a list that Python does not read.
+if sys.version_info < (3, 10):
+    gc.callbacks = []
 
 
 def pytest_collection_modifyitems(items):
