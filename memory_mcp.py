@@ -1697,7 +1697,6 @@ def empty_log(connection: sqlite3.Connection) -> bool:
 # ---- Entries and links -----------------------------------------------------------------------------------------------
 
 ENTRY_COLUMNS = ", ".join(Entry._fields)
-ENTRY_MARKS = ", ".join("?" * len(Entry._fields))
 LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
 ORDERS = {
     "recent": "updated_at DESC, id DESC",
@@ -1732,8 +1731,9 @@ def entry_from_row(values: Sequence[Any]) -> Entry:
     return Entry(**row)
 
 
-def id_list(ids: Iterable[int]) -> str:
-    return f"({','.join(f'{number:d}' for number in ids)})"
+def marks_for(values: Sequence[object]) -> str:
+    """A placeholder for each, so that the statement can be reused. SQLite allows 32,766."""
+    return ", ".join("?" * len(values))
 
 
 def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
@@ -1743,7 +1743,7 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
 
     def add(clause: str, *arguments: object) -> None:
         if arguments and arguments != (None,):
-            clauses.append(clause.replace("...", ", ".join("?" * len(arguments))))
+            clauses.append(clause.replace("...", marks_for(arguments)))
             values.extend(arguments)
 
     tagged = "e.id IN (SELECT id FROM tags WHERE tag IN (...))"
@@ -1799,13 +1799,15 @@ class EntryTable:
         return self._select("entries WHERE key = ? LIMIT 100", key)
 
     def with_ids(self, ids: Sequence[int]) -> list[Entry]:
-        found = {entry.id: entry for entry in self._select(f"entries WHERE id IN {id_list(ids)}")} if ids else {}
-        return [found[number] for number in ids if number in found]
+        with self.db.reading():
+            return list(self.each(ids))
 
     def each(self, ids: Sequence[int]) -> Iterator[Entry]:
         """As `with_ids`, with only a few in memory at a time."""
         for start in range(0, len(ids), 50):
-            yield from self.with_ids(ids[start : start + 50])
+            batch = ids[start : start + 50]
+            found = {entry.id: entry for entry in self._select(f"entries WHERE id IN ({marks_for(batch)})", *batch)}
+            yield from (found[number] for number in batch if number in found)
 
     def with_content_of(self, entry: Entry, *, same_time: bool = False) -> list[Entry]:
         """The newest in its namespace, or only those created when it was."""
@@ -1867,7 +1869,7 @@ class EntryTable:
 
     def insert(self, entry: Entry) -> Entry:
         row = [None, *entry_to_row(entry)[1:], digest(entry)]
-        sql = f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({ENTRY_MARKS}, ?)"
+        sql = f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({marks_for(row)})"
         entry = entry._replace(id=self.db.insert(sql, *row))
         self.index.add(entry)
         return entry
@@ -1886,7 +1888,8 @@ class EntryTable:
         self.db.rows("DELETE FROM entries WHERE id = ?", entry.id)
 
     def keep_version(self, entry: Entry) -> None:
-        self.db.rows(f"INSERT OR IGNORE INTO versions ({ENTRY_COLUMNS}) VALUES ({ENTRY_MARKS})", *entry_to_row(entry))
+        row = entry_to_row(entry)
+        self.db.rows(f"INSERT OR IGNORE INTO versions ({ENTRY_COLUMNS}) VALUES ({marks_for(row)})", *row)
 
     def trim_versions(self, entry: Entry, most: int) -> None:
         newest = "SELECT version FROM versions WHERE id = ? ORDER BY version DESC LIMIT ?"
@@ -1990,6 +1993,7 @@ class Document(NamedTuple):
     """As much of an entry as ranking needs."""
 
     id: int
+    serial: int  # of its text, which is what postings hold
     namespace: str
     key: str
     type: str
@@ -2056,7 +2060,7 @@ class TextIndex:
 
     def population(self, namespaces: Sequence[str]) -> int:
         """How many entries these namespaces have, or the store if none is given. Tombstones count too."""
-        condition = f"WHERE namespace IN ({', '.join('?' * len(namespaces))})" if namespaces else ""
+        condition = f"WHERE namespace IN ({marks_for(namespaces)})" if namespaces else ""
         return int(self.db.value(f"SELECT count(*) FROM entries {condition}", *namespaces))
 
     def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> tuple[int, list[int] | None]:
@@ -2085,13 +2089,8 @@ class TextIndex:
         sql = f"SELECT serial FROM entries e CROSS JOIN texts t ON t.id = e.id WHERE {condition} LIMIT ?"
         return self.db.column(sql, *values, limit)
 
-    def heaviest(self, weights: dict[int, float], limit: int) -> list[int]:
-        """From weights by serial to the ids of entries."""
-        serials = sorted(weights, key=weights.__getitem__, reverse=True)[:limit]
-        return self.db.column(f"SELECT id FROM texts WHERE serial IN {id_list(serials)}")
-
     def known_terms(self, terms: Sequence[str]) -> list[str]:
-        return self.db.column(f"SELECT term FROM vocabulary WHERE term IN ({', '.join('?' * len(terms))})", *terms)
+        return self.db.column(f"SELECT term FROM vocabulary WHERE term IN ({marks_for(terms)})", *terms)
 
     def terms_starting(self, prefix: str, limit: int) -> list[str]:
         sql = "SELECT term FROM vocabulary WHERE term >= ? AND term <= ? LIMIT ?"
@@ -2118,15 +2117,16 @@ class TextIndex:
     def keyed(self, key: str) -> list[int]:
         return self.db.column("SELECT id FROM entries WHERE key = ? LIMIT 1000", key)
 
-    def documents(self, ids: Iterable[int], wanted: Filter, phrase: str) -> list[Document]:
-        """Those of `ids` that `wanted` lets through."""
+    def documents(self, by: str, numbers: Sequence[int], wanted: Filter, phrase: str = "") -> list[Document]:
+        """Those that `wanted` lets through, of the ones with these numbers as their "id" or their "serial"."""
         condition, values = where(wanted, probing=True)
         asks = "iif(type = 'message', (instr(folded, '?') > 0) + (substr(content, -1) IN ('?', '？')), 0)"
         rows = self.db.rows(
-            "SELECT e.id, namespace, key, type, episode, created_at, updated_at, hits, terms, substr(folded, 1, 40),"
-            f" instr(folded, ?), {asks} FROM entries e NOT INDEXED CROSS JOIN texts t ON t.id = e.id"
-            f" WHERE e.id IN {id_list(ids)} AND {condition}",
+            "SELECT e.id, serial, namespace, key, type, episode, created_at, updated_at, hits, terms,"
+            f" substr(folded, 1, 40), instr(folded, ?), {asks} FROM texts t CROSS JOIN entries e NOT INDEXED"
+            f" ON e.id = t.id WHERE t.{by} IN ({marks_for(numbers)}) AND {condition}",
             phrase or "\0",
+            *numbers,
             *values,
         )
         return list(map(Document._make, rows))
@@ -2165,8 +2165,9 @@ class VectorTable:
         sql = "SELECT serial, id, signs FROM vectors WHERE model = ? AND serial > ? ORDER BY serial LIMIT ?"
         return self.db.rows(sql, model, serial, limit)
 
-    def of(self, model: str, ids: Iterable[int]) -> dict[int, bytes]:
-        return dict(self.db.rows(f"SELECT id, vector FROM vectors WHERE model = ? AND id IN {id_list(ids)}", model))
+    def of(self, model: str, ids: Sequence[int]) -> dict[int, bytes]:
+        sql = f"SELECT id, vector FROM vectors WHERE model = ? AND id IN ({marks_for(ids)})"
+        return dict(self.db.rows(sql, model, *ids))
 
     def drop_other_models(self, model: str) -> None:
         self.db.rows("DELETE FROM vectors WHERE model != ?", model)
@@ -2906,7 +2907,7 @@ class Meaning:
     def likeness(self, question: Question, ids: Iterable[int]) -> dict[int, float]:
         """Cosines, rescaled so that unrelated text is near 0 whatever the model."""
         usual = min(0.95, max(0, sum(map(mul, question.vector, question.space.centre))))
-        vectors = self.store.vectors.of(question.space.id, ids).items()
+        vectors = self.store.vectors.of(question.space.id, list(ids)).items()
         return {id_: (cosine(question.vector, packed) - usual) / (1 - usual) for id_, packed in vectors if packed}
 
 
@@ -3108,6 +3109,10 @@ def add_weight(weights: dict[int, float], ids: Iterable[int], weight: float) -> 
     weights.update(added)
 
 
+def heaviest(weights: dict[int, float], limit: int) -> list[int]:
+    return sorted(weights, key=weights.__getitem__, reverse=True)[:limit]
+
+
 class Candidate:
     """A document on its way to becoming a hit."""
 
@@ -3133,10 +3138,13 @@ class Shortlist:
         self.narrow = is_narrow(wanted)
         self.cut_short = False
 
-    def admit(self, ids: Iterable[int]) -> None:
-        if new := [number for number in ids if number not in self.candidates]:
-            for document in self.store.index.documents(new, self.wanted, self.query.phrase):
-                self.candidates[document.id] = Candidate(document)
+    def admit(self, numbers: Sequence[int], by: str = "id") -> bool:
+        """Make candidates of these entries. False if the filter turned most of them away."""
+        known = {getattr(found.document, by) for found in self.candidates.values()}
+        new = [number for number in numbers if number not in known]
+        documents = self.store.index.documents(by, new, self.wanted, self.query.phrase) if new else []
+        self.candidates.update((document.id, Candidate(document)) for document in documents)
+        return 2 * (len(new) - len(documents)) <= len(numbers)
 
     def find_literal(self) -> None:
         literal = self.store.index.containing(self.query.phrase, self.wanted, self.room) if self.query.phrase else []
@@ -3144,21 +3152,20 @@ class Shortlist:
 
     def find_by_words(self, favoured: tuple[str, ...]) -> None:
         proposed = self._propose(self.namespaces, self.wanted if self.narrow else None)
-        self.admit(proposed)
-        if not self.narrow and sum(number in self.candidates for number in proposed) * 2 < len(proposed):
-            self.admit(self._propose(self.wanted.namespaces, self.wanted))
+        if not self.admit(proposed, "serial") and not self.narrow:
+            self.admit(self._propose(self.wanted.namespaces, self.wanted), "serial")
         crowded_out = len(proposed) == self.room and favoured and not self.wanted.namespaces
         if crowded_out and not any(found.document.namespace == favoured[0] for found in self.candidates.values()):
-            self.admit(self._propose(favoured[:1], self.wanted if self.narrow else None))
+            self.admit(self._propose(favoured[:1], self.wanted if self.narrow else None), "serial")
 
     def look_further(self) -> None:
         """If the short cuts left something out, and no candidate answers well, try again with more room."""
         best = max((found.coverage for found in self.candidates.values()), default=0)
         if self.cut_short and best < GOOD_COVERAGE and not (self.query.long or self.query.is_prompt):
-            self.admit(self._propose(self.namespaces, self.wanted if self.narrow else None, effort=3))
+            self.admit(self._propose(self.namespaces, self.wanted if self.narrow else None, effort=3), "serial")
 
     def _propose(self, namespaces: tuple[str, ...], wanted: Filter | None, effort: int = 1) -> list[int]:
-        """The entries with the most weight in the rarest terms."""
+        """The serials of the texts with the most weight in the rarest terms."""
         postings = partial(self.store.index.postings, namespaces=namespaces, wanted=wanted)
         weights: dict[int, float] = {}
         budget = POSTINGS_BUDGET * effort
@@ -3178,7 +3185,7 @@ class Shortlist:
             then = self.store.index.serials(self._during(period), POSTINGS_BUDGET) if weights else []
             for number in weights.keys() & then:
                 weights[number] = weights[number] * (1 + DATE_BONUS) + DATE_WEIGHT
-        return self.store.index.heaviest(weights, self.room * effort)
+        return heaviest(weights, self.room * effort)
 
     def _during(self, period: Period) -> Filter:
         return self.wanted._replace(since=period.start, until=period.end)
@@ -3192,10 +3199,7 @@ class Shortlist:
     def find_by_meaning(self, meaning: Meaning, question: Question) -> None:
         narrowing = self.wanted if self.narrow or self.wanted.namespaces else None
         nearest = meaning.nearest(question, narrowing)
-        likeness = meaning.likeness(question, nearest)
-        closest = sorted(likeness, key=likeness.__getitem__, reverse=True)[: self.room]
-        self.admit(closest)
-        if not narrowing and sum(number in self.candidates for number in closest) * 2 < len(closest):
+        if not self.admit(heaviest(meaning.likeness(question, nearest), self.room)) and not narrowing:
             self.admit(meaning.nearest(question, self.wanted)[: self.room])
 
 
@@ -3264,7 +3268,7 @@ class Ranking:
             shares = [*zip(after, SHARES_FORWARD), *zip(before, SHARES_BACKWARD)]
             for number, share in shares + [(number, ANSWER_SHARE) for number in after[:1] if found.document.asks]:
                 gains[number] = gains.get(number, 0) + share * found.score
-        self.shortlist.admit(sorted(gains, key=gains.__getitem__, reverse=True)[: self.shortlist.room])
+        self.shortlist.admit(heaviest(gains, self.shortlist.room))
         self.score_words()
         chat = [found for found in self.candidates.values() if found.document.type == "message"]
         best_alone = max(found.score for found in chat)
@@ -3451,8 +3455,9 @@ class Searcher:
             if self.meaning and question:
                 likeness = self.meaning.likeness(question, self.meaning.nearest(question, None))
             alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS[0]]
-            proposed = {*alike, *self._sharing_terms(terms, wanted, 2 * limit + 6)} - {entry.id}
-            for document in self.store.index.documents(proposed, wanted, ""):
+            proposed = self.store.index.documents("serial", self._sharing_terms(terms, wanted, 2 * limit + 6), wanted)
+            proposed += self.store.index.documents("id", alike, wanted) if alike else []
+            for document in (other for other in proposed if other.id != entry.id):
                 overlap = share_in_common(
                     terms, document.terms[:3_000].partition("§")[0].split(), floor ** (1 / STRETCH)
                 )
@@ -3470,9 +3475,9 @@ class Searcher:
         namespaces = wanted.namespaces if len(terms) <= RESEMBLANCE_TERMS // 2 else ()
         votes: dict[int, float] = {}
         for term in longest[:RESEMBLANCE_TERMS]:
-            ids = self.store.index.postings([term], namespaces, RESEMBLANCE_POSTINGS)
-            add_weight(votes, ids, 2 if len(ids) < RESEMBLANCE_POSTINGS else 1)
-        return self.store.index.heaviest(votes, limit)
+            serials = self.store.index.postings([term], namespaces, RESEMBLANCE_POSTINGS)
+            add_weight(votes, serials, 2 if len(serials) < RESEMBLANCE_POSTINGS else 1)
+        return heaviest(votes, limit)
 
 
 # ======================================================================================================================
