@@ -2693,18 +2693,21 @@ MAX_EMBEDDED_CHARS = 2_000
 SURELY_SHORT_CHARS = 400  # for an endpoint that refuses a long text instead of cutting it
 SIGN_BITS = 512
 SHORTLIST = 120  # how many entries, chosen by their sign bits, have their vectors compared
+SHARED_DISCOUNT = 0.5  # see Question.standings
 EMBEDDER_REST = 10.0  # seconds for which searches leave a failing embedder alone
 
 
-def unit(vector: Vector) -> Vector:
+def unit(vector: Sequence[float]) -> Vector:
     length = math.hypot(*vector)
     return [value / length for value in vector] if length else []
 
 
-def cosine(direction: Vector, packed: bytes) -> float:
-    """Between a unit vector and a stored one."""
-    values = memoryview(packed).cast("b").tolist()
-    return sum(map(mul, direction, values)) / math.hypot(*values) if values else 0.0
+def dot(vector: Vector, other: Vector) -> float:
+    return float(sum(map(mul, vector, other)))
+
+
+def mean(vectors: Iterable[Vector]) -> Vector:
+    return [sum(values) / len(values) for values in zip(*vectors)]
 
 
 class Space(NamedTuple):
@@ -2716,7 +2719,7 @@ class Space(NamedTuple):
     centre: Vector  # the mean of the probes
 
     def recognises(self, name: str, probe: Vector, width: int) -> bool:
-        same_probe = probe == self.probe or sum(map(mul, probe, self.probe)) > 0.995
+        same_probe = probe == self.probe or dot(probe, self.probe) > 0.995
         return name == self.name and width == len(self.centre) and same_probe
 
     def pack(self, vector: Vector) -> tuple[bytes, bytes]:
@@ -2730,8 +2733,23 @@ class Space(NamedTuple):
 
 
 class Question(NamedTuple):
+    """A text's meaning, to compare with entries' unit vectors by id."""
+
     space: Space
     vector: Vector
+
+    def likeness(self, vectors: Mapping[int, Vector]) -> dict[int, float]:
+        """Cosines, rescaled so that unrelated text is near 0 whatever the model."""
+        usual = min(0.95, max(0, dot(self.vector, self.space.centre)))
+        return {number: (dot(self.vector, vector) - usual) / (1 - usual) for number, vector in vectors.items()}
+
+    def standings(self, vectors: Mapping[int, Vector]) -> dict[int, float]:
+        """From 0 for the farthest to 1 for the nearest. What they all share cannot tell them apart, and counts less."""
+        direction = [asked - SHARED_DISCOUNT * shared for asked, shared in zip(self.vector, mean(vectors.values()))]
+        nearness = {number: dot(direction, vector) for number, vector in vectors.items()}
+        lowest, highest = min(nearness.values(), default=0), max(nearness.values(), default=0)
+        spread = highest - lowest
+        return {number: (value - lowest) / spread if spread else 1 for number, value in nearness.items()}
 
 
 class SignMatrix:
@@ -2812,7 +2830,7 @@ class Meaning:
 
     def _new_space(self, name: str, probe: Vector, width: int) -> Space:
         samples = [unit(vector) for vector in self._embed(list(PROBES), patient=False) if any(vector)]
-        centre = [sum(values) / len(samples) for values in zip(*samples)] or [0.0] * width
+        centre = mean(samples) or [0.0] * width
         return Space(os.urandom(4).hex(), name, probe, centre)
 
     def _registered(self, space: Space) -> Space:
@@ -2892,8 +2910,8 @@ class Meaning:
             raise
         return Question(space, vector) if vector else None
 
-    def nearest(self, question: Question, wanted: Filter | None) -> list[int]:
-        """A shortlist of near entries. With `wanted`, it holds only entries that pass that filter."""
+    def _shortlist(self, question: Question, wanted: Filter | None) -> list[int]:
+        """The entries with the nearest sign bits. With `wanted`, it holds only entries that pass that filter."""
         allowed = None if wanted is None else set(self.store.entries.ids(wanted))
         key = question.space.id, self.store.registry.get("store", "generation")
         direction = [value - middle for value, middle in zip(question.vector[:SIGN_BITS], question.space.centre)]
@@ -2904,11 +2922,14 @@ class Meaning:
             ranked = self.matrix.nearest_first(direction)
             return list(islice(ranked if allowed is None else filter(allowed.__contains__, ranked), SHORTLIST))
 
-    def likeness(self, question: Question, ids: Iterable[int]) -> dict[int, float]:
-        """Cosines, rescaled so that unrelated text is near 0 whatever the model."""
-        usual = min(0.95, max(0, sum(map(mul, question.vector, question.space.centre))))
-        vectors = self.store.vectors.of(question.space.id, list(ids)).items()
-        return {id_: (cosine(question.vector, packed) - usual) / (1 - usual) for id_, packed in vectors if packed}
+    def stored(self, space: Space, ids: Iterable[int]) -> dict[int, Vector]:
+        """The unit vectors of those entries that have one."""
+        rows = self.store.vectors.of(space.id, list(ids)).items()
+        return {number: unit(memoryview(packed).cast("b").tolist()) for number, packed in rows if packed}
+
+    def near(self, question: Question, wanted: Filter | None) -> dict[int, float]:
+        """The likeness of each entry on the shortlist."""
+        return question.likeness(self.stored(question.space, self._shortlist(question, wanted)))
 
 
 # ---- Queries ---------------------------------------------------------------------------------------------------------
@@ -3198,9 +3219,8 @@ class Shortlist:
 
     def find_by_meaning(self, meaning: Meaning, question: Question) -> None:
         narrowing = self.wanted if self.narrow or self.wanted.namespaces else None
-        nearest = meaning.nearest(question, narrowing)
-        if not self.admit(heaviest(meaning.likeness(question, nearest), self.room)) and not narrowing:
-            self.admit(meaning.nearest(question, self.wanted)[: self.room])
+        if not self.admit(heaviest(meaning.near(question, narrowing), self.room)) and not narrowing:
+            self.admit(heaviest(meaning.near(question, self.wanted), self.room))
 
 
 class Ranking:
@@ -3281,13 +3301,12 @@ class Ranking:
             found.score *= best_alone / best_now
 
     def add_meaning(self, meaning: Meaning, question: Question) -> None:
-        likeness = meaning.likeness(question, self.candidates)
-        lowest, highest = min(likeness.values(), default=0), max(likeness.values(), default=0)
-        middle = (lowest + highest) / 2  # for an entry that has no vector yet
+        vectors = meaning.stored(question.space, self.candidates)
+        likeness, standings = question.likeness(vectors), question.standings(vectors)
         best = max((found.score for found in self.candidates.values()), default=0) or 1
         for number, candidate in self.candidates.items():
             candidate.likeness = likeness.get(number, 0)
-            standing = (likeness.get(number, middle) - lowest) / (highest - lowest) if highest > lowest else 1
+            standing = standings.get(number, 0.5)  # the middle, for an entry that has no vector yet
             candidate.score += best * meaning.embedder.weight * standing
 
     def add_signs(self) -> None:
@@ -3451,9 +3470,7 @@ class Searcher:
         terms = telling_terms(terms_of(" ".join([*searchable_text(entry), *entry.tags])[:1_000]))
         found = {}
         with self.store.db.reading():
-            likeness: dict[int, float] = {}
-            if self.meaning and question:
-                likeness = self.meaning.likeness(question, self.meaning.nearest(question, None))
+            likeness = self.meaning.near(question, None) if self.meaning and question else {}
             alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS[0]]
             proposed = self.store.index.documents("serial", self._sharing_terms(terms, wanted, 2 * limit + 6), wanted)
             proposed += self.store.index.documents("id", alike, wanted) if alike else []
