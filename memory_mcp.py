@@ -3333,7 +3333,7 @@ class Ranking:
         candidates = self.candidates.values()
         telling = [term for name, term in self.terms.items() if term.telling and name not in self.query.dated]
         known = sum(term.frequency > 0 for term in telling) / len(telling) if telling else 1
-        answered = max((max(found.coverage, found.likeness) for found in candidates if found.relevant), default=0)
+        answered = max((found.coverage for found in candidates if found.relevant), default=0)
         needed = min(MIN_EVIDENCE, MIN_EVIDENCE_WHEN_EMPTY + self.population / 500)
         if known + answered < needed and all(found.likeness < self.min_likeness for found in candidates):
             for candidate in candidates:
