@@ -4962,11 +4962,13 @@ class Importer:
         waiting = []
         for number, record in enumerate(records, 1):
             if not self._take(record):
-                waiting.append(record)  # a link whose ends may come later
+                waiting.append(record)  # a link or an earlier version, whose entries may come later
             if progress and number % 1000 == 0:
                 progress(number)
-        if dangling := [record.place for record in waiting if not self._take(record)]:
-            self.notes.append(f"Left out {plural(len(dangling), 'link')} to a missing entry, such as {dangling[0]}.")
+        dangling = [record for record in waiting if not self._take(record)]
+        for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
+            if places := [record.place for record in dangling if record.kind == kind]:
+                self.notes.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
         if self.counts["added"] > max(1000, self.last_id_before // 3):
             self.store.index.compact()
         return {**self.counts, "conflicts": self.conflicts, "notes": self.notes[-MAX_REPORTED:]}
@@ -4975,10 +4977,10 @@ class Importer:
         try:
             if record.kind == "link":
                 return self._link(record.fields)
+            if record.kind == "version":
+                return self._version(record.fields)
             if record.kind == "entry":
                 self.counts[self._entry(record.fields)] += 1
-            elif record.kind == "version":
-                self._version(record.fields)
             elif record.kind == "note":
                 self.notes.append(record.fields["text"])
             elif not self.namespace:
@@ -5030,12 +5032,13 @@ class Importer:
         self.conflicts = [*self.conflicts, old.address][:MAX_REPORTED]
         return "skipped"
 
-    def _version(self, fields: Json) -> None:
+    def _version(self, fields: Json) -> bool:
         """An entry that was here before the import keeps its own history."""
         old = self._checked(fields, *self._address(fields))
         entry = self.store.entries.at(old.namespace, old.key)
         if entry and entry.id > self.last_id_before and old.version < entry.version:
             self.store.entries.keep_version(old._replace(id=entry.id))
+        return entry is not None
 
     def _link(self, fields: Json) -> bool:
         source, target = (self.ledger.at(*self._address(fields[end])) for end in ("from", "to"))

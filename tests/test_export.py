@@ -64,6 +64,20 @@ def test_a_file_export_carries_everything_to_another_store(lived_in, other, tmp_
     assert [link.source.key for link in other.links("gone")] == ["name"]
 
 
+def test_the_order_of_an_exports_lists_does_not_matter(lived_in, other, tmp_path):
+    document = exported(lived_in)
+    (path := tmp_path / "reordered.json").write_text(json.dumps(dict(reversed(document.items()))))
+    assert other.import_file(path)["notes"] == []
+    assert document["history"] and without_ids(exported(other)) == without_ids(document)
+
+
+def test_history_without_its_entry_is_reported(memory, tmp_path):
+    document = {"entries": [{"key": "a", "content": "kept"}], "history": [{"key": "b", "content": "orphan"}]}
+    (path := tmp_path / "orphan.json").write_text(json.dumps(document))
+    (note,) = memory.import_file(path)["notes"]
+    assert note.startswith("Left out 1 version of a missing entry")
+
+
 def test_importing_a_store_into_itself_changes_nothing(lived_in, tmp_path):
     before = exported(lived_in)
     lived_in.export(tmp_path / "all.json")
