@@ -3103,7 +3103,7 @@ LABEL_BONUS = 0.7  # for a leading "Label:" that the query names
 SUBJECT_BONUS = 0.25  # for a first word that the query names
 WHEN_BONUS = 0.2  # for a word of time, when the query asks when
 FAVOUR_BONUS = 0.15  # for the current project, and the user's own namespace
-MESSAGE_PENALTY = 0.1
+TYPE_PENALTIES = {"message": 0.1, "episode": 0.4}  # a summary repeats facts, in its content and again in its details
 QUESTION_PENALTY = 0.15  # for a message that ends by asking, and so is not the answer
 
 # A message gets these shares of the scores around it.
@@ -3347,7 +3347,7 @@ class Ranking:
             age_in_months = max(0, today - document.updated_at) / 2.6e9
             nudge = 0.01 / (1 + age_in_months) + 0.01 * document.hits / (document.hits + 3)  # only breaks near ties
             score = (candidate.score + 1e-6) * (1 + nudge + FAVOUR_BONUS * (document.namespace in favoured))
-            discount = 1 - MESSAGE_PENALTY if document.type == "message" else 1
+            discount = 1 - TYPE_PENALTIES.get(document.type, 0)
             is_key = self._is_exact(candidate) and fold(document.key) == self.query.phrase
             return is_key, bool(document.literal), score * discount
 
