@@ -10836,6 +10836,7 @@ class Site:
         file = tempfile.TemporaryFile()  # noqa: SIM115 - closed once it is sent
         try:
             self._memory(request).export(file, namespace=request.query.get("namespace"), format=format)
+            file.flush()  # a full disk must show now, while it can still be answered
         except BaseException:
             file.close()
             raise
