@@ -28,11 +28,11 @@ def install(folder, env):
 
 class Ours:
     def __init__(self, folder, name, entries, model=None):
-        self.db = folder / f"{name}.db"
-        self.env = {"MEMORY_MCP_DB": self.db, "MEMORY_MCP_MODEL": model}
+        self.file = folder / f"{name}.db"
+        self.env = {"MEMORY_MCP_DB": self.file, "MEMORY_MCP_MODEL": model}
         source = harness.write_lines(folder / "entries.jsonl", entries)
         self.import_cost = harness.run_command("import", source, env=self.env)
-        self.size_mb = harness.store_mb(self.db)
+        self.size_mb = harness.store_mb(self.file)
         source.unlink()
         # With a fresh backup none is due, as on nearly every start of a store in use.
         self.backup_cost = harness.run_command("backup", env=self.env)

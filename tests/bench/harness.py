@@ -110,6 +110,13 @@ def resident_mb(pid, *, peak=False):
     return int(found[1]) * 1024 / 1e6 if found else 0
 
 
+def read_into_cache(path):
+    """Some systems drop a file that has lain idle, and then its server would be timed with the disk."""
+    with path.open("rb") as file:
+        while file.read(1 << 24):
+            pass
+
+
 def store_mb(db):
     return sum(path.stat().st_size for path in db.parent.glob(db.name + "*")) / 1e6
 

@@ -12,13 +12,6 @@ MANY = 100
 FEW = 10
 
 
-def read_into_cache(path):
-    """Or the larger file, which the system has had time to drop, would measure the disk."""
-    with path.open("rb") as file:
-        while file.read(1 << 24):
-            pass
-
-
 def calls_for(corpus, size):
     yield from (("search", {"query": question}) for question in corpus.questions(MANY, size))
     yield from (("remember", corpus.save(number)) for number in range(size, size + MANY))
@@ -39,7 +32,7 @@ def measure_servers(stores, calls):
         servers = [running.enter_context(store.start()) for store in stores]
         for store, server in zip(stores, servers):
             server.result("tools/list")
-            read_into_cache(store.db)
+            harness.read_into_cache(store.file)
         time.sleep(2)
         yield "server when idle, MB", [harness.resident_mb(server.process.pid) for server in servers]
         times = defaultdict(lambda: [harness.Times() for _ in servers])
@@ -54,7 +47,7 @@ def measure_servers(stores, calls):
 
 
 def command_costs(store):
-    export, copy = store.db.with_suffix(".json"), store.db.with_suffix(".copy")
+    export, copy = store.file.with_suffix(".json"), store.file.with_suffix(".copy")
     return {
         "import of JSON Lines": store.import_cost,
         "backup": store.backup_cost,

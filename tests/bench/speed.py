@@ -100,6 +100,8 @@ class Bench:
         table("Spawn to tools/list", header, rows)
 
     def report_search(self):
+        for store in self.stores.values():
+            harness.read_into_cache(store.file)
         times = self.race("search", list(self.stores), self.questions)
         rows = [compare(times, size, SEARCH_TARGETS.get(size)) for size in self.sizes]
         table("Search, whole questions", COMPARISON, rows)
