@@ -1,6 +1,7 @@
 """Fixtures for every test. No test sees the user's own home, settings or project."""
 
 import gc
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -28,6 +29,9 @@ hypothesis.settings.load_profile("seeded")
 # Hypothesis adds one to time the collector: give it a list that Python does not read.
 if sys.version_info < (3, 10):
     gc.callbacks = []
+
+# A suite started in the background ignores SIGINT, and the servers that it starts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
