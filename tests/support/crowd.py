@@ -87,8 +87,10 @@ class Member:
         assert "systemMessage" not in done.stdout + done.stderr, done
         self.report["prompts"].append(prompt)
 
-    def back_up(self, _key):
-        self.report["backups"].append({"path": self.memory.backup(), "holds": list(self.report["saved"])})
+    def back_up(self, key):
+        """Under a name of its own: one with the usual name would keep putting off the scheduled backups."""
+        path = self.memory.backup(Path.home() / ".memory-mcp" / "backups" / f"{key}.db")
+        self.report["backups"].append({"path": path, "holds": list(self.report["saved"])})
 
     def restart(self, _key):
         """Closing cleans up what has expired, and makes a backup if one is due."""
