@@ -3471,9 +3471,10 @@ class Searcher:
         found = {}
         with self.store.db.reading():
             likeness = self.meaning.near(question, None) if self.meaning and question else {}
-            alike = [number for number in likeness if likeness[number] >= MIN_LIKENESS[0]]
             proposed = self.store.index.documents("serial", self._sharing_terms(terms, wanted, 2 * limit + 6), wanted)
-            proposed += self.store.index.documents("id", alike, wanted) if alike else []
+            known = {document.id for document in proposed}
+            if alike := [number for number in likeness if likeness[number] >= MIN_LIKENESS[0] and number not in known]:
+                proposed += self.store.index.documents("id", alike, wanted)
             for document in (other for other in proposed if other.id != entry.id):
                 overlap = share_in_common(
                     terms, document.terms[:3_000].partition("§")[0].split(), floor ** (1 / STRETCH)
