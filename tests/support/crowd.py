@@ -8,11 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from support.child import Child
-from support.product import LONG, PATIENCE, python_command, run
+from support.product import LONG, PATIENCE, TESTS, python_command, run
 
 import memory_mcp  # isort: skip - support.product decides which copy this is
 
-TESTS = Path(__file__).resolve().parents[1]
 BACKUPS_KEPT = 3
 HOOK = python_command("import memory_mcp; sys.exit(memory_mcp.main(['hook']))")
 

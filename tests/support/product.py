@@ -7,7 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+TESTS = Path(__file__).resolve().parents[1]
+ROOT = TESTS.parent
 SCRIPT = Path(os.environ.get("MEMORY_TEST_SCRIPT") or ROOT / "memory_mcp.py").resolve()
 COMMAND = [sys.executable, str(SCRIPT)]
 LONG = os.environ.get("MEMORY_TEST_LONG") == "1"

@@ -5,13 +5,13 @@ The cues were tuned on it, so it guards against regressions and overstates how w
 """
 
 import json
-from pathlib import Path
 
 import pytest
 
 from memory_mcp import distill, open_items
+from support.product import TESTS
 
-LINES = (Path(__file__).parent / "data" / "distilling.jsonl").read_text(encoding="utf-8").splitlines()
+LINES = (TESTS / "data" / "distilling.jsonl").read_text(encoding="utf-8").splitlines()
 LABELLED = [json.loads(line) for line in LINES]
 
 

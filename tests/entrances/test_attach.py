@@ -1,18 +1,17 @@
 """`attach()`: the tools inside a host's own server, made with `mcp` 2.x or 1.x."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
 from memory_mcp import MemoryMCPError, attach
 from support.outside import need
-from support.product import SCRIPT, python_command, run
+from support.product import SCRIPT, TESTS, python_command, run
 from support.reading import addresses
 from support.rpc import LEGACY, MODERN
 from support.stdio_server import StdioServer
 
-HOST = Path(__file__).with_name("clients") / "host_server.py"
+HOST = TESTS / "clients" / "host_server.py"
 
 NAME_CLASH = """
 import asyncio

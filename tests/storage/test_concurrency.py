@@ -11,7 +11,7 @@ import pytest
 
 from memory_mcp import Memory, MemoryMCPError, StoreError
 from support.crowd import BACKUPS_KEPT, assert_nothing_lost, run_crowd
-from support.product import LONG, python_command, run, wait_for
+from support.product import LONG, TESTS, python_command, run, wait_for
 from support.soundness import assert_sound
 
 
@@ -121,7 +121,7 @@ def test_a_purge_that_a_reader_held_up_can_be_finished(db, memory):
     with suppress(LookupError):
         memory.purge("code")
     search = "from support.soundness import *; import pathlib; print(files_holding('zqxwv', pathlib.Path(sys.argv[1])))"
-    found = run(python_command(search, db.parent), env={"PYTHONPATH": os.path.dirname(__file__)})
+    found = run(python_command(search, db.parent), env={"PYTHONPATH": TESTS})
     assert found.ok().stdout.strip() == "[]"
 
 

@@ -1,15 +1,14 @@
 """The official Python and TypeScript clients, each over stdio and over HTTP."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
 from support.outside import need
-from support.product import COMMAND, run
+from support.product import COMMAND, TESTS, run
 from support.rpc import LEGACY, MODERN
 
-CLIENTS = Path(__file__).with_name("clients")
+CLIENTS = TESTS / "clients"
 
 
 @pytest.fixture(params=["stdio", "http"])
