@@ -14,6 +14,8 @@ from support import outside, product, rpc  # noqa: E402
 from support.http_server import HttpServer  # noqa: E402
 from support.stdio_server import StdioServer  # noqa: E402
 
+product.cache_bytecode()
+
 hypothesis.settings.register_profile(
     "seeded",
     max_examples=2000 if product.LONG else 40,

@@ -2,20 +2,17 @@
 
 import json
 import re
-import tempfile
 import uuid
 
 from support.product import python_command, run
 
 MINUTE, DAY = 60, 86_400
-BYTECODE = tempfile.TemporaryDirectory()  # removed at exit
 
 
 def command_at(seconds_ahead, *arguments):
-    """The command line with its clock set ahead. It is imported, so that the many runs share its bytecode."""
+    """The command line with its clock set ahead."""
     code = (
         f"import time; real = time.time; time.time = lambda: real() + {seconds_ahead}\n"
-        f"sys.dont_write_bytecode, sys.pycache_prefix = False, {BYTECODE.name!r}\n"
         "import memory_mcp; sys.exit(memory_mcp.main(sys.argv[1:]))"
     )
     return python_command(code, *arguments)

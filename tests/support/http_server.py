@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import NamedTuple
 
 from support.child import Child
-from support.product import COMMAND, PATIENCE, wait_for
+from support.product import CACHED, PATIENCE, wait_for
 from support.rpc import LEGACY, MODERN, Client
 
 
@@ -38,7 +38,7 @@ def mcp_headers(message, version):
 class HttpServer(Child, Client):
     """With `token`, the server demands that bearer token and this client sends it."""
 
-    def __init__(self, *arguments, version=LEGACY, token=None, command=COMMAND, env=None, cwd=None):
+    def __init__(self, *arguments, version=LEGACY, token=None, command=CACHED, env=None, cwd=None):
         env = {"MEMORY_MCP_AUTH_TOKEN": token, **(env or {})}
         Child.__init__(self, [*command, "serve", "--port", "0", *arguments], env=env, cwd=cwd)
         Client.__init__(self, version)

@@ -1,16 +1,20 @@
 """Where the program under test is, and how to run it. Importing this makes `import memory_mcp` find the same copy."""
 
+import contextlib
+import io
 import json
 import os
+import py_compile
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 TESTS = Path(__file__).resolve().parents[1]
 ROOT = TESTS.parent
 SCRIPT = Path(os.environ.get("MEMORY_TEST_SCRIPT") or ROOT / "memory_mcp.py").resolve()
-COMMAND = [sys.executable, str(SCRIPT)]
+COMMAND = [sys.executable, str(SCRIPT)]  # the bare script, which Python compiles anew on every run
 LONG = os.environ.get("MEMORY_TEST_LONG") == "1"
 PATIENCE = 60  # seconds after which something counts as hung
 
@@ -47,24 +51,54 @@ class Finished(subprocess.CompletedProcess):
         return json.loads(self.ok().stdout)
 
 
+def as_bytes(stdin):
+    text = json.dumps(stdin) if isinstance(stdin, dict) else stdin
+    return text.encode() if isinstance(text, str) else text
+
+
 def run(command, *, stdin="", env=None, cwd=None, timeout=PATIENCE):
     """Run any command to its end. `stdin` is text, bytes, or a dict to send as JSON."""
-    if isinstance(stdin, dict):
-        stdin = json.dumps(stdin)
     command = [str(part) for part in command]
-    data = stdin.encode() if isinstance(stdin, str) else stdin
+    data = as_bytes(stdin)
     done = subprocess.run(command, input=data, env=environment(env), cwd=cwd, timeout=timeout, capture_output=True)
     return Finished(command, done.returncode, *(text.decode(errors="replace") for text in (done.stdout, done.stderr)))
-
-
-def cli(*arguments, **options):
-    return run([*COMMAND, *arguments], **options)
 
 
 def python_command(code, *arguments):
     """A command that runs `code` in a new interpreter, where `import memory_mcp` finds the copy under test."""
     prelude = f"import sys; sys.path.insert(0, {str(SCRIPT.parent)!r})\n"
     return [sys.executable, "-c", prelude + code, *map(str, arguments)]
+
+
+CACHED = python_command("import memory_mcp; sys.exit(memory_mcp.main())")  # the same program, from its bytecode
+
+
+def cache_bytecode():
+    """Compile the program once for every process that imports it, even where Python is told to write no bytecode."""
+    with contextlib.suppress(OSError):
+        py_compile.compile(str(SCRIPT), invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)
+
+
+def cli(*arguments, **options):
+    return run([*CACHED, *arguments], **options)
+
+
+def here(*arguments, stdin="", env=None, cwd=None):
+    """Like `cli`, but in this process: for tests of what a command does rather than of how its process behaves."""
+    import memory_mcp
+
+    command = [str(part) for part in arguments]
+    streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8", write_through=True) for data in (as_bytes(stdin), b"", b"")]
+    with contextlib.ExitStack() as changes:
+        changes.enter_context(mock.patch.dict(os.environ, environment(env), clear=True))
+        changes.enter_context(mock.patch.multiple(sys, stdin=streams[0], stdout=streams[1], stderr=streams[2]))
+        changes.callback(os.chdir, os.getcwd())
+        os.chdir(cwd or ".")
+        try:
+            code = memory_mcp.main(command)
+        except SystemExit as stop:  # argparse ends this way
+            code = stop.code or 0
+    return Finished(command, code, *(stream.buffer.getvalue().decode(errors="replace") for stream in streams[1:]))
 
 
 def wait_for(condition, timeout=PATIENCE):

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,7 @@ def script(version="1.0.0"):
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     path = Path(folder, "memory_mcp.py")
     path.write_bytes(shown.stdout)
+    py_compile.compile(str(path))
     return path
 
 

@@ -4,14 +4,14 @@ import json
 import queue
 
 from support.child import Child
-from support.product import COMMAND, PATIENCE
+from support.product import CACHED, PATIENCE
 from support.rpc import LEGACY, MODERN, Client
 
 
 class StdioServer(Child, Client):
     """`.hello` holds the result of `initialize` or `server/discover`, unless `greet` is false."""
 
-    def __init__(self, *arguments, version=LEGACY, greet=True, command=COMMAND, env=None, cwd=None):
+    def __init__(self, *arguments, version=LEGACY, greet=True, command=CACHED, env=None, cwd=None):
         Child.__init__(self, [*command, *arguments], env=env, cwd=cwd)
         Client.__init__(self, version)
         self._lines = queue.SimpleQueue()
