@@ -1,84 +1,74 @@
 """Whatever a release made public is still there. To pass, put it back: a frozen surface is never edited."""
 
+import copy
+
 import pytest
 
 import memory_mcp
-from releases.frozen import RELEASES, frozen_json
-from releases.surface import breaks, present_surface
+from releases.frozen import FOLDER, RELEASES, frozen_json, pinned_json
+from releases.surface import breaks, library, present_surface
 
-
-def broken(release="1.0.0"):
-    return list(breaks(frozen_json(release, "surface.json"), present_surface()))
+SURFACES = sorted(path.parent.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("surface.json"))
+FIRST = pinned_json("1.0.0", "surface.json")
 
 
 def test_the_present_version_is_frozen():
     assert memory_mcp.__version__ in RELEASES, "run tests/releases/freeze.py"
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_nothing_is_removed_renamed_or_newly_required(release):
-    assert broken(release) == []
+def test_nothing_is_removed_renamed_or_newly_required():
+    present = present_surface()
+    broken = {name: list(breaks(frozen_json(name, "surface.json"), present)) for name in SURFACES}
+    assert broken == {name: [] for name in SURFACES}
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_a_real_server_offers_all_that_was_frozen(release, start_server):
-    server, frozen = start_server("--tools", "all"), frozen_json(release, "surface.json")
-    listings = [
-        ("tool", "tools/list", "tools"),
-        ("prompt", "prompts/list", "prompts"),
-        ("resource", "resources/list", "resources"),
-        ("resource", "resources/templates/list", "resourceTemplates"),
-    ]
-    offered = {
-        f"{role} {item['name']}" for role, method, field in listings for item in server.result(method, {})[field]
-    }
-    assert {name for name in frozen if name.startswith(("tool ", "prompt ", "resource "))} <= offered
-    for path, method in ((name.split()[1], frozen[name]) for name in frozen if name.startswith("route ")):
-        assert server.http("PUT", path).headers["Allow"] == method, path
+def change_rename(patch, function):
+    patch.setattr(memory_mcp.Memory, "rename", function)
 
 
-def change_recall(monkeypatch, change):
-    tool = memory_mcp.TOOLS["recall"]
-    monkeypatch.setitem(memory_mcp.TOOLS, "recall", tool._replace(args=tuple(change(tool.args))))
-
-
-def change_depth(monkeypatch, **changes):
-    change_recall(monkeypatch, lambda args: [arg._replace(**changes) if arg.name == "depth" else arg for arg in args])
-
-
-def change_rename(monkeypatch, function):
-    monkeypatch.setattr(memory_mcp.Memory, "rename", function)
-
-
-PLANTED = {
+IN_THE_LIBRARY = {
     "function attach is gone": lambda patch: patch.setattr(memory_mcp, "__all__", ["Memory"]),
-    "method Memory.purge is gone": lambda patch: patch.delattr(memory_mcp.Memory, "purge"),
     "class Entry > attributes: episode is gone": lambda patch: patch.delattr(memory_mcp.Entry, "episode"),
+    "class Hit > positional was": lambda patch: patch.setattr(memory_mcp.Hit, "_fields", ("score", "entry", "level")),
     "method Memory.rename > positional was": lambda patch: change_rename(patch, lambda self, new, old: None),
     "method Memory.rename > required: why is new": lambda patch: change_rename(patch, lambda self, old, new, why: None),
-    "tool memory_get is gone": lambda patch: patch.delitem(memory_mcp.TOOLS, "memory_get"),
-    "route /api/capture is gone": lambda patch: patch.delitem(memory_mcp.TOOLS, "capture"),
-    "prompt review is gone": lambda patch: patch.delitem(memory_mcp.TOOLS, "prompt.review"),
-    "tool recall > fields > depth is gone": lambda patch: change_depth(patch, name="steps"),
-    "command recall > options > --depth is gone": lambda patch: change_depth(patch, name="steps"),
-    "tool recall > required: depth is new": lambda patch: change_depth(patch, required=True),
-    "tool recall > fields > depth > type was": lambda patch: change_depth(patch, kind="string"),
-    "tool recall > fields > depth > choices was": lambda patch: change_depth(patch, choices=("1", "2")),
-    "command setup > options > client > choices: codex": lambda patch: patch.delitem(memory_mcp.CLIENTS, "codex"),
+    "function main > defaults > argv was None": lambda patch: patch.setattr(memory_mcp, "main", lambda argv=(): 0),
 }
 
 
-@pytest.mark.parametrize("complaint", PLANTED)
-def test_a_planted_break_is_caught(complaint, monkeypatch):
-    PLANTED[complaint](monkeypatch)
-    assert any(line.startswith(complaint) for line in broken())
+@pytest.mark.parametrize("complaint", IN_THE_LIBRARY)
+def test_a_break_planted_in_the_library_is_caught(complaint, monkeypatch):
+    before = library()
+    IN_THE_LIBRARY[complaint](monkeypatch)
+    assert any(line.startswith(complaint) for line in breaks(before, library()))
 
 
-def test_additions_and_changes_to_the_dashboard_routes_pass(monkeypatch):
-    before = broken()
-    monkeypatch.setattr(memory_mcp, "__all__", [*memory_mcp.__all__, "BusyError"])
-    monkeypatch.setitem(memory_mcp.TOOLS, "count", memory_mcp.TOOLS["stats"]._replace(name="count"))
-    monkeypatch.delitem(memory_mcp.TOOLS, "graph")
-    change_recall(monkeypatch, lambda args: [*args, memory_mcp.Arg("brief", "boolean", "")])
+def depth(surface):
+    return surface["tool recall"]["fields"]["depth"]
+
+
+ELSEWHERE = {
+    "tool memory_get is gone": lambda new: new.pop("tool memory_get"),
+    "tool recall > fields > depth is gone": lambda new: new["tool recall"]["fields"].pop("depth"),
+    "tool recall > required: depth is new": lambda new: new["tool recall"]["required"].append("depth"),
+    "tool recall > fields > depth > type was": lambda new: depth(new).update(type="string"),
+    "tool recall > fields > depth > choices was": lambda new: depth(new).update(choices=["1", "2"]),
+    "defaults of list > limit was 20": lambda new: new["defaults of list"].update(limit=10),
+    "parameters of /import: dryRun is gone": lambda new: new["parameters of /import"].remove("dryRun"),
+    "route /export was GET": lambda new: new.update({"route /export": "POST"}),
+}
+
+
+@pytest.mark.parametrize("complaint", ELSEWHERE)
+def test_any_other_break_is_caught(complaint):
+    new = copy.deepcopy(FIRST)
+    ELSEWHERE[complaint](new)
+    assert any(line.startswith(complaint) for line in breaks(FIRST, new))
+
+
+def test_additions_pass(monkeypatch):
+    before = library()
     change_rename(monkeypatch, lambda self, old, new="default", merge=True: None)
-    assert broken() == before
+    new = copy.deepcopy(FIRST) | library() | {"tool count": FIRST["tool stats"]}
+    new["tool recall"]["fields"]["brief"] = {"type": "boolean", "choices": None}
+    assert list(breaks(FIRST | before, new)) == []

@@ -1,5 +1,8 @@
 """Write memory.db, export.json and surface.json for the present version: `python tests/releases/freeze.py`.
 
+It also writes pins/VERSION/, with the replies on that store. `--pins` writes only the pins, the surface among them:
+for a release that was frozen when less was read, and which MEMORY_TEST_SCRIPT names.
+
 Run it once, when releasing. The files of a published release never change again: they stand for what its users have.
 Add to the sample when there is a new kind of record, but change nothing in it, as the tests read every release alike.
 """
@@ -16,7 +19,8 @@ from support.product import cli, enter_scratch_home  # first: it decides which m
 
 # isort: split
 import memory_mcp
-from releases.frozen import FOLDER, embed_topics
+from releases.frozen import FOLDER, PINS, embed_topics
+from releases.replies import GROUPS, present_replies
 from releases.surface import present_surface
 
 # Nothing may lapse or depend on this machine: messages are kept for ever, and the project is named, not detected.
@@ -86,17 +90,31 @@ def fill(folder):
     assert not (folder / "memory.db-wal").exists(), "the database must be one file"
 
 
-def freeze(release):
+def write_lines(path, items):
+    lines = (f"{json.dumps(name)}: {json.dumps(item, ensure_ascii=False)}" for name, item in items.items())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def freeze_data(release, scratch):
     release.mkdir(exist_ok=True)
+    fill(Path(scratch))
+    for name in ("memory.db", "export.json"):
+        assert scratch.encode() not in Path(scratch, name).read_bytes(), f"{name} holds a path of this machine"
+        shutil.copyfile(Path(scratch, name), release / name)
+
+
+def freeze(version, *, pins_only):
     with tempfile.TemporaryDirectory() as scratch:
         enter_scratch_home(Path(scratch))
-        fill(Path(scratch))
-        for name in ("memory.db", "export.json"):
-            assert scratch.encode() not in Path(scratch, name).read_bytes(), f"{name} holds a path of this machine"
-            shutil.copyfile(Path(scratch, name), release / name)
-        lines = (f"{json.dumps(name)}: {json.dumps(item)}" for name, item in present_surface().items())
-        (release / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        if not pins_only:
+            freeze_data(FOLDER / version, scratch)
+        write_lines((PINS if pins_only else FOLDER) / version / "surface.json", present_surface())
+        replies = {
+            f"{group}: {name}": item for group in GROUPS for name, item in present_replies(version, group).items()
+        }
+        write_lines(PINS / version / "replies.json", replies)
 
 
 if __name__ == "__main__":
-    freeze(FOLDER / memory_mcp.__version__)
+    freeze(memory_mcp.__version__, pins_only="--pins" in sys.argv)

@@ -4,11 +4,16 @@ import json
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
+PINS = FOLDER / "pins"  # for each release, what was read from its program after its own folder was frozen
 RELEASES = sorted(folder.name for folder in FOLDER.glob("*.*.*") if folder.is_dir())
 
 
 def frozen_json(release, name):
     return json.loads((FOLDER / release / name).read_text(encoding="utf-8"))
+
+
+def pinned_json(release, name):
+    return frozen_json(PINS / release, name)
 
 
 def embed_topics(texts):
