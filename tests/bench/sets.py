@@ -1,4 +1,4 @@
-"""The three recall sets, read from the public LoCoMo and CMRC 2018 files, and the recall@10 measure."""
+"""The recall sets, read from public files, and how a search is scored on them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
-NAMES = ["en-turns", "en-facts", "zh-facts"]
+HARDER = ["traditional", "mixed", "dev-paraphrase", "zh-memory"]
+NAMES = ["en-turns", "en-facts", "zh-facts", *HARDER]
 UNANSWERABLE = 5  # a LoCoMo question category
 TOP = 10
 
@@ -27,13 +28,21 @@ class RecallSet(NamedTuple):
     queries: list[Query]
 
 
+class Figures(NamedTuple):
+    first: float  # hit@1
+    recall: float
+    silent: float  # the share of the queries, all of them answerable, that find nothing
+
+
 def load(folder, name):
     """The set called `name`, from the files in `folder` or in its subfolder recall/."""
     folder = Path(folder)
     if (folder / "recall").is_dir():
         folder /= "recall"
     keys = map(blank_key, itertools.count())
-    if name == "zh-facts":
+    if name in HARDER:
+        parts = [ready_made(read_json(path), keys) for path in sorted(folder.glob(f"harder/{name}.json*"))[:1]]
+    elif name == "zh-facts":
         articles = (article for path in sorted(folder.glob("cmrc2018_*.json*")) for article in read_json(path))
         parts = [sentences_of(article, keys) for article in articles]
     else:
@@ -50,11 +59,30 @@ def recall_of(query, keys):
     return mean(not need.isdisjoint(keys) for need in query.needs)
 
 
-def recall_at_10(memory, queries):
-    def found(query):
-        return {hit.entry.key for hit in memory.search(query.text, namespace=query.namespace, limit=TOP)}
+def keys_found(memory, query):
+    return [hit.entry.key for hit in memory.search(query.text, namespace=query.namespace, limit=TOP)]
 
-    return mean(recall_of(query, found(query)) for query in queries)
+
+def figures_of(queries, found):
+    """The figures for these queries, given the keys that each one found, best first."""
+    return Figures(
+        first=mean(recall_of(query, keys[:1]) > 0 for query, keys in zip(queries, found)),
+        recall=mean(map(recall_of, queries, found)),
+        silent=mean(not keys for keys in found),
+    )
+
+
+def measure(memory, queries):
+    return figures_of(queries, [keys_found(memory, query) for query in queries])
+
+
+def namespaces_of(recall_set):
+    return sorted({entry["namespace"] for entry in recall_set.entries})
+
+
+def silence(memory, texts, namespaces):
+    """The share of these texts that find nothing, each being asked in every namespace."""
+    return mean(not memory.search(text, namespace=namespace) for text in texts for namespace in namespaces)
 
 
 def blank_key(number):
@@ -65,6 +93,16 @@ def blank_key(number):
 def read_json(path):
     data = path.read_bytes()
     return json.loads(gzip.decompress(data) if path.suffix == ".gz" else data)
+
+
+def ready_made(document, keys):
+    """A set that is stored as entries and queries already. Its keys hold digits, which a query could match."""
+    blank = {entry["key"]: key for entry, key in zip(document["entries"], keys)}
+    queries = [
+        Query(query["query"], query["namespace"], [{blank[key] for key in need} for need in query["needs"]])
+        for query in document["queries"]
+    ]
+    return RecallSet([{**entry, "key": blank[entry["key"]]} for entry in document["entries"]], queries)
 
 
 def conversations(folder):

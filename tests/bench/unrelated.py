@@ -1,4 +1,6 @@
-"""Queries that nothing in the recall sets answers (model-written). Some share an everyday word with them."""
+"""Off-topic queries (model-written), which should find nothing. Some share an everyday word with the sets."""
+
+ABOUT_COMPUTING = {"traditional", "mixed", "dev-paraphrase", "everyday"}
 
 ENGLISH = [
     "How do I configure the Kubernetes ingress controller?",
@@ -44,3 +46,53 @@ CHINESE = [
     "快递丢件理赔流程",
     "调度器的死锁修好了吗？",
 ]
+# The lists above are full of computing, and so are not off-topic for the sets about it.
+ENGLISH_WITHOUT_COMPUTING = [
+    "What is the boiling point of liquid nitrogen?",
+    "Which enzyme breaks down lactose?",
+    "mortgage amortization formula",
+    "What torque do the cylinder head bolts need?",
+    "How does a heat pump defrost its coil?",
+    "Who signed the Treaty of Westphalia?",
+    "How thick should a concrete foundation slab be?",
+    "customs tariff for imported aluminium",
+    "How long should sourdough rise before baking?",
+    "When do swallows fly south?",
+    "pruning roses in late winter",
+    "Why does my violin go out of tune?",
+    "What is the offside rule in football?",
+    "How do I remove a wine stain from wool?",
+    "tallest volcano in South America",
+    "Where did the Vikings settle first?",
+    "knitting pattern for a baby blanket",
+    "What is the best way to train a puppy?",
+    "symptoms of vitamin deficiency",
+    "Did we find a florist for the wedding?",
+]
+CHINESE_WITHOUT_COMPUTING = [
+    "液氮的沸点是多少？",
+    "房贷等额本息怎么算？",
+    "红烧肉要炖多久才软烂？",
+    "洗衣机甩干时异响",
+    "空调滤网怎么清洗？",
+    "婴儿几个月可以添加辅食？",
+    "瓷砖空鼓了该怎么修补？",
+    "燕子什么时候飞往南方？",
+    "月季冬天如何修剪",
+    "小提琴为什么总是跑音？",
+    "足球越位的规则是什么？",
+    "羊毛衫上的红酒渍怎么去除？",
+    "南美洲最高的火山",
+    "唐朝的首都在哪里？",
+    "围巾的编织方法",
+    "训练小狗有什么好办法？",
+    "缺乏维生素的症状",
+    "婚礼的鲜花订好了吗？",
+    "钓鲫鱼用什么饵料",
+    "普洱茶应该怎么保存？",
+]
+
+
+def queries_for(name):
+    """The English and the Chinese queries that are off-topic for the set called `name`."""
+    return (ENGLISH_WITHOUT_COMPUTING, CHINESE_WITHOUT_COMPUTING) if name in ABOUT_COMPUTING else (ENGLISH, CHINESE)
