@@ -255,19 +255,15 @@ def test_servers_outlast_harm_to_their_open_store_and_lose_nothing_after_the_res
 
 @posix_only
 @pytest.mark.parametrize("kind", LOSS)
-def test_a_store_lost_under_servers_starts_afresh_or_refuses(db, start_stdio, kind):
+def test_a_store_lost_under_servers_starts_afresh_and_keeps_every_new_save(db, start_stdio, kind):
     servers = [start_stdio("--backup-hours", "0") for _ in range(2)]
     for number, server in enumerate(servers * 3):
         server.call("remember", content=f"in the log of the old store, {number}")
     LOSS[kind](db)
 
-    acknowledged = set()
     for number, server in enumerate([servers[0], start_stdio("--backup-hours", "0"), *servers]):
-        arguments = {"key": f"new{number}", "content": f"afterwards {number}"}
-        result = server.result("tools/call", {"name": "remember", "arguments": arguments})
-        assert "disk may be full" not in result["content"][0]["text"]
-        acknowledged |= set() if result["isError"] else {arguments["key"]}
-    assert not acknowledged or acknowledged <= contents(db).keys()
+        server.call("remember", key=f"new{number}", content=f"afterwards {number}")
+    assert contents(db).items() >= {f"new{number}": f"afterwards {number}" for number in range(4)}.items()
 
 
 def test_ids_are_not_reused_after_repeated_damage(db, backup):
