@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import memory_mcp
-from support.product import COMMAND, PATIENCE, SCRIPT, Finished, run
+from support.product import COMMAND, PATIENCE, SCRIPT, here, run
 from support.reading import addresses, exported
 
 TOOLS = ["remember", "recall", "search", "list", "forget", "summarize", "history", "rollback", "link", "stats"]
@@ -20,17 +20,9 @@ COMMANDS = [*TOOLS, "export", "import", "backup", "restore", "rename", "serve", 
 
 
 @pytest.fixture
-def main(capfd):
+def main():
     """Like `cli`, but in this process, for tests to which the process itself is beside the point."""
-
-    def call(*arguments):
-        try:
-            code = memory_mcp.main([str(argument) for argument in arguments])
-        except SystemExit as stop:
-            code = stop.code
-        return Finished(arguments, code, *capfd.readouterr())
-
-    return call
+    return here
 
 
 @pytest.fixture

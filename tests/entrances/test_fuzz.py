@@ -11,7 +11,10 @@ from itertools import takewhile
 
 import pytest
 
-from memory_mcp import TOOLS, InputError, Memory, main
+from memory_mcp import InputError, Memory, main
+from releases.frozen import pinned_json
+from releases.replies import CALLS
+from releases.surface import offered_by, record_of
 from support.http_server import HttpServer
 from support.noise import DATES, PROSE, SECRETS, WORDS, Noise
 from support.product import LONG, PATIENCE, python_command, run
@@ -152,26 +155,56 @@ TURN |= {"text": "hi", "findings": [["note", "a fact", 0.9, True]], "open": ["a"
 OBJECT = {"summary": "alpha", "content": "beta", "title": "t", "type": "decision", "tags": ["a"], "data": {"b": 1}}
 
 
-def plausible(arg, noise):
+def plausible(name, field, noise):
     """A value that gets past the first checks, so that the odd one beside it goes deep."""
-    if arg.choices:
-        return noise.choice(arg.choices)
-    if arg.name in ("since", "until"):
-        return "2026-03-14"
-    text = "default" if arg.name in ("namespace", "project", "projectId") else noise.choice(["alpha", "beta", "1"])
-    structure = TURN if arg.name == "turn" else OBJECT
-    by_type = {"integer": 1, "number": 1, "boolean": noise.random() < 0.5, "string": text, "object": structure}
-    by_kind = {"json": [structure], "details": structure, "strings": [text], "objects": [structure]}
-    return by_kind.get(arg.kind) or by_type[arg.schema()["type"]]
+    if field["choices"]:
+        return noise.choice(field["choices"])
+    if field["type"] == "array":
+        return [plausible(name, field["items"], noise)]
+    text = "default" if name in ("namespace", "project", "projectId") else noise.choice(["alpha", "beta", "1"])
+    by_name = {"since": "2026-03-14", "until": "2026-03-14", "turn": TURN, "json": [OBJECT], "details": OBJECT}
+    by_type = {"integer": 1, "number": 1, "boolean": noise.random() < 0.5, "string": text, "object": OBJECT}
+    return by_name.get(name) or by_type[field["type"]]
 
 
-@pytest.mark.parametrize("route", TOOLS)
-def test_no_arguments_cause_an_internal_error(shared_server, noise, faults, route):
-    arguments = TOOLS[route].args
+def route_of(name):
+    role, name = name.split()
+    return name if role in ("tool", "internal") else f"{role}.{name}"
+
+
+WRITTEN = {"content": "string", "type": "string", "details": "string", "tags": "string"}
+UNLISTED = {  # the dashboard's routes, which no listing describes
+    "overview": record_of({"namespace": "string"}),
+    "view": record_of({"key": "string"}, ["key"]),
+    "graph": record_of({"namespace": "string", "key": "string", "limit": "integer"}),
+    "episode": record_of({"key": "string", "offset": "integer"}, ["key"]),
+    "create": record_of({**WRITTEN, "key": "string", "namespace": "string", "ttl": "number"}, ["content"]),
+    "edit": record_of(
+        {**WRITTEN, "key": "string", "version": "integer", "updatedAt": "string", "status": "string"},
+        ["key", "version"],
+    ),
+}
+RELEASED = {route_of(name): item for name, item in pinned_json("1.0.0", "surface.json").items() if "fields" in item}
+
+
+@pytest.fixture(scope="module")
+def schemas(shared_server):
+    return RELEASED | UNLISTED | {route_of(name): item for name, item in offered_by(shared_server)}
+
+
+def test_every_route_is_fuzzed(schemas):
+    assert schemas.keys() == {*RELEASED, *UNLISTED} >= {route for calls in CALLS.values() for route, _ in calls}
+
+
+@pytest.mark.parametrize("route", [*RELEASED, *UNLISTED])
+def test_no_arguments_cause_an_internal_error(shared_server, schemas, noise, faults, route):
+    fields, required = schemas[route]["fields"], schemas[route]["required"]
     for key in ("alpha", "beta"):
         shared_server.api("remember", key=key, content=f"{key} 注释", namespace="default", details=OBJECT)
-    for _ in range(1 + ROUNDS // 20 * min(8, sum(8 if arg.kind == "object" else 1 for arg in arguments))):
-        given = {arg.name: plausible(arg, noise) for arg in arguments if arg.required or noise.random() < 0.4}
+    for _ in range(1 + ROUNDS // 20 * min(8, sum(8 if field["type"] == "object" else 1 for field in fields.values()))):
+        given = {
+            name: plausible(name, fields[name], noise) for name in fields if name in required or noise.random() < 0.4
+        }
         given = noise.altered(given)
         as_text = noise.random() < 0.3
         response = shared_server.post(f"/api/{route}", given, {"Accept": "text/plain" if as_text else None})

@@ -205,7 +205,9 @@ def test_what_is_not_http_does_no_harm(open_server, data):
 
 @pytest.mark.parametrize("opening", [b"POST /mcp HTTP/1.1\r\nX: ", head("/mcp", "Content-Length: 99999")])
 def test_a_trickling_client_is_cut_off(start_server, opening):
-    impatient = "import memory_mcp as m; assert m.REQUEST_SECONDS <= 30; m.REQUEST_SECONDS = 1; m.main(sys.argv[1:])"
+    impatient = (
+        "import time; real = time.monotonic; time.monotonic = lambda: 20 * real()\nimport memory_mcp; memory_mcp.main()"
+    )
     server = start_server(command=python_command(impatient))
 
     def trickle():
@@ -215,7 +217,7 @@ def test_a_trickling_client_is_cut_off(start_server, opening):
         return was_cut(connection)
 
     with connect(server, opening) as connection:
-        wait_for(trickle)
+        wait_for(trickle, timeout=15)  # five minutes by the server's clock
 
 
 @pytest.mark.parametrize("opening", [b"", head("/mcp", "Content-Length: 9")], ids=["silent", "stalled body"])

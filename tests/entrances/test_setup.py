@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from memory_mcp import CLIENTS, Memory
+from memory_mcp import Memory
+from releases.surface import usage_of
 from support.product import COMMAND, SCRIPT, cli, run
 
 if sys.version_info >= (3, 11):
@@ -87,7 +88,7 @@ def fire(event, env=None, **fields):
 
 
 def test_every_client_is_covered():
-    assert CLIENTS.keys() == PLACES.keys()
+    assert set(usage_of("setup")["options"]["client"]["choices"]) == PLACES.keys()
 
 
 @pytest.mark.parametrize("client", PLACES)

@@ -7,16 +7,18 @@ import shutil
 import sqlite3
 import tracemalloc
 from contextlib import closing
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import memory_mcp
-from memory_mcp import InputError, Record
 from support.importing import count_readable, damaged_copies, read, refusal, write
 from support.outside import need_data
+from support.product import here
+from support.reading import exported
+from support.stdio_server import StdioServer
 
 MOMENT = datetime(2025, 3, 14, 9, 30, tzinfo=timezone.utc)
 STAMP = "2025-03-14T09:30:00.000Z"
@@ -24,6 +26,7 @@ ENTRIES = [
     {"key": "tea", "namespace": "home", "content": "  Green tea,\r\nno sugar 🍵 ", "tags": ["drink"]},
     {"key": "语言", "content": "代码注释用中文，提交信息用英文"},
 ]
+DATED = {"entries": ("createdAt", "updatedAt"), "links": ("createdAt",), "namespaces": ("createdAt",)}
 EXPORT = {"version": 1, "exportedAt": STAMP, "entries": ENTRIES}
 GRAPH = [
     {"type": "relation", "from": "Atlas", "to": "Build farm", "relationType": "Runs on"},
@@ -54,7 +57,13 @@ def as_lines(values):
 
 
 def one_entry(**fields):
-    return memory_mcp.entry_record({"content": "text", **fields}, "entry 3").fields
+    (entry,) = read(write(Path("entry.json"), as_json({"content": "text", **fields})))
+    del entry["key"]
+    return entry
+
+
+def assert_lasts_half_a_day(expiry):
+    assert timedelta(hours=11) < expiry - datetime.now(timezone.utc) <= timedelta(hours=12)
 
 
 @pytest.fixture
@@ -82,7 +91,12 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_gives_the_same_entries(upload, layout):
     assert read(upload(LAYOUTS[layout])) == ENTRIES
-    assert [record.fields for record in memory_mcp.json_records(LAYOUTS[layout])] == ENTRIES
+
+
+def test_the_import_tool_takes_every_layout_too(stdio):
+    assert "added 2" in stdio.call("import", json=as_json(ENTRIES))
+    reports = {layout: stdio.call("import", json=text) for layout, text in LAYOUTS.items()}
+    assert reports == dict.fromkeys(LAYOUTS, "Imported: added 0, updated 0, skipped 2, links 0.")
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
@@ -94,7 +108,7 @@ def test_every_encoding_gives_the_same_entries(upload, encoding, mark):
 def test_gb18030_is_found_late_in_a_file_and_reported(upload):
     path = upload(as_lines([{"content": "x" * 500_000}] * 3 + ENTRIES[1:]).encode("gb18030"))
     assert read(path)[-1] == ENTRIES[1]
-    assert "GB18030" in read(path, "note")[0]["text"]
+    assert "GB18030" in read(path, "notes")[0]
 
 
 @pytest.mark.parametrize(
@@ -173,16 +187,19 @@ def test_a_file_named_as_data_is_never_notes(tmp_path):
 
 
 @pytest.mark.parametrize("indent", [None, 1])
-def test_a_large_export_is_read_in_little_memory(upload, indent):
-    entries = [{"key": str(number), "content": 'a"\\é' * (number % 2000 + 1)} for number in range(5000)]
+def test_a_large_export_is_read_in_little_memory(upload, memory, indent):
+    # Escapes make the file large, while the text to index stays small.
+    entries = [{"key": str(number), "content": 'a"\\é' + "\x01" * (number * 7 % 4000)} for number in range(3500)]
     path = upload(json.dumps({"version": 1, "entries": entries}, indent=indent))
     tracemalloc.start()
     try:
-        matches = sum(record.fields == entry for record, entry in zip(memory_mcp.read_records(str(path)), entries))
+        memory.import_file(path)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert matches == len(entries)
+    assert {entry.key: entry.content for entry in memory.list()} == {
+        entry["key"]: entry["content"] for entry in entries
+    }
     assert peak < path.stat().st_size / 3
 
 
@@ -195,35 +212,45 @@ def test_positions_stay_right_far_into_a_file(upload):
 
 @pytest.mark.parametrize("form", ["%s", "[%s]"])
 def test_one_record_may_be_long_but_not_endless(upload, form):
-    entry = {"content": "x" * 3_000_000, "details": {"log": ["y"] * 500_000}}
+    entry = {"key": "long", "content": "\x01" * 400_000 + "x", "details": {"log": ["y"] * 200_000}}
+    assert len(as_json(entry)) > 3_000_000
     assert read(upload(form % as_json(entry))) == [entry]
-    assert "at most 16 MiB" in refusal(upload(form % as_json({"content": "x" * (memory_mcp.MAX_MESSAGE_BYTES + 1)})))
+    assert "at most 16 MiB" in refusal(upload(form % as_json({"content": "x" * (16 * 1024 * 1024 + 1)})))
 
 
-def test_write_json_puts_one_record_on_a_line_and_reads_back():
-    others = {
-        "link": {"from": {"namespace": "home", "key": "tea"}, "to": {"key": "语言"}, "relation": "related"},
-        "project": {"mark": "folder:/src/home", "namespace": "home"},
-        "group": {"name": "all", "namespaces": ["home", "work"]},
-        "namespace": {"name": "work"},
+def test_an_export_puts_one_record_on_a_line_and_reads_back(upload):
+    lists = {
+        "entries": ENTRIES,
+        "links": [{"from": {"namespace": "home", "key": "tea"}, "to": {"key": "语言"}, "relation": "related"}],
+        "projects": [{"mark": "folder:/src/home", "namespace": "home"}],
+        "groups": [{"name": "all", "namespaces": ["home", "work"]}],
+        "namespaces": [{"name": "work"}],
     }
-    records = [Record("entry", "", entry) for entry in ENTRIES] + [Record(kind, "", others[kind]) for kind in others]
-    text = "".join(memory_mcp.write_json(records, MOMENT))
-    assert json.loads(text) == {**EXPORT, **{f"{kind}s": [fields] for kind, fields in others.items()}}
-    assert json.loads(text.split("\n")[1].rstrip(",")) == ENTRIES[0]
-    assert [record._replace(place="") for record in memory_mcp.json_records(text)] == records
+    lists = {
+        name: [{**record, "createdAt": STAMP} if name in DATED else record for record in lists[name]] for name in lists
+    }
+    here("import", upload(as_json(lists))).ok()
+    text = here("export").ok().stdout
+    document = json.loads(text)
+    on_lines = [json.loads(line.rstrip(",")) for line in text.split("\n") if line.startswith("{") and line[-1] in "},"]
+    assert on_lines == [record for name in lists for record in document[name]]
+    times = {"createdAt": MOMENT, "updatedAt": MOMENT}
+    for name, records in lists.items():
+        dates = {field: times[field] for field in DATED.get(name, ())}
+        assert read(upload(text), name) == [{**record, **dates} for record in records]
 
 
-def test_an_export_without_entries_still_has_the_list():
-    assert json.loads("".join(memory_mcp.write_json([], MOMENT))) == {**EXPORT, "entries": []}
-    text = "".join(memory_mcp.write_json([Record("namespace", "", {"name": "work"})], MOMENT))
-    assert json.loads(text) == {**EXPORT, "entries": [], "namespaces": [{"name": "work"}]}
+def test_an_export_without_entries_still_has_the_list(memory, upload):
+    assert exported(memory) == {"version": 1, "entries": []}
+    namespaces = [{"name": "work", "createdAt": STAMP}]
+    memory.import_file(upload(as_json({"entries": [], "namespaces": namespaces})))
+    assert exported(memory) == {"version": 1, "entries": [], "namespaces": namespaces}
 
 
 def test_what_an_export_holds_beside_its_lists_is_reported(upload):
-    notes = read(upload(as_json({**EXPORT, "nextCursor": "7", "owner": "ops"})), "note")
-    assert "one page" in notes[0]["text"]
-    assert "'owner'" in notes[1]["text"]
+    notes = read(upload(as_json({**EXPORT, "nextCursor": "7", "owner": "ops"})), "notes")
+    assert "one page" in notes[0]
+    assert "'owner'" in notes[1]
 
 
 # ---- Fields
@@ -234,7 +261,7 @@ def test_what_an_export_holds_beside_its_lists_is_reported(upload):
     "spelling", [STAMP, "2025-03-14 17:30:00+08:00", "Fri, 14 Mar 2025 09:30:00 GMT", 1741944600, "1741944600000"]
 )
 def test_names_and_dates_may_be_spelled_otherwise(name, spelling):
-    assert one_entry(**{name: spelling}) == {"content": "text", "createdAt": MOMENT}
+    assert one_entry(**{name: spelling}) == {"content": "text", "createdAt": MOMENT, "updatedAt": MOMENT}
 
 
 def test_an_expiry_date_includes_that_day():
@@ -243,23 +270,23 @@ def test_an_expiry_date_includes_that_day():
 
 def test_numbers_may_be_text_and_blanks_are_absent():
     fields = one_entry(hits="3", version=2.0, ttl="0.5", id=9, key="", details=None, tags="a, b")
-    assert fields == {"content": "text", "hits": 3, "version": 2, "ttl": 0.5, "tags": "a, b"}
+    assert_lasts_half_a_day(fields.pop("expiresAt"))
+    assert fields == {"content": "text", "hits": 3, "version": 2, "tags": ["a", "b"]}
 
 
 def test_unknown_fields_are_kept_in_meta(upload):
     entry = {"links": ["https://example.test"], "content": "text", "id": "n-1", "mood": "calm", "meta": {"mood": "ok"}}
     meta = {"links": ["https://example.test"], "id": "n-1", "mood": "ok", "mood_": "calm"}
-    assert read(upload(as_json(entry))) == [{"content": "text", "meta": meta}]
+    assert read(upload(as_json(entry))) == [{"key": "text", "content": "text", "meta": meta}]
 
 
-def test_history_is_normalised_and_its_faults_are_placed():
-    def history(*versions):
-        return list(memory_mcp.json_records(json.dumps({"entries": [], "history": versions})))
+def test_history_is_normalised_and_its_faults_are_placed(upload):
+    def with_history(*versions):
+        return upload(as_json({"entries": [{"key": "k", "content": "new", "version": 2}], "history": versions}))
 
-    (record,) = history({"Content": "old", "updated_at": STAMP})
-    assert (record.kind, record.fields) == ("version", {"content": "old", "updatedAt": MOMENT})
-    with pytest.raises(InputError, match=r"version 2 \(line 1\): content is missing"):
-        history({"content": "old"}, {})
+    (version,) = read(with_history({"Key": "k", "Content": "old", "updated_at": STAMP}), "history")
+    assert (version["content"], version["updatedAt"]) == ("old", MOMENT)
+    assert "version 2 (line 1): content is missing" in refusal(with_history({"key": "k", "content": "old"}, {}))
 
 
 # ---- The knowledge graph and the `entries` listing
@@ -279,19 +306,20 @@ def test_knowledge_graph(upload, text):
         {"key": "Build farm", "content": "Build farm", "type": "place"},
     ]
     link = {"from": {"key": "Atlas"}, "to": {"key": "Build farm"}, "relation": "runs_on"}
-    assert read(upload(text), "link") == [link]
+    assert read(upload(text), "links") == [link]
 
 
 def test_an_entity_fits_our_limits_and_stays_visible(upload):
     name = "long " * 100
-    path = upload(as_lines([{**GRAPH[1], "name": name, "entityType": "episode"}, {**GRAPH[0], "from": name}]))
-    [entry] = read(path)
-    assert (len(entry["key"]), entry["type"], entry["meta"]) == (256, "note", {"type": "episode"})
-    assert read(path, "link")[0]["from"] == {"key": entry["key"]}
+    path = upload(as_lines([{**GRAPH[1], "name": name, "entityType": "episode"}, {**GRAPH[0], "from": name}, GRAPH[2]]))
+    entry, _ = read(path)
+    assert (len(entry["key"]), entry.get("type", "note"), entry["meta"]) == (256, "note", {"type": "episode"})
+    assert read(path, "links")[0]["from"] == {"key": entry["key"]}
 
 
 def test_entries_listing(upload):
     first, second = read(upload(as_json({"count": 2, "results": [LISTED, {**LISTED, "project": "shop", "ttl": ""}]})))
+    assert_lasts_half_a_day(first.pop("expiresAt"))
     assert first == {
         "key": "freeze",
         "content": "No deploys on Fridays.",
@@ -300,12 +328,11 @@ def test_entries_listing(upload):
         "tags": ["ops"],
         "source": "cli",
         "hits": 4,
-        "ttl": 0.5,
         "createdAt": datetime(2025, 3, 14, tzinfo=timezone.utc),
         "updatedAt": datetime(2025, 3, 15, tzinfo=timezone.utc),
     }
     assert second["namespace"] == "shop"
-    assert "ttl" not in second
+    assert "expiresAt" not in second
 
 
 # ---- Memory Pulse
@@ -372,17 +399,18 @@ def test_pulse_database(pulse, pulse_path):
         },
     ]
     ends = {"from": {"namespace": "shop-api", "key": "mem_b"}, "to": {"key": "mem_a"}, "createdAt": MOMENT}
-    assert read(pulse_path, "link") == [
+    assert read(pulse_path, "links") == [
         {**ends, "relation": "derived_from"},
         {**ends, "relation": "related", "meta": {"automatic": True, "confidence": 0.5, "reason": "same tags"}},
     ]
-    assert read(pulse_path, "group") == [{"name": "shop", "namespaces": ["shop-api", "default"]}]
+    assert read(pulse_path, "groups") == [{"name": "shop", "namespaces": ["shop-api", "default"]}]
 
 
 def test_an_older_pulse_database_has_its_links_in_its_rows(pulse, pulse_path):
     add_memory(pulse, id="mem_c", replaces='["mem_b", "mem_gone"]')
-    links = [(link["relation"], link["to"]["key"]) for link in read(pulse_path, "link")]
-    assert links == [("derived_from", "mem_a"), ("replaces", "mem_b"), ("replaces", "mem_gone")]
+    links = [(link["relation"], link["to"]["key"]) for link in read(pulse_path, "links")]
+    assert links == [("derived_from", "mem_a"), ("replaces", "mem_b")]
+    assert "1 link to a missing entry" in read(pulse_path, "notes")[0]
 
 
 def test_what_pulse_never_checked_is_kept(pulse, pulse_path):
@@ -390,7 +418,7 @@ def test_what_pulse_never_checked_is_kept(pulse, pulse_path):
     add_memory(pulse, id="mem_c", tags='"a,b"', context="not JSON", data="[1]")
     add_memory(pulse, id="mem_d", tags=as_json(tags))
     odd, tagged = read(pulse_path)[2:]
-    assert (odd["tags"], odd["details"]) == ("a,b", {"text": "not JSON", "data": {"value": [1]}})
+    assert (odd["tags"], odd["details"]) == (["a", "b"], {"text": "not JSON", "data": {"value": [1]}})
     assert (tagged["tags"], tagged["meta"]) == (tags[:20], {"tags": tags})
 
 
@@ -417,17 +445,27 @@ def test_another_database_is_refused(tmp_path):
 
 NAMES = st.sampled_from(["data", "data_", "data__", "question", "content", "Content", "id", "type", "createdAt"])
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=8),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(-1e9, 1e9)
+    | st.text(st.characters(min_codepoint=1, codec="utf-8"), max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES, inner, max_size=3),
     max_leaves=6,
 )
 
 
+@pytest.fixture(scope="module")
+def pulse_server():
+    with StdioServer("--db", ":memory:", "--tools", "pulse") as server:
+        yield server
+
+
 @given(st.dictionaries(NAMES, VALUES), st.dictionaries(NAMES, VALUES))
-def test_pulse_details_lose_nothing(raw_context, data):
-    details = memory_mcp.pulse_details(raw_context, data)
-    assert memory_mcp.pulse_parts(details) == (raw_context, data)
-    assert all(details[name] == value for name, value in raw_context.items())
+def test_pulse_details_lose_nothing(pulse_server, raw_context, data):
+    saved = json.loads(pulse_server.call("mpulse_store", content="text", rawContext=raw_context, data=data))
+    (shown,) = pulse_server.result("resources/read", {"uri": f"memory://memory/{saved['id']}"})["contents"]
+    assert json.loads(shown["text"])["content"] == {"summary": "text", "data": data, "rawContext": raw_context}
 
 
 # ---- Through the command

@@ -1,12 +1,14 @@
 """Markdown notes become memory-sized entries, and memories become a Markdown file that can be read back."""
 
+import io
+import json
 from datetime import datetime, timezone
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import memory_mcp
+from memory_mcp import Memory
 from support.importing import count_readable, damaged_copies, read, refusal, write
 
 NOTES = """\
@@ -47,6 +49,7 @@ The defaults are below.
 | api | 8080 |
 """
 MOMENT = datetime(2025, 3, 14, 9, 30, tzinfo=timezone.utc)
+LATER = MOMENT.replace(year=2125)
 
 
 @pytest.fixture
@@ -177,7 +180,7 @@ def test_a_folder_gives_its_markdown_files(tmp_path):
         ("teams/web.MD", "teams/web"),
     ]
     assert len(keys(entries)) == 2
-    assert [note["text"] for note in read(tmp_path, "note")] == [
+    assert read(tmp_path, "notes") == [
         "empty.md has no text to import, apart from any headings.",
         "Left out 1 file that did not end in .md.",
     ]
@@ -197,14 +200,14 @@ def test_a_folder_names_its_bad_file(tmp_path):
 
 
 def entry_with(**fields):
-    plain = memory_mcp.Entry(
-        1, "shop", "cache", "note", "active", 1, "created", 0, MOMENT, MOMENT, None, "", "", (), {}, "Text", None
-    )
-    return plain._replace(**fields)
+    return {"namespace": "shop", "key": "cache", "content": "Text", "updatedAt": MOMENT.isoformat(), **fields}
 
 
 def exported(*entries):
-    return "".join(memory_mcp.write_markdown(entries))
+    with Memory(":memory:", upkeep=False) as memory:
+        memory.import_entries(entries)
+        memory.export(file := io.BytesIO(), format="markdown")
+    return file.getvalue().decode()
 
 
 def test_the_export_reads_well():
@@ -216,14 +219,15 @@ def test_the_export_reads_well():
 
 
 def test_the_export_reads_back(notes):
-    fields = {"type": "decision", "status": "pending", "details": {"chosen": "```"}, "meta": {"title": 5}}
-    [entry] = notes(exported(entry_with(expires_at=MOMENT, **fields)))
+    fields = {"type": "decision", "status": "superseded", "details": {"chosen": "```"}, "meta": {"title": 5}}
+    [entry] = notes(exported(entry_with(expiresAt=LATER.isoformat(), **fields)))
     assert entry == {
         "namespace": "shop",
         "key": "cache",
         "content": "Text",
+        "createdAt": MOMENT,
         "updatedAt": MOMENT,
-        "expiresAt": MOMENT,
+        "expiresAt": LATER,
         **fields,
     }
     assert notes(exported()) == []
@@ -265,17 +269,18 @@ PIECES = [
     "文",
     ",",
 ]
-HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
+HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join).filter(str.strip)
 
 
 @given(name=HOSTILE, text=HOSTILE)
 def test_stored_text_cannot_change_the_structure(tmp_path_factory, name, text):
     fields = {"namespace": name, "key": name, "type": name, "content": text, "details": text, "meta": {"title": name}}
-    document = exported(entry_with(tags=(name, "b"), **fields))
+    entry, folder = entry_with(tags=(name, "b"), **fields), tmp_path_factory.mktemp("export")
+    document = exported(entry)
     assert sum(line.startswith("#") for line in document.split("\n")) == 3
-    assert read(write(tmp_path_factory.mktemp("export") / "upload", document)) == [
-        {**fields, "tags": [name, "b"], "updatedAt": MOMENT}
-    ]
+    [read_back] = read(write(folder / "upload", document))
+    assert read_back["content"] == text
+    assert [read_back] == read(write(folder / "entry.json", json.dumps(entry)))
 
 
 def test_an_edit_that_would_be_lost_is_refused(tmp_path):

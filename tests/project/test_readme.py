@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-import memory_mcp
+from releases.surface import tool_sets, usage_of, variables
 from support.product import ROOT, python_command, run
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -45,13 +45,14 @@ def test_every_command_and_core_tool_is_in_a_table(cli):
 
 
 def test_it_names_every_setting_variable_and_no_other():
-    variables = {f"MEMORY_MCP_{name.upper()}" for name in memory_mcp.Settings._fields}
-    assert set(re.findall(r"MEMORY_MCP_\w+", README)) == variables
+    assert set(re.findall(r"MEMORY_MCP_\w+", README)) == {
+        name for name in variables() if name.startswith("MEMORY_MCP_")
+    }
 
 
 def test_it_names_every_client_and_tool_set():
     named = {*CODE_SPANS, *re.findall(r"\bsetup ([a-z-]+)", README)}
-    assert {*memory_mcp.CLIENTS, *memory_mcp.chosen_sets("all")} - named == set()
+    assert {*usage_of("setup")["options"]["client"]["choices"], *tool_sets()} - named == set()
 
 
 def test_its_links_and_images_exist():

@@ -1,13 +1,16 @@
 """The database and the export of every release open whole. tests/releases/freeze.py shows what they hold."""
 
 import shutil
-from datetime import date, datetime
+import sqlite3
+from contextlib import closing
+from datetime import date
 
 import pytest
 
 import memory_mcp
 from memory_mcp import Memory
 from releases.frozen import FOLDER, RELEASES, embed_topics, frozen_json
+from support.product import here
 from support.soundness import assert_sound
 
 LISTS = ("entries", "history", "links", "projects", "groups", "namespaces")
@@ -142,15 +145,12 @@ def test_the_vectors_are_used_as_they_are(old_db):
         assert memory.embed() == 0
 
 
-def test_usage_counts_stay(old_db, release, monkeypatch, capsys):
-    made = datetime.fromisoformat(frozen_json(release, "export.json")["exportedAt"][:10])
-
-    class Then(date):
-        today = made.date  # only the present month's counts are ever shown
-
-    monkeypatch.setattr(memory_mcp, "date", Then)
-    assert memory_mcp.main(["get_usage_stats", "--tools", "box"]) == 0
-    assert "- create_bucket: 1" in capsys.readouterr().out
+def test_usage_counts_stay(old_db):
+    with closing(sqlite3.connect(old_db)) as connection, connection:  # only the present month's counts are ever shown
+        connection.execute(
+            "UPDATE registry SET name = ? || substr(name, 8) WHERE kind = 'usage'", [f"{date.today():%Y-%m}"]
+        )
+    assert "- create_bucket: 1" in here("get_usage_stats", "--tools", "box").ok().stdout
 
 
 # Stored indexes hold what these two functions returned. Other output needs a migration that reindexes.

@@ -1,17 +1,20 @@
-"""Reads made-up files with the import's readers, and damages them at random."""
+"""Imports made-up files to see what they become, and damages them at random."""
 
 import random
 from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
-import memory_mcp
+from memory_mcp import InputError, Memory
 from support.product import LONG
+from support.reading import exported
 
 SPLINTERS = (
     *(bytes([byte]) for byte in b'{}[]",:\\\n\r\0\xff`#-%'),
     *(b"null", b"1e999", b"true", b"[]", b"{}", b"\\ud800", b"```\n", b"---\n", b"\xef\xbb\xbf", "文".encode()),
 )
+USUAL = {"namespace": "default", "type": "note", "status": "active", "version": 1, "operation": "created"}
 
 
 def write(path, content):
@@ -20,13 +23,31 @@ def write(path, content):
     return path
 
 
-def read(path, kind="entry"):
-    """The fields of each record of one kind."""
-    return [record.fields for record in memory_mcp.read_records(str(path)) if record.kind == kind]
+def stated(record, started):
+    """An exported record, without the fields that the import would have filled in by itself."""
+    fields = {}
+    for name, value in record.items():
+        if name in ("createdAt", "updatedAt", "expiresAt") and value:
+            value = datetime.fromisoformat(value.replace("Z", "+00:00"))
+            if started <= value <= datetime.now(timezone.utc):
+                continue
+        if value and name != "id" and value != USUAL.get(name):
+            fields[name] = stated(value, started) if name in ("from", "to") else value
+    return fields
+
+
+def read(path, kind="entries"):
+    """Import a file into an empty store, and return one list of its export, or the "notes" of the report."""
+    started = datetime.now(timezone.utc) - timedelta(seconds=1)
+    with Memory(":memory:", upkeep=False, project="") as memory:
+        report = memory.import_file(path)
+        if kind == "notes":
+            return report["notes"]
+        return [stated(record, started) for record in exported(memory).get(kind, [])]
 
 
 def refusal(path):
-    with pytest.raises(memory_mcp.InputError) as caught:
+    with pytest.raises(InputError) as caught:
         read(path)
     return str(caught.value)
 
@@ -44,8 +65,9 @@ def damaged_copies(data, count=300):
 def count_readable(path, copies):
     """How many of `copies` can be read. The others must be refused with InputError: any other error escapes."""
     readable = 0
-    for copy in copies:
-        with suppress(memory_mcp.InputError):
-            read(write(path, copy))
-            readable += 1
+    with Memory(":memory:", upkeep=False, project="") as memory:
+        for copy in copies:
+            with suppress(InputError):
+                memory.import_file(write(path, copy), dry_run=True)
+                readable += 1
     return readable
