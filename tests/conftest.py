@@ -108,6 +108,15 @@ def server(start_server):
     return start_server()
 
 
+@pytest.fixture
+def enter(entrance):
+    """Opens the entrance that the test is parametrised with, for a caller with some settings."""
+    from support.entrances import ENTRANCES
+
+    with ExitStack() as running:
+        yield lambda **settings: running.enter_context(ENTRANCES[entrance](**settings))
+
+
 @pytest.fixture(params=[rpc.LEGACY, rpc.MODERN])
 def era(request):
     return request.param
