@@ -5,7 +5,7 @@ import re
 import pytest
 
 from memory_mcp import Memory
-from support.chat import Chat, noted_keys
+from support.chat import ChatHere, noted_keys
 
 PROJECT_FACTS = {
     "db": "We use PostgreSQL 16 for orders because we need transactions",
@@ -39,12 +39,12 @@ def new_chat(tmp_path_factory):
             memory.remember(content, key, namespace="shop")
         memory.remember("My daughter is called Mia and she is 6 years old", "daughter")
         memory.remember("Stripe webhooks of the blog are retried by a cron job", "other-stripe", namespace="blog")
-    earlier = Chat(folder / "shop", env)
+    earlier = ChatHere(folder / "shop", env)
     for prompt, reply in EARLIER_TURNS:
         earlier.say(prompt)
         earlier.reply(reply)
     earlier.end()
-    return lambda: Chat(folder / "shop", {**env, "MEMORY_MCP_CAPTURE": "off"})
+    return lambda: ChatHere(folder / "shop", {**env, "MEMORY_MCP_CAPTURE": "off"})
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_an_earlier_explanation_comes_back(new_chat):
 
 
 def test_notes_are_dated_and_given_once_until_compaction(tmp_path, memory):
-    chat = Chat(tmp_path / "shop")
+    chat = ChatHere(tmp_path / "shop")
     chat.start()
     memory.remember(PROJECT_FACTS["stripe"], "stripe", namespace="shop")
     assert re.search(r"\d{4}-\d\d-\d\d \[shop:stripe\] Stripe webhooks", chat.say("Debug the stripe webhook"))
@@ -101,22 +101,22 @@ def test_after_compaction_a_note_outside_the_briefing_is_given_again(tmp_path, m
     memory.remember(PROJECT_FACTS["stripe"], "stripe", namespace="shop")
     pins = ({"content": f"Rule {n} " + "filler " * 40, "tags": ["pinned"]} for n in range(60))
     memory.import_entries(pins, namespace="shop")
-    chat = Chat(tmp_path / "shop")
+    chat = ChatHere(tmp_path / "shop")
     assert noted_keys(chat.say("Debug the stripe webhook")) == ["stripe"]
     assert "signing secret" not in chat.start("compact")
     assert noted_keys(chat.say("The stripe webhook still fails")) == ["stripe"]
 
 
 def test_a_conversation_is_never_reminded_of_its_own_words(tmp_path):
-    chat = Chat(tmp_path / "shop")
+    chat = ChatHere(tmp_path / "shop")
     chat.say("We decided to use Stripe webhooks instead of polling.")
     chat.reply("The gateway verifies Stripe webhooks with the signing secret, in gateway/hooks.py.")
     assert chat.say("Test the Stripe webhooks in the gateway") == ""
-    assert Chat(tmp_path / "blog").say("Test the Stripe webhooks in the gateway") == ""
-    assert "instead of polling" in Chat(tmp_path / "shop").say("Test the Stripe webhooks in the gateway")
+    assert ChatHere(tmp_path / "blog").say("Test the Stripe webhooks in the gateway") == ""
+    assert "instead of polling" in ChatHere(tmp_path / "shop").say("Test the Stripe webhooks in the gateway")
 
 
 def test_many_long_matches_fit_the_budget(tmp_path, memory):
     entries = ({"content": f"Stripe webhook rule {n}: " + "detail " * 300, "key": f"{n}" * 200} for n in range(9))
     memory.import_entries(entries, namespace="shop")
-    assert 0 < len(Chat(tmp_path / "shop").say("Debug the stripe webhook")) <= 1_500
+    assert 0 < len(ChatHere(tmp_path / "shop").say("Debug the stripe webhook")) <= 1_500

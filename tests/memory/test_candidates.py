@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.chat import DAY, Chat, command_at
+from support.chat import DAY, ChatHere, command_at
 from support.product import run
 
 PREFERENCE = "I prefer small commits with imperative subjects."
@@ -15,7 +15,7 @@ def shop(tmp_path):
 
 @pytest.fixture
 def candidate(shop, memory):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.say(PREFERENCE)
     chat.end()
     (entry,) = memory.list(status="pending")
@@ -30,8 +30,8 @@ def listed(days_later, *filters):
 
 def test_a_candidate_is_never_injected(candidate, shop, memory):
     assert (candidate.content, candidate.type, candidate.namespace) == (PREFERENCE, "preference", "default")
-    assert "commits" not in Chat(shop).start()
-    assert Chat(shop).say("Make small commits with imperative subjects for this work") == ""
+    assert "commits" not in ChatHere(shop).start()
+    assert ChatHere(shop).say("Make small commits with imperative subjects for this work") == ""
     assert memory.search("imperative subjects", type="preference") == []
 
 
@@ -39,12 +39,12 @@ def test_remember_confirms_it_for_good(candidate, tmp_path, cli):
     cli("remember", PREFERENCE, "--key", candidate.key).ok()
     assert listed(0, "--status", "pending") == []
     assert listed(400, "--type", "preference") == [PREFERENCE]
-    assert PREFERENCE in Chat(tmp_path / "blog").start()
+    assert PREFERENCE in ChatHere(tmp_path / "blog").start()
 
 
 def test_once_rejected_it_is_not_proposed_again(candidate, shop, memory, cli):
     cli("forget", candidate.key).ok()
-    Chat(shop).say(PREFERENCE)
+    ChatHere(shop).say(PREFERENCE)
     assert memory.list(status="pending") == []
     assert memory.list(type="preference") == []
 
@@ -55,12 +55,12 @@ def test_it_lapses_after_30_days(candidate):
 
 
 def test_said_again_it_is_still_one_candidate(candidate, tmp_path, memory):
-    Chat(tmp_path / "blog").say(PREFERENCE)
+    ChatHere(tmp_path / "blog").say(PREFERENCE)
     assert [entry.id for entry in memory.list(status="pending")] == [candidate.id]
 
 
 def test_asking_to_remember_it_confirms_it(candidate, shop, memory):
-    Chat(shop).say(f"Remember that {PREFERENCE}")
+    ChatHere(shop).say(f"Remember that {PREFERENCE}")
     assert memory.list(status="pending") == []
     assert [(entry.content, entry.expires_at) for entry in memory.list(namespace="default")] == [(PREFERENCE, None)]
 
@@ -72,5 +72,5 @@ def test_saving_the_same_fact_without_its_key_leaves_no_candidate_to_review(cand
 
 def test_what_is_known_already_is_not_proposed(shop, memory):
     memory.remember("我喜欢用中文写注释。", type="preference")
-    Chat(shop).say("我喜欢用中文写注释。")
+    ChatHere(shop).say("我喜欢用中文写注释。")
     assert memory.list(status="pending") == []

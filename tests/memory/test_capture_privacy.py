@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.chat import DAY, Chat, command_at, everything_on_disk, messages
+from support.chat import DAY, ChatHere, command_at, everything_on_disk, messages
 from support.product import run
 
 DECISION = "We decided to use PostgreSQL for orders."
@@ -26,9 +26,9 @@ def traces_in(folder):
     return [trace for trace in TRACES if trace.encode() in on_disk]
 
 
-@pytest.mark.parametrize("speak", [Chat.say, Chat.reply])
+@pytest.mark.parametrize("speak", [ChatHere.say, ChatHere.reply])
 def test_secrets_and_private_spans_never_reach_the_disk(shop, home, memory, speak):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     speak(chat, SENSITIVE)
     chat.end()
     assert "restart the zebra worker" in messages(memory)[0]
@@ -48,7 +48,7 @@ def test_secrets_and_private_spans_never_reach_the_disk(shop, home, memory, spea
     ids=["unclosed", "upper case", "nested", "longer than what is kept", "token at the cut", "crossed tags"],
 )
 def test_awkward_spans_are_removed_too(shop, home, memory, prompt):
-    Chat(shop).say(prompt)
+    ChatHere(shop).say(prompt)
     assert messages(memory)[0].startswith("Restart it.")
     assert traces_in(home) == []
 
@@ -60,18 +60,18 @@ def test_a_broken_event_is_not_copied_to_the_log(cli, home):
 
 
 def test_facts_mode_keeps_no_messages(shop, home, memory):
-    chat = Chat(shop, {"MEMORY_MCP_CAPTURE": "facts"})
+    chat = ChatHere(shop, {"MEMORY_MCP_CAPTURE": "facts"})
     chat.say(f"Why is Quentin's checkout test flaky? {DECISION}")
     chat.reply("The wombat fixture leaks state.")
     chat.end()
     assert messages(memory) == []
     assert traces_in(home) == []
-    assert DECISION in Chat(shop).start()
+    assert DECISION in ChatHere(shop).start()
 
 
 def test_off_keeps_nothing_but_still_informs(shop, home, memory):
     memory.remember("Never deploy on Fridays", namespace="shop")
-    chat = Chat(shop, {"MEMORY_MCP_CAPTURE": "off"})
+    chat = ChatHere(shop, {"MEMORY_MCP_CAPTURE": "off"})
     assert "Fridays" in chat.start()
     chat.say("We decided to hire Quentin. I prefer walrus operators.")
     chat.reply("I still need to feed the wombat.")
@@ -81,13 +81,13 @@ def test_off_keeps_nothing_but_still_informs(shop, home, memory):
 
 
 def test_the_mode_of_one_project_does_not_touch_another(shop, tmp_path, memory):
-    Chat(shop, {"MEMORY_MCP_CAPTURE": "off"}).say("Rename the cart module")
-    Chat(tmp_path / "blog").say("Rename the feed module")
+    ChatHere(shop, {"MEMORY_MCP_CAPTURE": "off"}).say("Rename the cart module")
+    ChatHere(tmp_path / "blog").say("Rename the feed module")
     assert messages(memory) == ["Rename the feed module"]
 
 
 def test_a_mistyped_mode_keeps_nothing(shop, home):
-    Chat(shop, {"MEMORY_MCP_CAPTURE": "of"}).say("Ask Quentin")
+    ChatHere(shop, {"MEMORY_MCP_CAPTURE": "of"}).say("Ask Quentin")
     assert traces_in(home) == []
 
 
@@ -97,7 +97,7 @@ def test_messages_expire_while_summaries_and_facts_stay(shop, setting, still_the
         hits = run(command_at(days * DAY, "search", "PostgreSQL", "--json")).json()["hits"]
         return sorted(hit["entry"]["type"] for hit in hits)
 
-    chat = Chat(shop, {"MEMORY_MCP_MESSAGE_DAYS": setting})
+    chat = ChatHere(shop, {"MEMORY_MCP_MESSAGE_DAYS": setting})
     chat.say(DECISION)
     chat.end()
     assert types_found(still_there) == ["decision", "episode", "message"]
@@ -106,8 +106,8 @@ def test_messages_expire_while_summaries_and_facts_stay(shop, setting, still_the
 
 
 def test_an_expired_message_is_neither_injected_nor_exported(shop):
-    Chat(shop).reply("The sitemap was empty because the crawler skipped drafts; I fixed crawler.py.")
+    ChatHere(shop).reply("The sitemap was empty because the crawler skipped drafts; I fixed crawler.py.")
     off = {"MEMORY_MCP_CAPTURE": "off"}
-    assert "crawler" in Chat(shop, off, later=89 * DAY).say("The sitemap is empty again")
-    assert Chat(shop, off, later=91 * DAY).say("The sitemap is empty again") == ""
+    assert "crawler" in ChatHere(shop, off, later=89 * DAY).say("The sitemap is empty again")
+    assert ChatHere(shop, off, later=91 * DAY).say("The sitemap is empty again") == ""
     assert "crawler" not in run(command_at(91 * DAY, "export")).ok().stdout

@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
 import uuid
+from unittest import mock
 
-from support.product import python_command, run
+from support.product import here, python_command, run
 
 MINUTE, DAY = 60, 86_400
 
@@ -29,9 +31,12 @@ class Chat:
         self.env = {"CLAUDE_PROJECT_DIR": folder, **(env or {})}
         self.output = {}  # the whole answer to the last event
 
+    def run_hook(self, event):
+        return run(command_at(self.later, "hook"), stdin=event, env=self.env)
+
     def send(self, name, **fields):
         event = {"hook_event_name": name, "session_id": self.session, "cwd": str(self.folder), **fields}
-        done = run(command_at(self.later, "hook"), stdin=event, env=self.env).ok()
+        done = self.run_hook(event).ok()
         self.output = json.loads(done.stdout or "{}")
         specific = self.output.get("hookSpecificOutput")
         assert specific is None or specific["hookEventName"] == name
@@ -48,6 +53,15 @@ class Chat:
 
     def end(self):
         return self.send("SessionEnd", reason="prompt_input_exit")
+
+
+class ChatHere(Chat):
+    """The same in this process, for tests of what a hook answers and keeps rather than of how its process behaves."""
+
+    def run_hook(self, event):
+        real = time.time
+        with mock.patch("time.time", lambda: real() + self.later):
+            return here("hook", stdin=event, env=self.env)
 
 
 def messages(memory, namespace=None):

@@ -1,12 +1,12 @@
 """Where the program under test is, and how to run it. Importing this makes `import memory_mcp` find the same copy."""
 
 import contextlib
-import io
 import json
 import os
 import py_compile
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -88,8 +88,14 @@ def here(*arguments, stdin="", env=None, cwd=None):
     import memory_mcp
 
     command = [str(part) for part in arguments]
-    streams = [io.TextIOWrapper(io.BytesIO(data), "utf-8", write_through=True) for data in (as_bytes(stdin), b"", b"")]
     with contextlib.ExitStack() as changes:
+        files = [changes.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(3)]  # with real descriptors
+        files[0].write(as_bytes(stdin))
+        files[0].seek(0)
+        streams = [
+            changes.enter_context(open(file.fileno(), mode, encoding="utf-8", closefd=False))
+            for file, mode in zip(files, "rww")
+        ]
         changes.enter_context(mock.patch.dict(os.environ, environment(env), clear=True))
         changes.enter_context(mock.patch.multiple(sys, stdin=streams[0], stdout=streams[1], stderr=streams[2]))
         changes.callback(os.chdir, os.getcwd())
@@ -98,7 +104,10 @@ def here(*arguments, stdin="", env=None, cwd=None):
             code = memory_mcp.main(command)
         except SystemExit as stop:  # argparse ends this way
             code = stop.code or 0
-    return Finished(command, code, *(stream.buffer.getvalue().decode(errors="replace") for stream in streams[1:]))
+        for stream, file in zip(streams[1:], files[1:]):
+            stream.flush()
+            file.seek(0)
+        return Finished(command, code, *(file.read().decode(errors="replace") for file in files[1:]))
 
 
 def wait_for(condition, timeout=PATIENCE):
