@@ -20,6 +20,13 @@ INSTALLED = {
     "model2vec": "embedding/bin/python",
     "oldest": "oldest/bin/python",
     "newest": "newest/bin/python",
+    "claude-code": "clients/node_modules/@anthropic-ai/claude-code-linux-x64/claude",
+    "codex": "clients/node_modules/@openai/codex/bin/codex.js",
+    "gemini": "clients/node_modules/@google/gemini-cli/bundle/gemini.js",
+    "opencode": "clients/node_modules/opencode-linux-x64/bin/opencode",
+    "windows-python": "windows/python.exe",
+    "chinese-locale": "locales/zh_CN.UTF-8",
+    "powershell": "powershell/bin/pwsh",
 }
 EMBEDDING_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
 # Noted on import, before HOME is pointed at a scratch folder.
@@ -46,6 +53,13 @@ def need(tool):
         return path
     give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return give_up(f"{tool} is not installed: see .ci/install")
+
+
+def loopback_only():
+    """The start of a command that runs with no network but loopback, and whose descendants all end with it."""
+    user = [] if os.geteuid() == 0 else ["--map-root-user"]
+    namespaces = [need("unshare"), *user, "--net", "--pid", "--mount-proc", "--kill-child"]
+    return [*namespaces, "/bin/sh", "-c", '"$0" link set lo up && exec "$@"', need("ip")]
 
 
 def need_data(relative):
