@@ -198,21 +198,18 @@ def commands():
 
 def variables():
     """The product's own environment variables: those that it is seen to look up."""
-    asked = {}
+    asked, kind = set(), type(os.environ)
+    look_up = kind.__getitem__
 
-    class Watched(dict):
-        def __getitem__(self, name):
-            asked[name] = True
-            return super().__getitem__(name)
+    def watched(environment, name):
+        asked.add(name)
+        return look_up(environment, name)
 
-        def get(self, name, default=None):
-            asked[name] = True
-            return super().get(name, default)
-
-    with tempfile.TemporaryDirectory() as home, mock.patch("os.environ", Watched(os.environ)):
-        for command in (["tools"], ["save_memory", "--text", "a"]):
-            here(*command, env={"MEMORY_MCP_TOOLS": "all", "HOME": home, "USERPROFILE": home}).ok()
-    return sorted(name for name in asked if name.startswith(("MEMORY_", "CLAUDE_", "DEFAULT_", "SYSTEM_")))
+    with tempfile.TemporaryDirectory() as home, mock.patch.object(kind, "__getitem__", watched):
+        for command in (["tools"], ["tools", "--tools", "all"], ["save_memory", "--text", "a", "--tools", "all"]):
+            here(*command, env={"HOME": home, "USERPROFILE": home}).ok()
+    unset = asked.difference(os.environ)  # those that are set get read whenever the environment is copied
+    return sorted(name for name in unset if name.startswith(("MEMORY_", "CLAUDE_", "DEFAULT_", "SYSTEM_")))
 
 
 def settings():
