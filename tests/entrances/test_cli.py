@@ -229,3 +229,10 @@ def test_doctor_fails_a_damaged_backup(main, memory, two_entries, kept_bytes):
     done = main("doctor")
     assert backup.name in done.stdout
     assert done.returncode == 1
+
+
+@pytest.mark.parametrize("forwarded", [False, True], ids=["local", "forwarded"])
+def test_null_on_the_command_line_is_a_word_like_any_other(main, memory, start_server, forwarded):
+    url = ["--url", start_server().url] if forwarded else []
+    main("remember", "The absence of a value", "--key", "null", "--namespace", "null", "--tags", "null", *url).ok()
+    assert [(entry.address, entry.tags) for entry in memory.list()] == [("[null:null]", ("null",))]

@@ -164,7 +164,7 @@ def test_messages_shared_on_request_are_redacted_first(env, wire, team, tmp_path
 
 
 def test_a_message_that_a_model_logs_is_redacted_first(env, wire, team, start_stdio):
-    client = start_stdio("--tools", "episodes", env=env)
+    client = start_stdio("--tools", "episodes", "--capture", "all", env=env)
     client.call("memory_cache_message", role="user", content="密码：xiongmao2026 <private>Quentin</private> zebra")
     assert ["zebra" in entry.content for entry in team.list(type="message")] == [True]
     assert [trace for trace in ("xiongmao", "Quentin") if trace in wire.everything_seen] == []

@@ -309,3 +309,24 @@ def test_a_taken_port_is_explained(shared, cli):
     assert done.returncode == 1
     assert "--port" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "finding",
+    [
+        [None, "A fact", 0.9, True],
+        ["note", None, 0.9, True],
+        [None, None, None, None],
+        ["note", "", 0.9, True],
+        ["note", ["A fact"], 0.9, True],
+        ["note", "A fact"],
+        {"type": "note"},
+        7,
+    ],
+    ids=str,
+)
+def test_a_malformed_finding_is_a_bad_request(server, finding):
+    turn = {"kind": "user", "session": "s", "at": 1, "capture": "all", "message_days": 1, "findings": [finding]}
+    response = server.post("/api/capture", {"turn": turn})
+    assert response.status == 400, response.text
+    assert server.get("/export").json()["entries"] == []

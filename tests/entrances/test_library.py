@@ -1,7 +1,10 @@
 """`Memory` as a library: its public names, threads and lifetime."""
 
+import inspect
 import os
+import sys
 import threading
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta, timezone
 
@@ -179,3 +182,14 @@ def test_a_wrong_type_is_an_input_error_that_names_it(memory, arguments):
 def test_a_misspelt_setting_is_refused(db):
     with pytest.raises(InputError, match="backup_hour"):
         Memory(db, backup_hour=1)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="Python 3.9 cannot evaluate `X | None`")
+def test_the_type_hints_of_everything_public_can_be_evaluated():
+    public = [getattr(memory_mcp, name) for name in memory_mcp.__all__]
+    members = [
+        member for kind in public if inspect.isclass(kind) for member in inspect.getmembers(kind, inspect.isfunction)
+    ]
+    methods = [method for name, method in members if name == "__init__" or not name.startswith("_")]
+    hints = {item: typing.get_type_hints(item) for item in public + methods}
+    assert {"target", "namespace", "format"} <= hints[Memory.export].keys()

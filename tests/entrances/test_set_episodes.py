@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.product import here
 from support.tool_sets import SetClient
 
 SHOP = {"MEMORY_MCP_PROJECT": "shop"}
@@ -181,3 +182,19 @@ def test_long_replies_are_cut_and_can_be_completed(episodes):
         add(episodes, "File", f"file{number}.py " + "does much " * 50)
     records = episodes.json("memory_search_by_type", entity_type="File", top_k=40)
     assert 5 < len(records) < 40 and "_cut" in records[-1] and all("metadata" in record for record in records)
+
+
+def test_an_open_episode_is_still_the_current_one_after_export_and_import(tmp_path):
+    def command(*arguments, db):
+        return here(*arguments, "--tools", "episodes", "--project", "shop", "--db", tmp_path / db, "--json").json()
+
+    command("memory_start_episode", "Finished", db="old.db")
+    command("memory_start_episode", "Tax rules", db="old.db")
+    command("export", tmp_path / "export.json", db="old.db")
+    command("import", tmp_path / "export.json", db="new.db")
+
+    assert (command("memory_get_current_episode", db="new.db") or {}).get("title") == "Tax rules"
+    closed = [record["metadata"] for record in command("memory_list_episodes", db="new.db")]
+    assert [(episode["title"], episode["status"]) for episode in closed] == [("Finished", "completed")]
+    assert command("memory_close_episode", db="new.db")["status"] == "completed"
+    assert command("memory_get_current_episode", db="new.db") is None

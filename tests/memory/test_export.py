@@ -245,3 +245,12 @@ def test_many_conflicts_are_reported_briefly(memory, stdio):
     assert len(reply) < REPLY_LIMIT
     for part in ("skipped 200", names[0], "overwrite"):
         assert part in reply
+
+
+@pytest.mark.parametrize("dated", [False, True], ids=["undated", "dated"])
+def test_a_second_import_of_many_keyless_entries_with_one_content_adds_nothing(memory, dated):
+    date = {"createdAt": "2025-03-14T09:30:00Z"} if dated else {}
+    entries = [{"content": "The build passed", "details": {"run": number}, **date} for number in range(250)]
+    assert memory.import_entries(entries)["added"] == 250
+    assert memory.import_entries(entries)["added"] == 0
+    assert not memory.remember("The build passed", details={"run": 125}).created

@@ -1,0 +1,104 @@
+"""Where an entry goes, and where a key is looked up, is the same through every entrance."""
+
+import json
+
+import pytest
+
+from support import released
+from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of
+from support.product import here, run
+
+OF_THE_PROJECT = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
+OF_THE_USER = ("note", "preference", "habit")
+CALLERS = {
+    "in a project": ({"project": "shop"}, "shop", "default", "shop"),
+    "with a user": ({"project": "shop", "user_namespace": "ann"}, "shop", "ann", "shop"),
+    "without a project": ({}, "default", "default", "unfiled"),
+}
+
+
+@every_entrance
+@pytest.mark.parametrize("tool", ["remember", "import"])
+@pytest.mark.parametrize("who", CALLERS)
+def test_the_type_decides_where_an_entry_goes(enter, memory, who, tool):
+    settings, project, user, conversations = CALLERS[who]
+    homes = {**dict.fromkeys(OF_THE_PROJECT, project), **dict.fromkeys(OF_THE_USER, user), "message": conversations}
+    entries, caller = [{"content": f"<{kind}>", "type": kind} for kind in homes], enter(**settings)
+    for arguments in entries if tool == "remember" else [{"json": entries}]:
+        caller.call(tool, **arguments)
+    assert {kind: places_of(memory, f"<{kind}>") for kind in homes} == {kind: [homes[kind]] for kind in homes}
+
+
+@every_entrance
+def test_an_address_beats_a_namespace_which_beats_a_known_key_which_beats_the_type(enter, memory):
+    memory.remember("first", "known", namespace="shop")
+    caller = enter(project="shop")
+    caller.call("remember", content="by key", key="known", type="preference")
+    caller.call("remember", content="by namespace", key="known", namespace="named", type="decision")
+    caller.call("remember", content="by address", key="[addressed:known]", namespace="named")
+    places = [places_of(memory, f"by {way}") for way in ("key", "namespace", "address")]
+    assert places == [["shop"], ["named"], ["addressed"]]
+
+
+@every_entrance
+def test_a_key_is_looked_up_in_the_project_then_with_the_user_and_a_tombstone_ends_that(enter, memory):
+    for address in ("[shop:both]", "[ann:both]", "[ann:own]", "[blog:foreign]", "[default:foreign]"):
+        memory.remember(f"kept at {address}", address)
+    caller = enter(project="shop", user_namespace="ann")
+    assert "kept at [shop:both]" in caller.call("recall", key="both")
+    assert "kept at [ann:own]" in caller.call("recall", key="own")
+    with pytest.raises(Refused, match="No entry"):
+        caller.call("recall", key="foreign")
+    caller.call("forget", key="both")
+    with pytest.raises(Refused, match="was deleted"):
+        caller.call("forget", key="both")
+    assert places_of(memory, ":both]") == ["ann"]
+
+
+ENTRY = {"title": "Title", "type": "decision", "tags": ["a"]}
+THROUGH_THE_SETS = [  # the tool, the argument that takes the text, the others, and where the entry belongs
+    ("mpulse_store", "content", {}, "shop"),
+    ("mpulse_store", "content", {"projectId": "global"}, "ann"),
+    ("mpulse_store_session", "summary", {"projectId": "blog"}, "blog"),
+    ("memory_add_entity", "content", {"entity_type": "Decision"}, "shop"),
+    ("memory_add_entity", "content", {"entity_type": "Habit"}, "ann"),
+    ("memory_cache_message", "content", {"role": "assistant"}, "shop"),
+    ("memory_set", "body", ENTRY, "ann"),  # in this set, no project means every project
+    ("memory_set", "body", {**ENTRY, "project": "blog"}, "blog"),
+    ("save_memory", "text", {"type": "DECISION"}, "ann"),  # and in this one, no bucket means the default bucket
+    ("save_memory", "text", {"bucket_id": "blog"}, "blog"),
+]
+
+
+@every_entrance_with_sets
+def test_each_tool_set_places_entries_by_the_rule_or_by_its_own_names(enter, memory):
+    caller = enter(project="shop", user_namespace="ann", capture="all")
+    for number, (tool, name, arguments, home) in enumerate(THROUGH_THE_SETS):
+        caller.call(tool, **arguments, **{name: f"({number})"})
+        assert places_of(memory, f"({number})") == [home], (tool, arguments)
+
+
+DECISIONS = [
+    {"content": "Orders travel through NATS", "type": "decision", "key": "queue"},
+    {"content": "Prices are in cents", "type": "decision"},
+    {"content": "Tax is rounded once", "type": "solution", "createdAt": "2025-03-14T09:30:00Z"},
+    {"content": "Shall we ship on Friday?", "type": "message"},
+]
+
+
+@every_entrance
+def test_a_file_that_the_first_release_imported_adds_nothing_when_imported_again(enter):
+    run([*released.command(), "import", "-", "--project", "shop"], stdin=json.dumps(DECISIONS)).ok()
+    enter(project="shop").call("import", json=DECISIONS)
+    assert [entry["namespace"] for entry in here("export").json()["entries"]] == [*["default"] * 3, "unfiled"]
+
+
+def test_imported_links_and_history_follow_their_entries_into_the_project(memory):
+    document = {
+        "entries": [{**DECISIONS[0], "version": 2}, {"content": "Polling is too slow", "key": "why"}],
+        "history": [{**DECISIONS[0], "content": "Orders are polled"}],
+        "links": [{"from": {"key": "queue"}, "to": {"key": "why"}}],
+    }
+    assert here("import", "-", "--project", "shop", "--json", stdin=document).json()["notes"] == []
+    assert [link.target.address for link in memory.links("[shop:queue]")] == ["[default:why]"]
+    assert [entry.version for entry in memory.history("[shop:queue]")] == [2, 1]
