@@ -25,7 +25,7 @@ Foundations, which use only the standard library:
 Storage, which holds all SQL:
     Database        connections, locks and the schema
     Tables          entries, links and their indexes
-    Snapshots       backups, and other programs' databases
+    Snapshots       migrations, backups, and other programs' databases
 
 Memory, which holds every rule about memories, once:
     Embedding       texts as vectors
@@ -114,8 +114,9 @@ __all__ = [
 
 MIB = 1024 * 1024
 MAX_NAME_CHARS = 256  # a key, a namespace, a source or an episode
-MAX_WORD_CHARS = 64  # a tag, a type or a relation
-MAX_TAGS = 20
+MAX_WORD_CHARS = 64  # a tag, a keyword, a type or a relation
+MAX_TAGS = 20  # and as many keywords
+MAX_WORDINGS = 5  # of a query, beside the first
 MAX_TEXT_BYTES = MIB  # content, and details
 MAX_META_BYTES = 64 * 1024
 MAX_TTL_DAYS = 36_500
@@ -167,8 +168,16 @@ class BusyError(StoreError):
     """Another writer held the database for longer than the caller would wait."""
 
 
+class OutdatedError(StoreError):
+    """The database has an earlier format, and has not been upgraded yet."""
+
+
 class EmbedderError(MemoryMCPError):
     """The embedding model cannot be loaded or reached."""
+
+
+class EmbedderBusyError(EmbedderError):
+    """The embedding service cannot take a request now, and may later."""
 
 
 def log(message: str) -> None:
@@ -246,6 +255,7 @@ class Entry(NamedTuple):
     meta: Json
     content: str
     details: str | Json | None
+    keywords: tuple[str, ...] = ()
 
     @property
     def address(self) -> str:
@@ -269,6 +279,7 @@ class Entry(NamedTuple):
             "details": self.details,
             "type": self.type,
             "tags": list(self.tags),
+            "keywords": list(self.keywords),
             "status": self.status,
             "source": self.source,
             "episode": self.episode,
@@ -413,6 +424,7 @@ class Settings(NamedTuple):
     embed_key: str = ""
     capture: str = ""
     message_days: float = 90.0
+    glossary: str | None = None  # None means the usual file; "" means none
 
     @classmethod
     def load(cls, given: Mapping[str, object], *, isolated: bool = False) -> Settings:
@@ -422,7 +434,7 @@ class Settings(NamedTuple):
         """
         if unknown := sorted(given.keys() - set(cls._fields)):
             raise InputError(f"Unknown setting: {', '.join(unknown)}.")
-        saved: Json = {"project": ""}
+        saved: Json = {"project": "", "glossary": ""}
         variables: Json = {}
         if not isolated:
             saved, variables = saved_settings(), cls.variables()
@@ -468,6 +480,7 @@ class Settings(NamedTuple):
             db=db,
             backup_dir=absolute(self.backup_dir or os.path.join(os.path.dirname(db), "backups")),
             model=absolute(self.model),
+            glossary=absolute(os.path.join(home_folder(), "glossary.txt") if self.glossary is None else self.glossary),
             capture=self.capture or ("facts" if self.url else "all"),
         )
 
@@ -588,29 +601,62 @@ def present(**fields: Any) -> Json:
 # ---- Folding and terms -----------------------------------------------------------------------------------------------
 # The indexes hold what these functions return, so a change in their output needs a migration that reindexes.
 
-UNDECOMPOSED = dict(zip("øłđħı‘’“”", "oldhi''\"\""))
 FIRST_CJK = "\u2e80"  # letters from here on belong to scripts that put no spaces, or few, between words
 
 
-class FoldTable(dict[int, str]):
-    """A table for `str.translate`. Folding each character alone keeps a piece of a text a piece of its fold."""
+class CharacterTable(dict[int, str]):
+    """A table for `str.translate` that asks a function about each character once."""
+
+    def __init__(self, convert: Callable[[str], str]) -> None:
+        self.convert = convert
 
     def __missing__(self, code: int) -> str:
-        parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", chr(code)).casefold())
-        bare = "".join(UNDECOMPOSED.get(part, part) for part in parts if not unicodedata.combining(part))
-        self[code] = unicodedata.normalize("NFC", bare)  # puts Hangul syllables back together
+        self[code] = self.convert(chr(code))
         return self[code]
 
 
-FOLD_TABLE = FoldTable()
+def plain_character(char: str) -> str:
+    """A character without case, accents or width. A combining mark leaves nothing."""
+    parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
+    bare = "".join(part for part in parts if not unicodedata.combining(part))
+    return unicodedata.normalize("NFC", bare).translate(str.maketrans("øłđħı‘’“”", "oldhi''\"\""))
+
+
+@cache
+def character_forms() -> tuple[str, str]:
+    lines = CHARACTER_FORMS.split()
+    return "".join(lines[::2]), "".join(lines[1::2])
+
+
+def simplified_character(char: str) -> str:
+    traditional, simplified = character_forms()
+    return simplified[traditional.index(char)] if is_cjk(char) and char in traditional else char
+
+
+UNMARKED = CharacterTable(lambda char: plain_character(char) and char)
+PLAIN = CharacterTable(plain_character)
+SIMPLIFIED = CharacterTable(simplified_character)
+
+
+def plain_characters(text: str) -> str:
+    """Converting each character alone keeps a piece of a text a piece of the result."""
+    if text.isascii():
+        return text.lower()
+    # NFC puts Hangul syllables together. Marks go first, since it takes quadratic time over a run of them.
+    return unicodedata.normalize("NFC", text.translate(UNMARKED)).translate(PLAIN)
+
+
+def simplified(text: str) -> str:
+    """`text` in simplified Chinese, with every character still at its own offset."""
+    return text if text.isascii() else text.translate(SIMPLIFIED)
 
 
 def fold_characters(text: str) -> str:
-    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).translate(FOLD_TABLE)
+    return simplified(plain_characters(text))
 
 
 def fold(text: str) -> str:
-    """`text` without letter case, accents, character width or runs of white space."""
+    """`text` without letter case, accents, character width, traditional characters or runs of white space."""
     return one_line(fold_characters(text))
 
 
@@ -690,9 +736,9 @@ def is_cjk(word: str) -> bool:
     return word >= FIRST_CJK
 
 
-def words_of(text: str) -> Iterator[str]:
+def words_of(text: str, convert: Callable[[str], str] = fold_characters) -> Iterator[str]:
     """The folded words of `text`, then the parts of its identifiers. A run of CJK characters counts as one word."""
-    for word in re.findall(r"[^\W_]+(?:\+\+|#)?", fold_characters(text)):
+    for word in re.findall(r"[^\W_]+(?:\+\+|#)?", convert(text)):
         if word.isascii():
             yield word[:MAX_WORD_CHARS]
         else:
@@ -722,8 +768,8 @@ def terms_of(text: str) -> list[str]:
 
 
 def slug(text: str) -> str:
-    """A few leading words, as a readable key."""
-    words = [word[:10] if is_cjk(word) else word[:20] for word in islice(words_of(text[:200]), 12)]
+    """A few leading words, as a readable key in the writer's own script. Imports rely on its never changing."""
+    words = [word[:10] if is_cjk(word) else word[:20] for word in islice(words_of(text[:200], plain_characters), 12)]
     keywords = [word for word in dict.fromkeys(words) if word not in STOP_WORDS] or words
     return "-".join(fitting(keywords[:4], 28))
 
@@ -1072,7 +1118,7 @@ NOT_SECRETS = (
 
 def secret_view(text: str) -> str:
     """The text in lower case and with ASCII signs, every character still at its own offset."""
-    view = text.replace("İ", "i").lower()
+    view = simplified(text).replace("İ", "i").lower()
     for wide, plain in zip("：＝“”‘’「」\u3000\t", ':=""\'\'""  '):
         view = view.replace(wide, plain)
     return view
@@ -1220,15 +1266,24 @@ def checked_list(value: object, name: str) -> list[Any]:
     return list(value)
 
 
-def checked_tags(value: object) -> tuple[str, ...]:
+def checked_tags(value: object, name: str = "tags") -> tuple[str, ...]:
+    """Tags or keywords, each once whatever its letter case."""
     tags: dict[str, str] = {}
-    for item in checked_list(value, "tags"):
+    for item in checked_list(value, name):
         if item is not None and str(item).strip():
-            tag = checked_name(item, "each of tags", MAX_WORD_CHARS)
+            tag = checked_name(item, f"each of {name}", MAX_WORD_CHARS)
             tags.setdefault(tag.casefold(), tag)
         if len(tags) > MAX_TAGS:
-            raise InputError(f"tags may hold at most {MAX_TAGS} tags.")
+            raise InputError(f"{name} may hold at most {MAX_TAGS} {name}.")
     return tuple(tags.values())
+
+
+def checked_wordings(query: object, also: object) -> list[str]:
+    """A query, then its other wordings."""
+    others = [checked_text(text, "each of also") for text in checked_list(also or (), "also") if text]
+    if len(others) > MAX_WORDINGS:
+        raise InputError(f"also may hold at most {MAX_WORDINGS} wordings.")
+    return list(dict.fromkeys([checked_text(query, "query"), *others]))
 
 
 def checked_object(value: object, name: str, limit: int) -> Json:
@@ -1263,6 +1318,7 @@ FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
     "details": checked_details,
     "type": lambda value: "note" if value == "" else checked_word(value, "type"),
     "tags": checked_tags,
+    "keywords": partial(checked_tags, name="keywords"),
     "status": lambda value: checked_choice(value, "status", STATUSES),
     "source": lambda value: "" if value == "" else checked_name(value, "source"),
     "episode": lambda value: "" if value == "" else checked_name(value, "episode"),
@@ -1426,6 +1482,25 @@ def bearer(token: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """The result of `work`, or TimeoutError. A socket's own time-out is per read, which a trickle never reaches."""
+    results: list[T] = []
+    failures: list[Exception] = []
+
+    def run() -> None:
+        try:
+            results.append(work())
+        except Exception as error:
+            failures.append(error)
+
+    thread = threading.Thread(target=run, name="memory-mcp request", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if results:
+        return results[0]
+    raise failures[0] if failures else TimeoutError(f"no whole answer came in {seconds:g} s")
+
+
 # ======================================================================================================================
 # Project
 # ======================================================================================================================
@@ -1516,20 +1591,22 @@ def remote_of(config: str) -> str:
 # file that is damaged, foreign or newer is never changed. SQLite's errors leave this section as StoreError.
 
 APPLICATION_ID = 0x4D4D4350  # "MMCP"
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+OPEN_EPISODE = """type = 'episode' AND instr(meta, '"state":"open"')"""
 
 # Only what SQLite 3.34 has: processes with different libraries share one file. Times are milliseconds since 1970.
-# `entries` holds each entry's current version, and `versions` the earlier ones. Long columns come last, so that a
+# `entries` holds each entry's current version, and `versions` the earlier ones. Long columns come late, so that a
 # filter never reads past them. `texts` keeps what the two indexes were given, because they must be shown the same
 # text to drop it, and another Python may fold it differently. Each text gets a new serial: when an old and a new SQLite
 # take turns to rewrite one row of an index, deleted terms come back.
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, digest INTEGER NOT NULL,
     namespace TEXT NOT NULL, key TEXT NOT NULL, type TEXT NOT NULL, status TEXT NOT NULL,
     version INTEGER NOT NULL, operation TEXT NOT NULL, hits INTEGER NOT NULL,
     created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER,
     source TEXT NOT NULL, episode TEXT NOT NULL, tags TEXT, meta TEXT, content TEXT NOT NULL, details TEXT,
+    keywords TEXT,
     UNIQUE (key, namespace)
 );
 CREATE INDEX entries_by_time ON entries (updated_at, namespace, type, status, expires_at, hits);
@@ -1537,12 +1614,14 @@ CREATE INDEX entries_by_namespace ON entries (namespace, type, status, expires_a
 CREATE INDEX entries_by_digest ON entries (digest, created_at);
 CREATE INDEX entries_by_episode ON entries (episode, type) WHERE episode != '';
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE};
 CREATE TABLE versions (
     id INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
     namespace TEXT NOT NULL, key TEXT NOT NULL, type TEXT NOT NULL, status TEXT NOT NULL,
     version INTEGER NOT NULL, operation TEXT NOT NULL, hits INTEGER NOT NULL,
     created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER,
     source TEXT NOT NULL, episode TEXT NOT NULL, tags TEXT, meta TEXT, content TEXT NOT NULL, details TEXT,
+    keywords TEXT,
     UNIQUE (id, version)
 );
 CREATE TABLE tags (id INTEGER NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (id, tag)) WITHOUT ROWID;
@@ -1731,7 +1810,9 @@ class Database:
 
     MAX_IDLE = 16  # connections
 
-    def __init__(self, path: str, timeout: float) -> None:
+    def __init__(self, path: str, timeout: float, *, any_version: bool = False) -> None:
+        """`timeout` is how long a write waits for others. Without `any_version`, an old file raises OutdatedError."""
+        self.any_version = any_version
         self.in_memory = path == ":memory:"
         self.path = path if self.in_memory else os.path.realpath(path)
         self.timeout = timeout
@@ -1784,17 +1865,22 @@ class Database:
         if self.thread.writing:
             yield
             return
-        with self.exclusive(self.timeout if durable else 0) as connection:
-            connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-            connection.execute("BEGIN IMMEDIATE")
-            if connection.execute("PRAGMA user_version").fetchall()[0][0] != SCHEMA_VERSION:
-                schema_version(connection, self.path)  # a newer release has upgraded the file under us
-            self.thread.writing = True
+        with self.exclusive(self.timeout if durable else 0), self.transaction(durable=durable, commit=commit):
             yield
-            if commit:
-                connection.execute("COMMIT")
         if self.after_commit and durable:
             self.after_commit()
+
+    @contextmanager
+    def transaction(self, *, durable: bool = True, commit: bool = True) -> Iterator[None]:
+        """The transaction of `writing`, for a caller who is inside `exclusive`."""
+        self.rows(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+        self.rows("BEGIN IMMEDIATE")
+        if self.value("PRAGMA user_version") != SCHEMA_VERSION:
+            schema_version(self.connection, self.path)  # raises if a newer release has upgraded the file under us
+        self.thread.writing = True
+        yield
+        if commit:
+            self.rows("COMMIT")
 
     @contextmanager
     def exclusive(self, timeout: float) -> Iterator[sqlite3.Connection]:
@@ -1885,6 +1971,8 @@ class Database:
         if self._size() == 1:  # SQLite would take it for empty, and write over it
             raise sqlite3.DatabaseError("file is not a database")
         version = schema_version(connection, self.path)  # first, because a file that is not ours must not change
+        if 0 < version < SCHEMA_VERSION and not self.any_version:
+            raise OutdatedError(f"{self.path} needs an upgrade, which the next server or command will make.")
         for setting in ("synchronous=FULL", "fullfsync=ON", "secure_delete=ON", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {setting}").fetchall()
         for setting in (f"journal_size_limit={16 * MIB}", "cache_size=-8000"):  # the cache, in KiB, fills only with use
@@ -2020,7 +2108,6 @@ class Identity:
 # ---- Entries and links -----------------------------------------------------------------------------------------------
 
 ENTRY_COLUMNS = ", ".join(Entry._fields)
-OPEN_EPISODE = """type = 'episode' AND instr(meta, '"state":"open"')"""
 LAST_ID = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'entries'"
 ORDERS = {
     "recent": "updated_at DESC, id DESC",
@@ -2037,7 +2124,7 @@ def entry_to_row(entry: Entry) -> list[Any]:
     row = entry._asdict()
     for name in ("created_at", "updated_at", "expires_at"):
         row[name] = row[name] and to_millis(row[name])
-    for name in ("tags", "meta", "details"):
+    for name in ("tags", "keywords", "meta", "details"):
         row[name] = dump_json(row[name]) if row[name] else None
     return list(row.values())
 
@@ -2047,7 +2134,8 @@ def entry_from_row(values: Sequence[Any]) -> Entry:
     try:
         for name in ("created_at", "updated_at", "expires_at"):
             row[name] = None if row[name] is None else from_millis(row[name])
-        row["tags"] = tuple(json.loads(row["tags"])) if row["tags"] else ()
+        for name in ("tags", "keywords"):
+            row[name] = tuple(json.loads(row[name])) if row[name] else ()
         row["meta"] = json.loads(row["meta"]) if row["meta"] else {}
         row["details"] = row["details"] and json.loads(row["details"])
     except (ValueError, TypeError, OverflowError) as error:
@@ -2218,6 +2306,14 @@ class EntryTable:
     def rename_in_history(self, old: str, new: str) -> None:
         self.db.rows("UPDATE versions SET namespace = ? WHERE namespace = ?", new, old)
 
+    def align_history(self) -> None:
+        """Give versions their entry's address, unless it was moved. In schema 1, a rename left them the old one."""
+        self.db.rows(
+            "UPDATE versions SET (namespace, key) = (SELECT namespace, key FROM entries WHERE id = versions.id)"
+            " WHERE id NOT IN (SELECT id FROM entries WHERE operation = 'moved')"
+            " AND id NOT IN (SELECT id FROM versions WHERE operation = 'moved')"
+        )
+
     def delete(self, entry: Entry) -> None:
         self.index.remove(entry.id)
         self.db.rows("DELETE FROM entries WHERE id = ?", entry.id)
@@ -2310,7 +2406,7 @@ class Document(NamedTuple):
     created_at: int
     updated_at: int
     hits: int
-    terms: str  # of its text, its namespace and its key, in that order, with a space before and after each
+    terms: str  # of its text, its namespace, then its keywords and key, with a space before and after each
     opening: str  # the start of the folded content
     literal: bool  # whether it holds the query as written
     asks: int  # for a message: 1 if it holds a question, 2 if it ends with one
@@ -2337,7 +2433,7 @@ class TextIndex:
         self.db = db
         self.vectors = vectors
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: Entry, *, keep_vectors: bool = False) -> None:
         """Index an entry as it now is. If its text is unchanged, it keeps its place and its vectors."""
         self.db.rows("DELETE FROM tags WHERE id = ?", entry.id)
         for tag in {tag.casefold() for tag in entry.tags}:
@@ -2348,28 +2444,35 @@ class TextIndex:
         said = [*searchable_text(entry), *entry.tags]
         key = "" if entry.type in CONVERSATION_TYPES else entry.key  # theirs are mere hashes
         terms = terms_of("\n".join(said))
-        key_terms = sorted(set(terms_of(key)).difference(terms))  # a generated key repeats the content
-        words = " ".join(["", *terms, namespace_term(entry.namespace), *key_terms, ""])
-        folded = "\n".join(map(fold, [*said, key]))
+        names = [*entry.keywords, key]
+        other_terms = [term for term in dict.fromkeys(terms_of("\n".join(names))) if term not in terms]
+        words = " ".join(["", *terms, namespace_term(entry.namespace), *other_terms, ""])
+        folded = "\n".join(map(fold, said + names))
         stored = self.db.rows("SELECT terms, folded FROM texts WHERE id = ?", entry.id)
         if stored == [(words, folded)]:
             return
         if stored:
-            self._remove_text(entry.id)
+            self._remove_text(entry.id, keep_vectors=keep_vectors)
         serial = self.db.insert("INSERT INTO texts VALUES (NULL, ?, ?, ?)", entry.id, words, folded)
         self.db.rows("INSERT INTO words (rowid, terms) VALUES (?, ?)", serial, words)
         self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", serial, folded)
+
+    def outdated(self) -> list[int]:
+        """The entries whose indexed text has traditional characters, which schema 1 did not fold."""
+        rows = self.db.connection.execute("SELECT id, folded FROM texts")
+        return [number for number, folded in rows if simplified(folded) != folded]
 
     def remove(self, entry_id: int) -> None:
         self.db.rows("DELETE FROM tags WHERE id = ?", entry_id)
         self._remove_text(entry_id)
 
-    def _remove_text(self, entry_id: int) -> None:
+    def _remove_text(self, entry_id: int, *, keep_vectors: bool = False) -> None:
         for serial, words, folded in self.db.rows("SELECT serial, terms, folded FROM texts WHERE id = ?", entry_id):
             self.db.rows("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", serial, words)
             self.db.rows("INSERT INTO grams (grams, rowid, folded) VALUES ('delete', ?, ?)", serial, folded)
         self.db.rows("DELETE FROM texts WHERE id = ?", entry_id)
-        self.vectors.remove(entry_id)
+        if not keep_vectors:
+            self.vectors.remove(entry_id)
 
     def compact(self) -> None:
         """Merge each index into one piece, which is the quickest to search and keeps no deleted term."""
@@ -2377,10 +2480,12 @@ class TextIndex:
             self.db.rows(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
 
     @staticmethod
-    def _expression(terms: Sequence[str], namespaces: Sequence[str]) -> str:
-        """A term may end in `*`, and then stands for all that start so."""
-        groups = (terms, [namespace_term(namespace) for namespace in namespaces])
-        return " AND ".join(quoted(group, "OR").replace('*"', '"*') for group in groups if group)
+    def _expression(spellings: Sequence[str], namespaces: Sequence[str]) -> str:
+        """Any of the spellings, each of one or more terms. One that ends in `*` stands for all that start so."""
+        expression = " OR ".join(quoted(spelling.split(), "AND") for spelling in spellings).replace('*"', '"*')
+        if namespaces:
+            return f"({expression}) AND {quoted(map(namespace_term, namespaces), 'OR')}"
+        return expression
 
     def population(self, namespaces: Sequence[str]) -> int:
         """How many entries these namespaces have, or the store if none is given. Tombstones count too."""
@@ -2517,8 +2622,38 @@ class Store:
 # ======================================================================================================================
 # Snapshots
 # ======================================================================================================================
-# `Backups` makes, rotates and restores copies of the database. A copy gets its name only once it is whole, verified and
-# on disk. `read_foreign_tables` reads another program's database without writing beside it.
+# `Backups` makes, rotates and restores copies of the database, and upgrades an old one after copying it. A copy gets
+# its name only once it is whole, verified and on disk. `read_foreign_tables` reads another program's database without
+# writing beside it.
+
+# ---- Migrations ------------------------------------------------------------------------------------------------------
+
+
+def to_schema_2(store: Store) -> None:
+    """Keywords, an index of open episodes, and traditional characters folded in the text indexes."""
+    for table in ("entries", "versions"):
+        store.db.rows(f"ALTER TABLE {table} ADD COLUMN keywords TEXT")
+    store.db.rows(f"CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE}")
+    activity: Register[int] = Register(store.db, "open episode")
+    for name in activity.all():
+        activity.remove(name)
+    store.entries.align_history()
+    for entry in store.entries.each(store.index.outdated()):
+        store.index.put(entry, keep_vectors=True)
+
+
+MIGRATIONS = {2: to_schema_2}  # by the version that each leads to
+
+
+def migrate(store: Store, connection: sqlite3.Connection) -> None:
+    """Run the migrations that a database lacks, as one transaction on a connection from `Database.exclusive`."""
+    with store.db.transaction():
+        for version in range(schema_version(connection, store.db.path) + 1, SCHEMA_VERSION + 1):
+            MIGRATIONS[version](store)
+            connection.execute(f"PRAGMA user_version={version}")
+
+
+# ---- Backups ---------------------------------------------------------------------------------------------------------
 
 UNKNOWN_IDS_GAP = 1_000_000  # skipped when a damaged store cannot say which ids it gave out
 
@@ -2526,7 +2661,7 @@ UNKNOWN_IDS_GAP = 1_000_000  # skipped when a damaged store cannot say which ids
 class Backup(NamedTuple):
     made_at: datetime
     path: str
-    kind: str  # "" if it was scheduled, else "manual" or "before-restore"
+    kind: str  # "" if it was scheduled, else "manual", "before-restore" or "before-upgrade"
 
     def verify(self) -> None:
         with explained(self.path), closing(connect(self.path, "immutable=1")) as connection:
@@ -2626,6 +2761,18 @@ class Backups:
         with self._turn(WRITE_TIMEOUT):
             return self._snapshot(os.path.abspath(path) if path else self._new_path("manual"))
 
+    def upgrade(self) -> None:
+        """Bring the database to the present format, after a verified backup. Other processes may be doing the same."""
+        with self._turn(self.db.timeout), self.db.exclusive(self.db.timeout) as connection:
+            if schema_version(connection, self.db.path) < SCHEMA_VERSION:
+                backup = self._new_path("before-upgrade")
+                self._write_copy(connection, backup, verify=True)
+                try:
+                    migrate(self.store, connection)
+                except Exception:
+                    os.remove(backup)  # nothing was changed, and every attempt would leave another
+                    raise
+
     def restore(self, path: str) -> str | None:
         """Replace the store's contents with a backup's. Returns where the state before that is kept."""
         if self.db.in_memory or self.db.owns(path) or not os.path.isfile(path):
@@ -2639,6 +2786,9 @@ class Backups:
                     verify_snapshot(copy, path)
             except SQLITE_ERRORS as error:
                 raise StoreError(f"Cannot restore {path}: {error}. Nothing was changed.") from error
+            with closing(Database(staged, 0, any_version=True)) as db, db.exclusive(0) as connection:
+                migrate(Store(db), connection)
+                connection.execute("PRAGMA journal_mode=DELETE").fetchall()
             with self.db.write_lock.held(time.monotonic() + self.db.timeout):
                 return self._put_in_place(staged)
 
@@ -2808,7 +2958,7 @@ class Embedder:
     """Turns texts into vectors. This one calls the user's function; its subclasses bring their own."""
 
     weight = 1.0  # how far meaning may reorder what the words found
-    batch_size = 32
+    batch_size = 31  # a probe goes along, and some services take no more than 32
 
     def __init__(self, name: str, function: Embed | None = None) -> None:
         self.name = name
@@ -2835,30 +2985,175 @@ class Endpoint(Embedder):
         self.url, self.model, self.key = address + mark + parameters, model, key
 
     def embed(self, texts: list[str], *, retry: bool) -> Iterable[Iterable[float]]:
-        body = json.dumps({"model": self.model, "input": texts} if self.model else {"input": texts}).encode()
-        headers = {"Content-Type": "application/json", **bearer(self.key)}
+        body = json.dumps({**present(model=self.model), "input": texts}).encode()
+        timeout = self.BATCH_TIMEOUT if retry else self.QUERY_TIMEOUT
         for delay in (*self.RETRY_DELAYS, None) if retry else (None,):
-            with http_request(self.url, body, headers, self.BATCH_TIMEOUT if retry else self.QUERY_TIMEOUT) as response:
-                status, answer = response.status, response.read(4 * MAX_MESSAGE_BYTES)
+            status, answer = within(timeout, partial(self._post, body, timeout))
             if delay is None or (status < 500 and status != 429):
                 break
             time.sleep(delay)
         if status != 200:
             reason = answer[:1000].decode(errors="replace").replace(self.key or "\0", "…")
-            raise EmbedderError(f"the embeddings endpoint answered {status}: {shorten(reason, 160)}")
-        items = sorted(json.loads(answer)["data"], key=lambda item: item.get("index", 0))
-        return [item["embedding"] for item in items]
+            kind = EmbedderBusyError if status in (429, 502, 503, 504) else EmbedderError
+            raise kind(f"the embeddings endpoint answered {status}: {shorten(reason, 160)}")
+        reply = json.loads(answer)
+        if "data" not in reply:  # Ollama and llama.cpp also have addresses of their own
+            raise EmbedderError("the endpoint's answer is not in OpenAI's shape: use its address that ends in /v1")
+        return [item["embedding"] for item in sorted(reply["data"], key=lambda item: item.get("index", 0))]
+
+    def _post(self, body: bytes, timeout: float) -> tuple[int, bytes]:
+        headers = {"Content-Type": "application/json", **bearer(self.key)}
+        with http_request(self.url, body, headers, timeout + 1) as response:
+            return response.status, response.read(4 * MAX_MESSAGE_BYTES)
 
 
-class WordPiece:
-    """BERT's tokenizer, read from a tokenizer.json."""
+class Tokenizer(ABC):
+    """Splits text as the `tokenizers` package would, going by a tokenizer.json."""
+
+    @staticmethod
+    def load(config: Json) -> Tokenizer:
+        model = config["model"]
+        kind = model.get("type") or ("Unigram" if isinstance(model["vocab"], list) else "WordPiece")
+        if kind not in ("Unigram", "WordPiece"):
+            raise EmbedderError(f"its tokenizer uses {kind}, and only WordPiece and Unigram are supported")
+        return Unigram(config) if kind == "Unigram" else WordPiece(config)
+
+    @abstractmethod
+    def words(self, text: str) -> list[str]:
+        """The text normalised, and cut where no token may span."""
+
+    @abstractmethod
+    def split(self, word: str) -> list[int]:
+        """The ids of a word's tokens, without any for what is unknown."""
+
+    def can_read(self, word: str) -> bool:
+        """Whether the word's tokens say anything about its meaning."""
+        return bool(self.split(word))
+
+    def tokens(self, text: str) -> list[int]:
+        return [token for word in self.words(text) for token in self.split(word)]
+
+
+class CharacterMap:
+    """SentencePiece's table of normal forms: a double-array trie over UTF-8, then the replacements."""
+
+    def __init__(self, encoded: str) -> None:
+        import struct
+
+        data = binascii.a2b_base64(encoded)
+        size = int.from_bytes(data[:4], "little")
+        self.trie = struct.unpack_from(f"<{size // 4}I", data, 4)
+        self.replacements = data[4 + size :]
+        self.replaced = lru_cache(maxsize=8192)(self._replaced)
+
+    def normalize(self, text: str) -> str:
+        clusters = [""]  # each character with the marks that follow it
+        for char in text:
+            if unicodedata.category(char)[0] == "M" and clusters[-1].isprintable():
+                clusters[-1] += char
+            else:
+                clusters.append(char)
+        return "".join(map(self.replaced, clusters))
+
+    def _replaced(self, cluster: str) -> str:
+        """`tokenizers` looks up a short cluster whole, and takes the first match of any start of it."""
+        data = cluster.encode()
+        position = self._offset(self.trie[0])
+        for byte in data if len(data) < 6 else ():
+            position ^= byte
+            node = self.trie[position]
+            if node & 0x800000FF != byte or not byte:
+                break
+            position ^= self._offset(node)
+            if node & 0x100:
+                start = self.trie[position] & 0x7FFFFFFF
+                return self.replacements[start : self.replacements.index(0, start)].decode()
+        return "".join(map(self.replaced, cluster)) if len(cluster) > 1 else cluster
+
+    @staticmethod
+    def _offset(node: int) -> int:
+        return (node >> 10) << ((node & 0x200) >> 6)
+
+
+class Unigram(Tokenizer):
+    """SentencePiece's tokenizer, as multilingual models use it."""
+
+    def __init__(self, config: Json) -> None:
+        vocabulary = config["model"]["vocab"]
+        self.pieces: dict[str, tuple[int, float]] = {piece: (id, score) for id, (piece, score) in enumerate(vocabulary)}
+        self.longest = max(map(len, self.pieces))
+        self.unknown_score = min(score for _, score in vocabulary) - 10
+        self.normalizers = list(map(self._normalizer, self._steps(config.get("normalizer"), "normalizers")))
+        cutters = {step["type"]: step for step in self._steps(config.get("pre_tokenizer"), "pretokenizers")}
+        if cutters.keys() - {"WhitespaceSplit"} != {"Metaspace"}:
+            raise EmbedderError(f"its Unigram tokenizer uses {', '.join(cutters)}, and only Metaspace is supported")
+        self.splits_at_spaces = "WhitespaceSplit" in cutters
+        self.metaspace = cutters["Metaspace"]
+        self.split_cached = lru_cache(maxsize=8192)(self._split)
+
+    def _steps(self, step: Json | None, name: str) -> list[Json]:
+        if step and step["type"] == "Sequence":
+            return [inner for part in step[name] for inner in self._steps(part, name)]
+        return [step] if step else []
+
+    @staticmethod
+    def _normalizer(step: Json) -> Callable[[str], str]:
+        kind = step["type"]
+        if kind == "Precompiled":
+            return CharacterMap(step["precompiled_charsmap"]).normalize
+        if kind == "Replace":
+            pattern = step["pattern"].get("Regex") or re.escape(step["pattern"]["String"])
+            return partial(re.compile(pattern).sub, step["content"].replace("\\", "\\\\"))
+        if kind == "Strip" and (step["strip_left"] or step["strip_right"]):
+            return (str.strip if step["strip_right"] else str.lstrip) if step["strip_left"] else str.rstrip
+        if kind in ("NFC", "NFD", "NFKC", "NFKD"):
+            return partial(unicodedata.normalize, kind)
+        if kind == "Lowercase":
+            return str.lower
+        raise EmbedderError(f"its tokenizer uses the normalizer {kind}, which is not supported")
+
+    def words(self, text: str) -> list[str]:
+        for normalize in self.normalizers:
+            text = normalize(text)
+        space = self.metaspace["replacement"]
+        prepends = self.metaspace.get("add_prefix_space", True) and self.metaspace.get("prepend_scheme") != "never"
+        words: list[str] = []
+        for part in text.split() if self.splits_at_spaces else filter(None, [text]):
+            part = part.replace(" ", space)
+            if prepends and not part.startswith(space):
+                part = space + part
+            words += re.split(f"(?={space})", part) if self.metaspace.get("split", True) else [part]
+        return list(filter(None, words))
+
+    def split(self, word: str) -> list[int]:
+        return self.split_cached(word) if len(word) <= self.longest else self._split(word)
+
+    def _split(self, word: str) -> list[int]:
+        """Viterbi's search for the most probable pieces."""
+        best = [(0.0, 0, -1)] + [(-math.inf, 0, -1)] * len(
+            word
+        )  # to each offset: the score, the last piece's start and id
+        for start in range(len(word)):
+            for end in range(start + 1, min(start + self.longest, len(word)) + 1):
+                unknown = (-1, self.unknown_score if end == start + 1 else -math.inf)
+                token, score = self.pieces.get(word[start:end], unknown)
+                if best[start][0] + score > best[end][0]:
+                    best[end] = best[start][0] + score, start, token
+        tokens, end = [], len(word)
+        while end:
+            _, end, token = best[end]
+            tokens.append(token)
+        return [token for token in reversed(tokens) if token >= 0]
+
+
+class WordPiece(Tokenizer):
+    """BERT's tokenizer."""
 
     def __init__(self, config: Json) -> None:
         model, normalizer = config["model"], config.get("normalizer") or {}
-        parts = {"WordPiece": model, "BertNormalizer": normalizer, "BertPreTokenizer": config.get("pre_tokenizer")}
-        for needed, part in parts.items():
-            if (found := (part or {}).get("type")) != needed:
-                raise EmbedderError(f"its tokenizer uses {found}, and only {needed} is supported")
+        for supported, part in {"BertNormalizer": normalizer, "BertPreTokenizer": config.get("pre_tokenizer")}.items():
+            if (found := (part or {}).get("type")) != supported:
+                raise EmbedderError(f"its tokenizer uses {found}, and only {supported} is supported")
         self.vocabulary: dict[str, int] = model["vocab"]
         self.prefix: str = model.get("continuing_subword_prefix", "##")
         self.longest_word: int = model.get("max_input_chars_per_word", 100)
@@ -2885,7 +3180,7 @@ class WordPiece:
     def words(self, text: str) -> list[str]:
         return "".join(map(self.spaced, text)).split()
 
-    def tokens(self, word: str) -> list[int]:
+    def split(self, word: str) -> list[int]:
         """The longest pieces, from the left. An unknown word has none."""
         tokens: list[int] = []
         start = 0
@@ -2900,7 +3195,7 @@ class WordPiece:
 
     def can_read(self, word: str) -> bool:
         """False for a word that is unknown, or that the vocabulary can only spell out."""
-        pieces = len(self.tokens(word))
+        pieces = len(self.split(word))
         spelled_out = pieces > 2 and len(word) < 2 * pieces and not word.isdigit()
         return bool(pieces) and not spelled_out and (self.knows_chinese or not is_cjk(word))
 
@@ -2934,29 +3229,30 @@ class StaticModel(Embedder):
     def __init__(self, folder: str) -> None:
         super().__init__("static")  # the probes tell one from another, wherever its folder lies
         self.folder = folder
-        self.loaded: tuple[WordPiece, dict[str, Tensor]] | None = None
+        self.loaded: tuple[Tokenizer, dict[str, Tensor]] | None = None
 
-    def load(self) -> tuple[WordPiece, dict[str, Tensor]]:
+    def load(self) -> tuple[Tokenizer, dict[str, Tensor]]:
         import mmap
 
         if not self.loaded:
             try:
                 with open(os.path.join(self.folder, "tokenizer.json"), encoding="utf-8-sig") as text:
-                    tokenizer = WordPiece(json.load(text))
+                    tokenizer = Tokenizer.load(json.load(text))
                 with open(os.path.join(self.folder, "model.safetensors"), "rb") as file:
                     data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
                 start = 8 + int.from_bytes(data[:8], "little")
                 headers = json.loads(data[8:start])
+                headers.setdefault("embeddings", headers.get("embedding.weight"))
                 names = ["embeddings", *headers.keys() & {"mapping", "weights"}]
                 self.loaded = tokenizer, {name: Tensor(data, start, headers[name]) for name in names}
-            except (OSError, ValueError, LookupError, EmbedderError) as error:
+            except (OSError, ValueError, LookupError, TypeError, re.error, EmbedderError) as error:
                 raise EmbedderError(f"{self.folder} is not a usable Model2Vec folder: {error}") from error
         return self.loaded
 
     def encode(self, words: Iterable[str]) -> Vector:
         tokenizer, tensors = self.load()
         rows: list[Sequence[float]] = []
-        for token in islice((token for word in words for token in tokenizer.tokens(word)), self.MAX_TOKENS):
+        for token in islice((token for word in words for token in tokenizer.split(word)), self.MAX_TOKENS):
             row = tensors["embeddings"].row(tensors["mapping"].row(token)[0] if "mapping" in tensors else token)
             scale = tensors["weights"].row(token)[0] if "weights" in tensors else 1
             rows.append(row if scale == 1 else [value * scale for value in row])
@@ -2973,7 +3269,7 @@ class StaticModel(Embedder):
 
     @staticmethod
     def _substance(words: list[str]) -> int:
-        return sum(len(word) * (3 if is_cjk(word) else 1) for word in words if word.isalpha())
+        return sum(len(word) * (3 if is_cjk(word) else 1) for word in words if any(map(str.isalpha, word)))
 
 
 def choose_embedder(settings: Settings, function: Embed | None) -> Embedder | None:
@@ -3029,7 +3325,7 @@ class Space(NamedTuple):
     centre: Vector  # the mean of the probes
 
     def recognises(self, name: str, probe: Vector, width: int) -> bool:
-        same_probe = probe == self.probe or dot(probe, self.probe) > 0.995
+        same_probe = probe == self.probe or dot(probe, self.probe) > 0.9  # a service's answers may vary a little
         return name == self.name and width == len(self.centre) and same_probe
 
     def pack(self, vector: Vector) -> tuple[bytes, bytes]:
@@ -3124,7 +3420,8 @@ class Meaning:
         except Exception as error:  # the user's function may raise anything
             self.failure = str(error) if isinstance(error, EmbedderError) else f"the embedder failed: {error!r:.200}"
             self.failed_at, self.seconds_per_text = time.monotonic(), math.inf
-            raise EmbedderError(self.failure) from error
+            busy = isinstance(error, (EmbedderBusyError, OSError))
+            raise (EmbedderBusyError if busy else EmbedderError)(self.failure) from error
         self.failure, self.seconds_per_text = "", (time.monotonic() - started) / len(texts)
         return vectors
 
@@ -3141,6 +3438,9 @@ class Meaning:
 
     def _new_space(self, name: str, probe: Vector, width: int) -> Space:
         samples = [unit(vector) for vector in self._embed(list(PROBES), retry=False) if any(vector)]
+        if probe and samples and dot(probe, samples[0]) < 0.95:  # it would pass for a new model time and again
+            self.failure, self.failed_at = "the embedder gives one text different vectors", time.monotonic()
+            raise EmbedderError(self.failure)
         centre = mean(samples) or [0.0] * width
         return Space(os.urandom(4).hex(), name, probe, centre)
 
@@ -3169,10 +3469,12 @@ class Meaning:
         try:
             texts = ["\n".join(searchable_text(entry))[:length] for entry in entries]
             space, vectors = self.vectors(texts, retry=True)
-        except EmbedderError:
+        except EmbedderError as error:
             self.vectors([], retry=False)  # raises if it is down. If not, one text was to blame: find it
             if half := len(entries) // 2:
                 return self._fill_batch(entries[:half]) + self._fill_batch(entries[half:])
+            if isinstance(error, EmbedderBusyError):  # a later pass will try the whole text again
+                return 0
             if len(texts[0]) > SURELY_SHORT_CHARS:
                 return self._fill_batch(entries, SURELY_SHORT_CHARS)
             self.refused.add((entries[0].id, entries[0].version))
@@ -3206,20 +3508,20 @@ class Meaning:
         waiting = 1 if entry else self.store.vectors.count_missing(self.space.id)
         return f"{self.embedder.name} model, {plural(waiting, 'entry')} waiting for a vector"
 
-    def ask(self, text: str) -> QueryVector | None:
-        """`text` ready to be compared with entries, or None if the model cannot read it."""
+    def ask(self, texts: list[str]) -> list[QueryVector | None]:
+        """Each text ready to be compared with entries, or None if the model cannot read it."""
         if self.resting():
             raise EmbedderError(self.failure)
         if self.space and not self.has_vectors():
             self.space = None  # another process may have recorded this model since
         started = time.monotonic()
         try:
-            space, (vector,) = self.vectors([text], retry=False)
+            space, vectors = self.vectors(texts, retry=False)
         except EmbedderError:
             if time.monotonic() - started < 1:  # no time-out. If it takes the probe, it refused only this text
                 self.vectors([], retry=False)
             raise
-        return QueryVector(space, vector) if vector else None
+        return [QueryVector(space, vector) if vector else None for vector in vectors]
 
     def _shortlist(self, question: QueryVector, wanted: Filter | None) -> list[int]:
         """The entries with the nearest sign bits. With `wanted`, it holds only entries that pass that filter."""
@@ -3307,6 +3609,72 @@ class Query:
         return any(period.start <= moment < period.end for period in self.periods for moment in times)
 
 
+class Glossary:
+    """Groups of words that stand for each other: the built-in ones, and those in the user's own file.
+
+    A word is compared as a row of units: stems, and single CJK characters. Stemming the whole list would take longer
+    than a hook may, so the words that start with a unit are found in its text when they are first needed.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._own: str | None = None
+        self._text = ""
+        self._starting: dict[str, dict[tuple[str, ...], list[str]]] = {}
+
+    def equivalents(self, text: str) -> dict[tuple[str, ...], tuple[str, ...]]:
+        """For each word of the glossary in `text`: its terms, and how the index spells the rest of its groups."""
+        self._load()
+        units, found, position = self._units(text), {}, 0
+        while position < len(units):
+            words = self._words_starting(units[position])
+            matches = [word for word in words if units[position : position + len(word)] == word]
+            longest = max(matches, key=len, default=units[position : position + 1])
+            position += len(longest)
+            if matches:
+                typed = "".join(longest) if is_cjk(longest[0]) else ""
+                others = {self._spelling(word) for word in words[longest] if self._units(word) != longest}
+                found[(*longest, *pairs_of(typed))] = tuple(sorted(filter(None, others)))
+        return found
+
+    def _load(self) -> None:
+        own = read_small_file(self._path) if self._path else ""
+        if own != self._own:
+            lines = (fold(line) for line in own.splitlines() if not line.lstrip().startswith("#"))
+            groups = "\n".join(re.sub(r" ?[|,、\t] ?", "|", line) for line in lines) + GLOSSARY.replace("; ", "\n")
+            self._text, self._starting, self._own = "\n|" + groups.replace("\n", "|\n|") + "|\n", {}, own
+
+    def _words_starting(self, unit: str) -> dict[tuple[str, ...], list[str]]:
+        """The words whose first unit this is, each with all the words of its groups."""
+        if unit not in self._starting:
+            words: dict[tuple[str, ...], list[str]] = {}
+            opening = unit[: max(3, len(unit) - 1)]  # a stem's last letter may not be in its word
+            for start, _ in occurrences(self._text, f"|{opening}"):
+                word = self._units(self._text[start + 1 : self._text.index("|", start + 1)])
+                if word[:1] == (unit,):
+                    line = self._text[self._text.rindex("\n", 0, start) : self._text.index("\n", start)]
+                    words.setdefault(word, []).extend(line.split("|")[1:-1])
+            if len(self._starting) > 20_000:
+                self._starting = {}
+            self._starting[unit] = words
+        return self._starting.get(unit, {})
+
+    @staticmethod
+    @lru_cache(maxsize=20_000)
+    def _units(text: str) -> tuple[str, ...]:
+        return tuple(unit for word in words_of(text) for unit in (word if is_cjk(word) else [stem(word)]))
+
+    @staticmethod
+    @lru_cache(maxsize=20_000)
+    def _spelling(text: str) -> str:
+        """The terms of a word, in the index's order. Of "log in" only "log" is indexed, so it has no spelling."""
+        words = list(words_of(text.lower()))
+        kept = [word for word in words if word not in STOP_WORDS]
+        if len(kept) == 1 < len(words):
+            return ""
+        return " ".join(term for word in kept for term in (pairs_of(word) or word if is_cjk(word) else [stem(word)]))
+
+
 class Term(NamedTuple):
     """A word of a query, as the index knows it."""
 
@@ -3315,6 +3683,7 @@ class Term(NamedTuple):
     frequency: int
     significant: bool  # whether a match on it alone can make an entry relevant
     postings: list[int] | None  # if counting has read them already
+    stands_for: tuple[str, ...] = ()  # of an equivalent from the glossary: the terms that were typed
 
 
 class WeighedQuery(NamedTuple):
@@ -3330,9 +3699,11 @@ class Lexicon:
     """How rare terms are, and what an unknown word may have meant."""
 
     TYPO_LETTERS = 6  # a shorter word is one letter away from too many others
+    EQUIVALENT_WEIGHT = 0.9
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, glossary: Glossary) -> None:
         self.store = store
+        self.glossary = glossary
         # Large counts, by spellings and namespaces. They are slow to make, and do no harm when slightly stale.
         self.counts: dict[tuple[tuple[str, ...], tuple[str, ...]], int] = {}
         self.counted_at_id = 0
@@ -3353,7 +3724,27 @@ class Lexicon:
         unknown = [name for name in terms if not terms[name].frequency and name in query.words]
         for name, spellings in self._guesses(query, unknown).items():
             terms[name] = term(name, spellings)
+        for typed, spellings in self.glossary.equivalents(query.text[: Query.LONG_CHARS]).items():
+            typed = tuple(name for name in typed if name in query.terms)
+            if typed and spellings and not query.long:
+                terms |= self._equivalent(typed, spellings, terms, namespaces, population)
         return WeighedQuery(query, terms, namespaces, population)
+
+    def _equivalent(
+        self,
+        typed: tuple[str, ...],
+        spellings: tuple[str, ...],
+        terms: Mapping[str, Term],
+        namespaces: tuple[str, ...],
+        population: int,
+    ) -> dict[str, Term]:
+        """The term for a word's equivalents, if any entry has one. It weighs less than the word as typed."""
+        frequency, postings = self._frequency(spellings, namespaces)
+        if not frequency:
+            return {}
+        rarity = self._rarity(frequency + min(terms[name].frequency for name in typed), population)
+        weight = self.EQUIVALENT_WEIGHT * sum(min(rarity, terms[name].weight) for name in typed)
+        return {f"={' '.join(typed)}": Term(spellings, weight, frequency, True, postings, typed)}
 
     @staticmethod
     def _rarity(frequency: int, population: int) -> float:
@@ -3514,7 +3905,7 @@ class Proposer:
     def by_date(self) -> list[Document]:
         """A query that is only a date asks for what happened then."""
         documents = []
-        if self.terms.keys() <= self.query.date_terms:
+        if self.query.terms.keys() <= self.query.date_terms:
             for period in self.query.periods:
                 documents += self.by_id(self.store.entries.ids(self._during(period), "recent", self.room))
         return documents
@@ -3545,6 +3936,7 @@ class Scorer:
 
     BM25_SATURATION = 1.2
     BM25_LENGTH_WEIGHT = 0.3
+    WEAK_COVERAGE = 0.35  # of the query, by the best words; below it, meaning counts for more and more
     LABEL_BOOST = 1.7  # for a leading "Label:" that the query names
     SUBJECT_BOOST = 1.25  # for a first word that the query names
     WHEN_BOOST = 1.2  # for a word of time, when the query asks when
@@ -3568,7 +3960,8 @@ class Scorer:
         asked = {
             name: term.weight
             for name, term in self.terms.items()
-            if name not in self.query.date_terms and (term.frequency or not (is_cjk(name) and len(name) == 2))
+            if name in self.query.terms.keys() - self.query.date_terms
+            and (term.frequency or not (is_cjk(name) and len(name) == 2))
         }
         self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
 
@@ -3578,15 +3971,23 @@ class Scorer:
         length = 1 + self.BM25_LENGTH_WEIGHT * (len(text) / self.usual_length - 1)
         damping = self.BM25_SATURATION * length
         counts = {name: text.count(needle) for needle, name in self.needles if needle in text}
-        score = sum(self.terms[name].weight * count / (count + damping) for name, count in counts.items())
+        matched, score = set(counts), 0.0
+        for name, count in counts.items():
+            term = self.terms[name]
+            if term.stands_for:  # it makes up for the typed terms that are missing, and its repeats add nothing
+                missing = sum(typed not in counts for typed in term.stands_for) / len(term.stands_for)
+                score += missing * term.weight / (1 + damping)
+                matched.update(term.stands_for)
+            else:
+                score += term.weight * count / (count + damping)
         for needle, name in self.prefixes:
-            if needle in text and name not in counts:
+            if needle in text and name not in matched:
                 score += PREFIX_WEIGHT * self.terms[name].weight / (1 + damping)
         if not self.shares and self.query.is_from_then(document):
             return Candidate(document, score, 1.0, True)
-        matched = counts.keys() & self.shares.keys()
+        matched &= self.shares.keys()
         coverage = math.fsum(self.shares[name] for name in matched)
-        relevant = coverage > 0.6 or any(self.terms[name].significant for name in matched)
+        relevant = coverage > 0.6 or any(self.terms[name].significant or name not in counts for name in matched)
         return Candidate(document, score, coverage, relevant)
 
     def with_neighbours(self, candidates: list[Candidate], proposer: Proposer) -> list[Candidate]:
@@ -3618,7 +4019,10 @@ class Scorer:
     def with_meaning(self, candidates: list[Candidate], meaning: Meaning, vector: QueryVector) -> list[Candidate]:
         vectors = meaning.stored(vector.space, (found.document.id for found in candidates))
         likeness, standings = vector.likeness(vectors), vector.standings(vectors)
+        # The less of the query any words answer, the less their best score means, and the more meaning decides.
+        answered = max((found.coverage for found in candidates), default=0)
         weight = meaning.embedder.weight * (max((found.score for found in candidates), default=0) or 1)
+        weight *= max(1, self.WEAK_COVERAGE / max(answered, 0.1)) ** 2
         return [
             found._replace(
                 score=found.score + weight * standings.get(found.document.id, 0.5),  # the middle, if it has no vector
@@ -3649,11 +4053,19 @@ class Scorer:
 # ---- Selecting -------------------------------------------------------------------------------------------------------
 
 
+class Match(NamedTuple):
+    """How well an entry answers, as a Hit says it."""
+
+    score: float
+    level: str
+
+
 class Selector:
     """Decides which candidates are hits, and in what order."""
 
     FAVOUR = 0.15  # for the current project, and the user's own namespace
     TYPE_WEIGHTS: Mapping[str, float] = {"message": 0.9, "episode": 0.6}  # a summary repeats facts, and twice over
+    LONGEST_QUESTION = 15  # in significant terms. Most of a longer text is about something else in any case
     MIN_LIKENESS = 0.3  # for an entry that only meaning found
 
     def __init__(self, weighed: WeighedQuery, favoured: tuple[str, ...]) -> None:
@@ -3663,7 +4075,8 @@ class Selector:
         # Among more entries, more are near by chance.
         self.min_likeness = min(self.MIN_LIKENESS + 0.04 * math.log(1 + self.population / 10), 0.6)
 
-    def best(self, candidates: list[Candidate], limit: int) -> list[Candidate]:
+    def best(self, candidates: list[Candidate], limit: int) -> dict[int, Match]:
+        """The ids of the hits, best first."""
         if not self.query.is_prompt and self._is_off_topic(candidates):
             candidates = [found._replace(relevant=False) for found in candidates]
         hits = [
@@ -3671,17 +4084,20 @@ class Selector:
             for found in candidates
             if self._is_exact(found.document) or found.relevant or found.likeness >= self.min_likeness
         ]
-        return sorted(hits, key=self._rank, reverse=True)[:limit]
+        return {found.document.id: self._match(found) for found in sorted(hits, key=self._rank, reverse=True)[:limit]}
 
     def _is_off_topic(self, candidates: list[Candidate]) -> bool:
         """Any query shares a word with some entry. It is about something else if no entry answers much of it, and
         many of its words are in no entry at all. The fewer the entries, the less that says.
         """
-        terms = [term for name, term in self.terms.items() if term.significant and name not in self.query.date_terms]
-        known = sum(term.frequency > 0 for term in terms) / len(terms) if terms else 1
+        asked = {name for name, significant in self.query.terms.items() if significant} - self.query.date_terms
+        if not 0 < len(asked) <= self.LONGEST_QUESTION:
+            return False
+        known = {typed for name, term in self.terms.items() if term.frequency for typed in term.stands_for or [name]}
+        familiarity = len(asked & known) / len(asked)
         answered = max((found.coverage for found in candidates if found.relevant), default=0)
-        enough = min(0.75, 0.3 + self.population / 500)
-        return known + answered < enough and all(found.likeness < self.min_likeness for found in candidates)
+        enough = min(0.72, 0.3 + self.population / 500)
+        return familiarity + answered < enough and all(found.likeness < self.min_likeness for found in candidates)
 
     def _is_exact(self, document: Document) -> bool:
         return bool(document.literal) or document.key == self.query.text
@@ -3694,11 +4110,11 @@ class Selector:
         is_key = self._is_exact(document) and fold(document.key) == self.query.phrase
         return is_key, bool(document.literal), score * self.TYPE_WEIGHTS.get(document.type, 1)
 
-    def hit(self, entry: Entry, found: Candidate) -> Hit:
+    def _match(self, found: Candidate) -> Match:
         if self._is_exact(found.document):
-            return Hit(entry, 1.0, "exact")
+            return Match(1.0, "exact")
         score = round(min(1.0, max(found.coverage, found.likeness)), 3)
-        return Hit(entry, score, "words" if found.relevant else "meaning")
+        return Match(score, "words" if found.relevant else "meaning")
 
 
 # ---- Searching -------------------------------------------------------------------------------------------------------
@@ -3712,39 +4128,72 @@ def distinct_terms(terms: Iterable[str]) -> list[str]:
 class Searcher:
     """Runs searches against one store, keeping what is worth knowing between them."""
 
+    RANK_OFFSET = 2  # a small one lets the top of one wording's list beat the middle of all
     GOOD_COVERAGE = 0.6  # of the query, by the best candidate; with less, the search is widened once
     RESEMBLANCE_TERMS = 8  # of an entry, by which to look for others like it
     RESEMBLANCE_POSTINGS = 60
     STRETCH = 0.2  # the power that turns a share of terms in common into a score
 
-    def __init__(self, store: Store, embedder: Embedder | None) -> None:
+    def __init__(self, store: Store, embedder: Embedder | None, glossary: Glossary) -> None:
         self.store = store
-        self.lexicon = Lexicon(store)
+        self.lexicon = Lexicon(store, glossary)
         self.meaning = Meaning(store, embedder) if embedder else None
 
     def search(
-        self, query: Query, wanted: Filter, limit: int, favoured: tuple[str, ...] = (), levels: Sequence[str] = LEVELS
+        self,
+        queries: Sequence[Query],
+        wanted: Filter,
+        limit: int,
+        favoured: tuple[str, ...] = (),
+        levels: Sequence[str] = LEVELS,
     ) -> Hits:
-        """The best hits among the entries that are `wanted`. Among similar ones, the `favoured` namespaces win."""
-        hits, vector = Hits(), None
+        """The best hits for some wordings of one question, among the entries that are `wanted`.
+
+        Among similar hits, the `favoured` namespaces win.
+        """
+        hits = Hits()
+        vectors: Sequence[QueryVector | None] = [None] * len(queries)
         if self.meaning and "meaning" in levels:
             try:
-                vector = self.meaning.ask(query.text)
+                vectors = self.meaning.ask([query.text for query in queries])
                 if not self.meaning.has_vectors() and self.store.entries.last_id():
                     raise EmbedderError("no entry has a vector from this model yet; a server, or `embed`, makes them")
             except EmbedderError as error:
                 hits.notice = f"Searched by words only: {error}."
+        depth = limit if len(queries) == 1 else max(limit, 20)
         with self.store.db.reading():
-            weighed = self.lexicon.weigh(query, wanted.namespaces)
-            if "words" not in levels:
-                weighed = weighed._replace(terms={})
-            proposer = Proposer(self.store, weighed, wanted, limit)
-            documents = self._propose(proposer, levels, favoured, vector)
-            candidates = self._score(Scorer(weighed, documents), documents, proposer, vector)
-            selector = Selector(weighed, favoured)
-            best = {found.document.id: found for found in selector.best(candidates, limit)}
-            hits += (selector.hit(entry, best[entry.id]) for entry in self.store.entries.each(list(best)))
+            rankings = [self._rank(*wording, wanted, depth, favoured, levels) for wording in zip(queries, vectors)]
+            best = dict(self._merge(rankings)[:limit])
+            hits += (Hit(entry, *best[entry.id]) for entry in self.store.entries.each(list(best)))
         return hits
+
+    def _rank(
+        self,
+        query: Query,
+        vector: QueryVector | None,
+        wanted: Filter,
+        limit: int,
+        favoured: tuple[str, ...],
+        levels: Sequence[str],
+    ) -> dict[int, Match]:
+        """The ids that one wording finds, best first."""
+        weighed = self.lexicon.weigh(query, wanted.namespaces)
+        if "words" not in levels:
+            weighed = weighed._replace(terms={})
+        proposer = Proposer(self.store, weighed, wanted, limit)
+        documents = self._propose(proposer, levels, favoured, vector)
+        candidates = self._score(Scorer(weighed, documents), documents, proposer, vector)
+        return Selector(weighed, favoured).best(candidates, limit)
+
+    def _merge(self, rankings: list[dict[int, Match]]) -> list[tuple[int, Match]]:
+        """Reciprocal rank fusion. Each entry keeps its best match, and the first wording wins a tie."""
+        votes: dict[int, float] = {}
+        matches: dict[int, Match] = {}
+        for ranking in rankings:
+            for rank, (number, match) in enumerate(ranking.items()):
+                votes[number] = votes.get(number, 0) + 1 / (self.RANK_OFFSET + rank)
+                matches[number] = max(matches.get(number, match), match, key=lambda found: found.score)
+        return [(number, matches[number]) for number in heaviest(votes, len(votes))]
 
     def _propose(
         self, proposer: Proposer, levels: Sequence[str], favoured: tuple[str, ...], vector: QueryVector | None
@@ -3775,7 +4224,7 @@ class Searcher:
     def vector_of(self, entry: Entry) -> QueryVector | None:
         """An entry's meaning, if there is an embedder and it answers."""
         with suppress(MemoryMCPError):
-            return self.meaning.ask("\n".join(searchable_text(entry))) if self.meaning else None
+            return self.meaning.ask(["\n".join(searchable_text(entry))])[0] if self.meaning else None
         return None
 
     def resembling(
@@ -4176,8 +4625,9 @@ def check_export_version(fields: Json) -> None:
 # ---- Records ---------------------------------------------------------------------------------------------------------
 
 RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
-    "entry": "content key namespace type tags details status source episode meta createdAt updatedAt expiresAt ttl "
-    "version operation hits id formerAddress metadata=meta created=createdAt updated=updatedAt expires=expiresAt",
+    "entry": "content key namespace type tags keywords details status source episode meta createdAt updatedAt "
+    "expiresAt ttl version operation hits id formerAddress metadata=meta created=createdAt updated=updatedAt"
+    " expires=expiresAt",
     "link": "from to relation meta createdAt type relationType=relation",
     "address": "namespace key",
     "project": "mark namespace",
@@ -4250,6 +4700,10 @@ def entry_record(raw: object, place: str) -> Record:
     fields, unknown = split_fields(raw, "entry", place)
     if isinstance(identifier := as_number(fields.pop("id", None)), str):  # a number means nothing in another store
         unknown["id"] = identifier
+    try:
+        checked_tags(fields.get("keywords", ()))
+    except InputError:  # another program's, which has other limits
+        unknown["keywords"] = fields.pop("keywords")
     for name in fields.keys() & {"ttl", "version", "hits"}:
         fields[name] = as_number(fields[name])
     if isinstance(fields.get("status"), str):
@@ -4675,6 +5129,7 @@ def markdown_entry(entry: Entry) -> str:
         "title": [meta.pop("title")] if meta.get("title") and isinstance(meta["title"], str) else [],
         "type": [entry.type],
         "tags": list(entry.tags),
+        "keywords": list(entry.keywords),
         "status": [entry.status if entry.status != "active" else ""],
         "source": [entry.source],
         "episode": [entry.episode],
@@ -4715,7 +5170,7 @@ def markdown_export_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record
                 yield entry_record(entry, place)
             entry, place = {"namespace": namespace, "key": values[0]}, f"line {number}"
         elif entry and (fact := re.fullmatch(r"- (\w+): `[^`]+`(?:, `[^`]+`)*", line)):
-            entry[fact[1]] = values if fact[1] == "tags" else values[0]
+            entry[fact[1]] = values if fact[1] in ("tags", "keywords") else values[0]
             if fact[1] == "meta":
                 entry["meta"] = parse_json(values[0], f"line {number}: meta")
         elif entry and "details" not in entry and (fence := re.fullmatch(r"(`{3,})(text|json)", line)):
@@ -4999,6 +5454,8 @@ class Scheduler:
             for _ in job.run() or ():
                 if self.stopping:
                     break
+        except OutdatedError:  # an upgrade is under way
+            return
         except Exception as error:  # one bad run must not end all later ones
             if self.failures.get(job.name) != str(error):
                 log(f"{job.name} failed: {error}")
@@ -5086,6 +5543,38 @@ class Meter:
             return self._counts.copy()
 
 
+class Upgrade:
+    """Upgrades a database in a thread of its own, so that each caller may choose how long to wait."""
+
+    TIMEOUT = 3600.0  # for another process that is at it
+
+    def __init__(self, settings: Settings, scheduler: Scheduler) -> None:
+        self._settings = settings
+        self._scheduler = scheduler
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._failure: StoreError | None = None
+
+    def wait(self, seconds: float | None) -> None:
+        """Start the upgrade unless it is running, and wait for its end: for ever, if `seconds` is None."""
+        with self._lock:
+            if not (self._thread and self._thread.is_alive()):
+                self._thread = self._scheduler.spawn("upgrade", self._run)
+        self._thread.join(seconds)
+        if self._thread.is_alive():
+            raise OutdatedError("An upgrade is under way, to the database's new format. Try again in a moment.")
+        if self._failure:
+            raise self._failure
+
+    def _run(self) -> None:
+        try:
+            with closing(Database(self._settings.db, self.TIMEOUT, any_version=True)) as db:
+                Backups(Store(db), self._settings.backup_dir).upgrade()
+            self._failure = None
+        except StoreError as error:
+            self._failure = StoreError(f"The database could not be upgraded, and is as it was. {error}")
+
+
 class Archive:
     """One database and what is kept about it while it is open. Any number of threads may share it."""
 
@@ -5094,16 +5583,23 @@ class Archive:
         self.settings = settings
         self.store = Store(Database(settings.db, timeout))
         self.ledger = Ledger(self.store, settings.max_versions_per_entry)
-        self.searcher = Searcher(self.store, choose_embedder(settings, embed))
+        self.searcher = Searcher(self.store, choose_embedder(settings, embed), Glossary(settings.glossary or ""))
         self.backups = Backups(self.store, settings.backup_dir)
         self.tally = Tally(self.store, self.ledger)
         self.meter = Meter()
         self.scheduler = Scheduler()
+        self._upgrade = Upgrade(settings, self.scheduler)
         self.store.db.after_commit = self._wake_embedder
 
-    def open(self) -> None:
-        """Open the file, creating it if need be. Raises StoreError if it cannot be used."""
-        self.store.entries.last_id()
+    def open(self, wait: float | None = None) -> None:
+        """Open the file, creating or upgrading it if need be. Raises StoreError if it cannot be used.
+
+        An upgrade that takes more than `wait` seconds goes on in the background, and this raises OutdatedError.
+        """
+        try:
+            self.store.entries.last_id()
+        except OutdatedError:
+            self._upgrade.wait(wait)
 
     def start_upkeep(self, catch_up: Callable[[], None] | None = None) -> None:
         """Start the threads that clean up, back up and embed. `catch_up` is called now and then too."""
@@ -5397,7 +5893,7 @@ class Finder(Part):
         likeness = {entry.id: SequenceMatcher(None, fold(key), fold(entry.key)).ratio() for entry in neighbours}
         near = [entry for entry in neighbours if likeness[entry.id] >= 0.7]
         near.sort(key=lambda entry: -likeness[entry.id])
-        near += [hit.entry for hit in self._archive.searcher.search(Query(key), wanted, 3, levels=("exact", "words"))]
+        near += [hit.entry for hit in self._archive.searcher.search([Query(key)], wanted, 3, levels=("exact", "words"))]
         return list({entry.id: entry for entry in near}.values())[:4]
 
     def with_id(self, number: int, *, deleted: bool = False) -> Entry:
@@ -5427,20 +5923,25 @@ class Reader(Part):
         """The entry with this key, which counts as a hit."""
         return self._archive.tally.count_hit(Finder(self._scope).find(key, namespace))
 
-    def search(self, query: object, wanted: Filter, limit: object, levels: Sequence[str] = LEVELS) -> Hits:
-        """The entries that bear on `query`, best first. `levels` says which kinds of matching to use."""
-        parsed, limit = Query(checked_text(query, "query")), checked_integer(limit, "limit", 1, 1000)
+    def search(
+        self, query: object, wanted: Filter, limit: object, levels: Sequence[str] = LEVELS, *, also: object = ()
+    ) -> Hits:
+        """The entries that bear on `query`, or on its other wordings in `also`, best first.
+
+        `levels` says which kinds of matching to use.
+        """
         started = time.monotonic()
-        hits = self._search(parsed, wanted, limit, levels)
+        hits = self._search(checked_wordings(query, also), wanted, checked_integer(limit, "limit", 1, 1000), levels)
         self._archive.meter.searched(time.monotonic() - started, found=bool(hits))
         return hits
 
-    def _search(self, query: Query, wanted: Filter, limit: int, levels: Sequence[str] = LEVELS) -> Hits:
-        return self._archive.searcher.search(query, self._scope.visible(wanted), limit, self._scope.nearby(), levels)
+    def _search(self, wordings: Sequence[str], wanted: Filter, limit: int, levels: Sequence[str] = LEVELS) -> Hits:
+        queries, wanted = list(map(Query, wordings)), self._scope.visible(wanted)
+        return self._archive.searcher.search(queries, wanted, limit, self._scope.nearby(), levels)
 
-    def namespaces_matching(self, query: str) -> list[str]:
+    def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
         """Where the best few matches are when nothing is filtered out."""
-        return list(dict.fromkeys(hit.entry.namespace for hit in self._search(Query(query), Filter(), 3)))
+        return list(dict.fromkeys(hit.entry.namespace for hit in self._search(wordings, Filter(), 3)))
 
     def terms(self, query: str) -> dict[str, bool]:
         """How a query is read: each term, and whether a match on it alone is significant."""
@@ -5594,7 +6095,7 @@ class Editor(Part):
                 updated_at=moment,
                 expires_at=expiry_after(draft.ttl, moment),
             )
-            new = new._replace(namespace=draft.namespace or self._scope.home(new.key, new.type))
+            new = new._replace(namespace=draft.namespace or self._home(new))
             if draft.key:
                 entry, before = self._write_keyed(new, draft, over or new)
             else:
@@ -5603,6 +6104,11 @@ class Editor(Part):
                 self.link(entry, self._finder.beside(entry, key, relation), relation)
         self._archive.meter.wrote()
         return entry, before
+
+    def _home(self, new: Entry) -> str:
+        """Saving to a candidate's key confirms it, wherever the key is found."""
+        found = self._scope.locate(None, new.key) if new.key else None
+        return found.namespace if found and found.status == "pending" else self._scope.home(new.key, new.type)
 
     def _write_keyed(self, new: Entry, draft: Draft, place: Entry) -> tuple[Entry, Entry | None]:
         old = self._ledger.settled(place.namespace, place.key)
@@ -5614,11 +6120,15 @@ class Editor(Part):
         return self._revise(old, **draft.fields, **move, expires_at=new.expires_at), old
 
     def _write_keyless(self, new: Entry, draft: Draft) -> tuple[Entry, Entry | None]:
-        """Saying the same thing again adds only new tags, and saying what a candidate says confirms it."""
+        """Saying the same thing again adds only new tags and keywords, and saying what a candidate says confirms it."""
         for twin in self._ledger.twins(new, [new.status]):
             if self._has_same_expiry(new, twin):
                 tags = checked_tags(twin.tags + new.tags)
-                return (twin if tags == twin.tags else self._revise(twin, tags=tags)), twin
+                added = [word for word in new.keywords if word.casefold() not in map(str.casefold, twin.keywords)]
+                keywords = (*twin.keywords, *added)[:MAX_TAGS]
+                if (tags, keywords) == (twin.tags, twin.keywords):
+                    return twin, twin
+                return self._revise(twin, tags=tags, keywords=keywords), twin
         for namespace in self._scope.places(draft.namespace) if new.status == "active" else ():
             for candidate in self._store.entries.with_content_of(new._replace(namespace=namespace), ["pending"]):
                 return self._revise(candidate, **draft.fields, expires_at=new.expires_at), candidate
@@ -6288,7 +6798,7 @@ def without_lead_ins(sentence: str) -> str:
 
 def cue_form(sentence: str) -> str:
     """A sentence as cues see it: plain words, marked clauses, and QUOTE, FILE or PERIOD in place of each such thing."""
-    text = without_lead_ins(sentence).lower()
+    text = without_lead_ins(simplified(sentence)).lower()
     for written, plain in CUE_SPELLINGS:
         text = text.replace(written, plain)
     for mark in "“”「」":
@@ -6918,7 +7428,6 @@ class Conversation(Part):
         """The text to inject. If the turn could not be stored, it is queued, and the error comes along."""
         context = ""
         try:
-            self._archive.open()
             try:
                 self.catch_up()
             finally:  # a busy store can still be read
@@ -6958,7 +7467,7 @@ class Conversation(Part):
         nearby = self._scope.nearby()
         wanted = Filter(nearby, not_types=("episode",), not_episode=Episodes.key_of(turn.session))
         shown = (self._shown.get(turn.session) or {}).get("ids", [])
-        hits = self._archive.searcher.search(Query(turn.keywords, is_prompt=True), wanted, 10, nearby, ("words",))
+        hits = self._archive.searcher.search([Query(turn.keywords, is_prompt=True)], wanted, 10, nearby, ("words",))
         chosen = [hit.entry for hit in hits if hit.entry.id not in shown and bears_on(turn.keywords, hit)]
         facts = [entry for entry in chosen if entry.type != "message"]
         return [*facts, *[entry for entry in chosen if entry.type == "message"][:1]][:MAX_REMINDERS]
@@ -7083,7 +7592,7 @@ class Upkeep(Part):
     def check_embedder(self) -> None:
         """Raise EmbedderError if there is an embedder and it does not answer."""
         if meaning := self._archive.searcher.meaning:
-            meaning.ask("a check")
+            meaning.ask(["a check"])
 
     def embed(self, progress: Callable[[int], object] | None = None) -> int:
         """Fill in the missing vectors now, and drop those of other models. Returns how many were made."""
@@ -7350,7 +7859,8 @@ class ToolSet:
         "Long-term memory that lasts between conversations. Call `summarize` when a conversation starts. Call"
         " `search` before answering about the user, the project or past work, and before asking what they may have told"
         " you already. Call `remember` when you learn a lasting fact, preference, decision or fix, and before finishing"
-        " (type `session`, with unfinishedTasks in details). To correct a memory, save to its key again."
+        " (type `session`, with unfinishedTasks in details). To correct a memory, save to its key again. Give"
+        " `remember` keywords and `search` other wordings (`also`), in Chinese and English."
     )
     STRICT = True  # an unknown argument is refused, so that a misspelt name drops no data unseen
     MIME_TYPE = "text/plain"  # of its resources
@@ -7529,6 +8039,7 @@ def entry_heading(entry: Entry) -> str:
         "type": entry.type,
         "status": entry.status if entry.status != "active" else "",
         "tags": ", ".join(entry.tags),
+        "keywords": ", ".join(entry.keywords),
         "version": str(entry.version),
         "hits": str(entry.hits),
         "created": local_time(entry.created_at),
@@ -7575,6 +8086,13 @@ FILTERS = (
 )
 OFFSET = Arg("offset", "integer", "Where to continue")
 WRITTEN_FIELDS = (
+    Arg(
+        "keywords",
+        "strings",
+        "About 8 (up to 20) other words that someone might search for it by: the general topic, synonyms, full or"
+        " short forms, and the main words in the user's other language",
+        empty="clears",
+    ),
     Arg("tags", "strings", "Up to 20. `pinned` puts it in every briefing", empty="clears"),
     Arg("type", "string", "note (default), preference, decision, solution, session or any word", empty="clears"),
     Arg(
@@ -7602,8 +8120,8 @@ class CoreTools(ToolSet):
 
     @tool(
         "remember",
-        "Save a lasting fact, preference, decision or fix for later conversations. To correct one, or to confirm a"
-        " pending one, reuse its key. The reply names close matches.",
+        "Save a lasting fact, preference, decision or fix for later conversations. Always give `keywords`. To correct"
+        " one, or to confirm a pending one, reuse its key. The reply names close matches.",
         *REMEMBER_ARGS,
         effect="adds",
     )
@@ -7632,7 +8150,7 @@ class CoreTools(ToolSet):
             for _, link, far in steps
         ]
         links = fit(links, 2_500, "… more links were cut ({} or more). Recall a linked entry to see its own.")
-        heading = entry_heading(entry)[:3_000]
+        heading = entry_heading(entry)[:4_000]
         ending = "\n".join(["\n\nLinks:", *links]) if links and not offset else ""
         details = dump_json(entry.details, indent=1) if isinstance(entry.details, dict) else entry.details
         body = f"{entry.content}\n\nDetails:\n{details}" if details else entry.content
@@ -7648,15 +8166,21 @@ class CoreTools(ToolSet):
 
     @tool(
         "search",
-        "Find memories by a question, some words or any exact text, in Chinese or English. Use it before answering"
-        " about the user, the project or past work.",
+        "Find memories by a question, some words or any exact text. Use it before answering about the user, the"
+        " project or past work. Always give `also`: a note may use other words.",
         Arg("query", "string", "What to look for. It may name a date", required=True),
+        Arg(
+            "also",
+            "strings",
+            "Up to 5 other wordings: likely synonyms, full forms of abbreviations, and the user's other language",
+        ),
         *FILTERS,
         Arg("limit", "integer", "Default 10", lowest=1),
     )
-    def search(self, query: str, limit: int = 10, **filters: Any) -> Reply:
-        hits = self.view.reader.search(query, checked_filter(**filters), min(limit, MAX_LISTED))
-        elsewhere = self.view.reader.namespaces_matching(query) if filters and not hits else []
+    def search(self, query: str, also: Sequence[str] = (), limit: int = 10, **filters: Any) -> Reply:
+        hits = self.view.reader.search(query, checked_filter(**filters), min(limit, MAX_LISTED), also=also)
+        elsewhere = self.view.reader.namespaces_matching([query, *also]) if filters and not hits else []
+        query = " ".join([query, *also])
         excerpts = [entry_excerpt(hit.entry, query, line_width(len(hits))) for hit in hits]
         lines = [entry_line(hit.entry, text, by_meaning=hit.level == "meaning") for hit, text in zip(hits, excerpts)]
         lines = fit(lines, LIST_BUDGET, "… {} more were cut. Narrow the query or add a filter.", CUT_NOTE)
@@ -7664,7 +8188,7 @@ class CoreTools(ToolSet):
             places = shorten(", ".join(elsewhere), 200)
             lines.append(f"No matches with these filters, but there are matches elsewhere (in {places}).")
         elif not hits:
-            lines.append("No matches.")
+            lines.append("No matches. Try other words, or the other language: give several at once in `also`.")
         if hits.notice:
             lines.append(shorten(hits.notice, 300))
 
@@ -8913,8 +9437,15 @@ class EntryTools(Adapter):
         wanted = self._entries_filter(**filters)
         if not query:
             return self._listing_json(*self.view.reader.page(wanted, "hits", min(limit, MAX_LISTED), offset))
-        hits = self.view.reader.search(query, wanted, MAX_LISTED)
-        page = [hit.entry for hit in hits[offset : offset + limit]]
+        hits, terms = self.view.reader.search(query, wanted, MAX_LISTED), set(terms_of(query))
+
+        def quality(hit: Hit) -> tuple[float, bool]:
+            return hit.score, terms.issubset(terms_of("\n".join(searchable_text(hit.entry))[:4_000]))
+
+        ranked = (
+            hit for _, equals in groupby(hits, quality) for hit in sorted(equals, key=lambda hit: -hit.entry.hits)
+        )
+        page = [hit.entry for hit in islice(ranked, offset, offset + limit)]
         return self._listing_json(page, len(hits)) | present(notice=hits.notice)
 
     @tool(
@@ -9427,6 +9958,8 @@ class Protocol:
     def _introduction(self) -> Json:
         try:
             whereabouts = self.call(TOOLS["whereabouts"], {})
+        except OutdatedError:
+            whereabouts = "The memory is being upgraded, so the first calls may have to wait."
         except MemoryMCPError as error:
             whereabouts = clean(f"The memory is not working at present: {error}")
         return {
@@ -9577,6 +10110,7 @@ class Memory:
         source: str | None = None,
         episode: str | None = None,
         meta: Json | None = None,
+        keywords: Iterable[str] | None = None,
     ) -> Saved:
         """Save a memory. It is on disk when this returns.
 
@@ -9592,9 +10126,12 @@ class Memory:
         :param source: Who or what wrote it.
         :param episode: The conversation that it came from.
         :param meta: A small JSON object for anything else.
+        :param keywords: Up to 20 other words to find it by, such as synonyms and words in another language.
         """
         fields = {"tags": tags, "type": type, "details": details, "source": source, "episode": episode, "meta": meta}
-        return self._view.editor.save(Draft.check(content, key, namespace=namespace, ttl=ttl, **fields))
+        return self._view.editor.save(
+            Draft.check(content, key, namespace=namespace, ttl=ttl, keywords=keywords, **fields)
+        )
 
     def forget(self, key: str, *, namespace: str | None = None) -> Entry:
         """Delete a memory, and return the tombstone, which `rollback` can undo.
@@ -9677,6 +10214,7 @@ class Memory:
         since: str | date | None = None,
         until: str | date | None = None,
         limit: int = 10,
+        also: Iterable[str] | None = None,
     ) -> Hits:
         """Return the memories that bear on a query, best first.
 
@@ -9687,8 +10225,9 @@ class Memory:
         :param since: Only those last changed on or after this date.
         :param until: Only those last changed on or before this date.
         :param limit: How many at most, up to 1,000.
+        :param also: Up to 5 other wordings of the query. Each is searched for, and the results are merged.
         """
-        return self._view.reader.search(query, checked_filter(namespace, tags, type, since, until), limit)
+        return self._view.reader.search(query, checked_filter(namespace, tags, type, since, until), limit, also=also)
 
     def related(self, key: str, *, namespace: str | None = None, limit: int = 10) -> builtins.list[Hit]:
         """Return the memories most like one. From a score of 0.7, they are about the same thing.
@@ -9900,6 +10439,7 @@ class Local(Backend):
     """The store on this machine. One that cannot be opened is tried again on each call."""
 
     EXIT_TIMEOUT = 1.5  # seconds that a server, on its way out, gives a backup in progress
+    UPGRADE_TIMEOUT = 15.0  # and that its calls wait for an upgrade
 
     def __init__(self, settings: Settings, caller: Caller, timeout: float = WRITE_TIMEOUT) -> None:
         if (storage := os.environ.get("MEMORY_STORAGE", "").strip().lower()) not in ("", "sqlite"):
@@ -9909,29 +10449,44 @@ class Local(Backend):
             )
         self.archive = Archive(settings, timeout=timeout)
         self.view = View(self.archive, caller)
+        self.upgrade_wait: float | None = None  # a command waits to the end
 
     def start(self) -> None:
         """Begin the upkeep that a server does. A store that cannot be opened is reported, and stops nothing."""
+        self.upgrade_wait = self.UPGRADE_TIMEOUT
         self.check()
         self.archive.start_upkeep(self.view.conversation.catch_up)
 
     def check(self) -> bool:
-        """Whether the store can be opened. If not, the operator is told why."""
+        """Whether the store can be opened, or is being upgraded. If not, the operator is told why."""
         try:
-            self.archive.open()
+            with suppress(OutdatedError):
+                self.archive.open(0)
         except StoreError as error:
             log(str(error))
             return False
         return True
 
-    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False) -> Any:
-        return tool.call(self.view, arguments).shown(as_data)
+    def open(self, caller: Caller | None = None) -> View:
+        """The view of this backend's caller, or of another, once the store is open and up to date."""
+        self.archive.open(self.upgrade_wait)
+        return View(self.archive, caller) if caller else self.view
+
+    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
+        if tool.name == "whereabouts":  # clients wait for that to start
+            self.archive.open(0.3)
+        return tool.call(self.open(caller), arguments).shown(as_data)
+
+    def send_turn(self, turn: Turn) -> Json:
+        """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
+        reply: Json = TOOLS["capture"].call(self.view, {"turn": turn._asdict()}).data()
+        return reply
 
     def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
-        self.view.transfer.export(file, namespace, format)
+        self.open().transfer.export(file, namespace, format)
 
     def import_file(self, path: str, options: ImportOptions, progress: Callable[[int], object]) -> Json:
-        return self.view.transfer.import_file(path, options, progress)
+        return self.open().transfer.import_file(path, options, progress)
 
     def close(self) -> None:
         self.archive.close(self.EXIT_TIMEOUT)
@@ -10185,24 +10740,23 @@ class Site:
         if self.token and not (matches and scheme.lower() == "bearer"):
             raise HttpError(401, "Unauthorized", {"WWW-Authenticate": "Bearer"})
 
-    def _view(self, request: Request) -> View:
-        """The store as this caller sees it. There is no project, unless the request names one."""
+    def _caller(self, request: Request) -> Caller:
+        """Who is asking. There is no project, unless the request names one."""
         name, user, marks, capture = (
             request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
             for field in ("project", "user", "marks", "capture")
         )
         checked_marks = tuple(checked_name(mark, "each mark", 4096) for mark in checked_list(marks, "marks")[:3])
         usual = self.local.view.caller
-        caller = usual._replace(
+        return usual._replace(
             project=Project(name, checked_marks) if name else None,
             user=user or usual.user,
             capture=checked_choice(capture or usual.capture, "capture", CAPTURE_MODES),
         )
-        return View(self.local.archive, caller)
 
     def _mcp(self, request: Request) -> Response:
         def call(tool: Tool, arguments: Json) -> str:
-            return tool.call(self._view(request), arguments).text
+            return str(self.local.call(tool, arguments, caller=self._caller(request)))
 
         try:
             answer = Protocol(call, self.catalog, request.headers).answer(b"".join(request.body(MAX_MESSAGE_BYTES)))
@@ -10214,10 +10768,11 @@ class Site:
         given = parse_json(b"".join(request.body(MAX_MESSAGE_BYTES)).strip() or b"{}", "The body")
         if not isinstance(given, dict) or is_too_deep(given):
             raise InputError(f"The body must be a JSON object of arguments, at most {MAX_JSON_DEPTH} levels deep.")
-        reply = tool.call(self._view(request), tool.arguments(given, literal=True))
-        if request.headers.get("accept") == "text/plain":
-            return Response(200, reply.text.encode(), "text/plain; charset=utf-8")
-        return json_response(reply.data())
+        as_data = request.headers.get("accept") != "text/plain"
+        reply = self.local.call(
+            tool, tool.arguments(given, literal=True), as_data=as_data, caller=self._caller(request)
+        )
+        return json_response(reply) if as_data else Response(200, reply.encode(), "text/plain; charset=utf-8")
 
     def _export(self, request: Request) -> Response:
         """By way of a file, so that a slow download does not keep the store's log from being emptied."""
@@ -10226,7 +10781,7 @@ class Site:
         format = checked_choice(request.query.get("format", "json"), "format", EXPORT_FORMATS)
         file = tempfile.TemporaryFile()  # noqa: SIM115 - closed once it is sent
         try:
-            self._view(request).transfer.export(file, request.query.get("namespace"), format)
+            self.local.open(self._caller(request)).transfer.export(file, request.query.get("namespace"), format)
             file.flush()  # a full disk must show now, while it can still be answered
         except BaseException:
             file.close()
@@ -10244,7 +10799,7 @@ class Site:
             with open(path := os.path.join(folder, "upload"), "wb") as file:
                 file.writelines(request.body(self.MAX_UPLOAD_BYTES))
             options = ImportOptions(request.query.get("namespace"), overwrite, dry_run)
-            return json_response(self._view(request).transfer.import_file(path, options))
+            return json_response(self.local.open(self._caller(request)).transfer.import_file(path, options))
 
     def _page(self, _request: Request) -> Response:
         import hashlib
@@ -10263,7 +10818,7 @@ class Site:
     def _health(self, _request: Request) -> Response:
         """Anyone may ask, so a failure's cause, which names paths, is left to `doctor`."""
         try:
-            self.local.archive.open()
+            self.local.archive.open(1)
         except MemoryMCPError:
             return json_response({"ok": False, "status": "error", "error": "The store cannot be used."}, 503)
         return json_response({"ok": True, "status": "ok", "service": "memory-mcp", "timestamp": iso_utc(now())})
@@ -11177,6 +11732,7 @@ settings (a flag beats its variable: --backup-hours is MEMORY_MCP_BACKUP_HOURS):
   --user-namespace NAME        where facts about the user go (default)
   --tools SETS                 core, pulse, episodes, entries, box or all (core)
   --backup-hours N, --backup-keep N, --backup-dir FOLDER       (24, 7, backups/ beside the database)
+  --glossary FILE              your own groups of equivalent words (~/.memory-mcp/glossary.txt)
   --model FOLDER               search by meaning, with a Model2Vec model
   --embed-url URL, --embed-model NAME, --embed-key KEY         or with an OpenAI-compatible endpoint
   --bind HOST, --port N, --auth-token TOKEN                    for `serve` (127.0.0.1, 3106, none)
@@ -11237,19 +11793,22 @@ class Invocation:
         self.settings = Settings.load(flags)
         self.backend = backend_for(self.settings)
 
-    def _local_view(self) -> View:
+    def _local(self) -> Local:
         if not isinstance(self.backend, Local):
             raise InputError(
                 f"This command acts on the database file, but MEMORY_MCP_URL forwards to {self.settings.url}."
                 " Run it on the server's machine."
             )
-        return self.backend.view
+        return self.backend
 
     def _show(self, text: str, data: object) -> None:
         say(dump_for_stdout(data) if self.options.json else text)
 
     def call(self, tool: Tool) -> None:
         given = {arg.name: getattr(self.options, arg.name) for arg in tool.args}
+        for arg in tool.args:
+            if arg.kind == "strings" and isinstance(given[arg.name], list):  # the flag may be repeated
+                given[arg.name] = [item for value in given[arg.name] for item in checked_list(value, arg.name)]
         if given.get("content") == "-":
             given["content"] = self._read_stdin()
         reply = self.backend.call(tool, tool.arguments(given, literal=True), as_data=self.options.json)
@@ -11268,7 +11827,7 @@ class Invocation:
         if not self.options.purge:
             self.call(TOOLS["forget"])
             return 0
-        result = self._local_view().editor.purge(self.options.key, self.options.namespace)
+        result = self._local().open().editor.purge(self.options.key, self.options.namespace)
         lines = [f"Erased {result['address']} and its history from the database."]
         if not result["complete"]:
             lines.append(
@@ -11313,7 +11872,7 @@ class Invocation:
                 log(f"the entries are saved, but {error}. Run `embed` later.")
 
     def embed(self) -> None:
-        upkeep = self._local_view().upkeep
+        upkeep = self._local().open().upkeep
         with progress_meter("Embedded") as progress:
             count = upkeep.embed(progress)
         text = f"Embedded {plural(count, 'entry')}."
@@ -11322,12 +11881,12 @@ class Invocation:
         self._show(text, {"embedded": count, "refused": refused})
 
     def backup(self) -> None:
-        path = self._local_view().upkeep.backup(self.options.file)
+        path = self._local().open().upkeep.backup(self.options.file)
         self._show(f"Backed up to {path}", {"path": path})
 
     def restore(self) -> None:
         text = f"Restored {self.settings.db} from {self.options.file}."
-        if kept := self._local_view().upkeep.restore(self.options.file):
+        if kept := self._local().view.upkeep.restore(self.options.file):
             text += f"\nThe state before is kept in {kept}"
         self._show(text, {"restored": self.options.file, "kept": kept})
 
@@ -11372,15 +11931,22 @@ def switch(description: str) -> Json:
 
 def tool_options(tool: Tool) -> dict[str, Json]:
     """Required arguments are positional, and the rest are flags."""
+    actions: Json = {"boolean": {"action": "store_const", "const": True}, "strings": {"action": "append"}}
     options: dict[str, Json] = {}
     for arg in tool.args:
-        choices = f" ({', '.join(arg.choices)})" if arg.choices else " (a,b)" if arg.kind == "strings" else ""
-        keywords = {"help": (arg.description + choices).replace("%", "%%")}
+        description = arg.description.replace("%", "%%")
+        if arg.choices:
+            description += f" ({', '.join(arg.choices)})"
+        elif arg.kind == "strings":
+            description += " (a,b)"
         if arg.required:
-            options[arg.name] = keywords
+            options[arg.name] = {"help": description}
         else:
-            switched: Json = {"action": "store_const", "const": True} if arg.kind == "boolean" else {}
-            options[flag_of(snake_case(arg.name))] = {**keywords, **switched, "dest": arg.name}
+            options[flag_of(snake_case(arg.name))] = {
+                "help": description,
+                "dest": arg.name,
+                **actions.get(arg.kind, {}),
+            }
     return options
 
 
@@ -11575,6 +12141,423 @@ IRREGULAR_FORMS = {
     """.split(",")  # noqa: SIM905 - a table reads best as text
     for form in forms.split()[1:]
 }
+
+
+# Words that stand for each other. "|" parts the words of a group, and ";" or a new line parts the groups. Only queries
+# are matched against it, so it may change without a reindex.
+GLOSSARY = """
+repository|repo|仓库|代码库|代码仓库|储存库|存储库; branch|分支; main branch|master|trunk|主分支|主干; commit|提交
+merge|合并; rebase|变基; conflict|冲突; pull request|pr|merge request|mr|合并请求|拉取请求
+code review|cr|review|代码评审|代码审查|评审; push|推送; pull|fetch|拉取; clone|克隆; tag|label|标签|标记; stash|暂存
+squash|压缩提交; diff|difference|差异; patch|补丁|修补程式; hook|钩子
+version control|vcs|source control|版本控制|版本管理; monorepo|单体仓库|大仓; submodule|子模块
+editor|编辑器; ide|integrated development environment|集成开发环境; vscode|vs code|visual studio code; vim|neovim|nvim
+terminal|console|终端|控制台|终端机|主控台; command line|cli|命令行|命令列; command|cmd|命令|指令; script|脚本|指令码
+shortcut|hotkey|keybinding|快捷键|快速键|热键; plugin|extension|addon|插件|扩展|外挂|扩充功能
+theme|color scheme|主题|配色; dark mode|dark theme|深色模式|暗色模式|夜间模式; font|typeface|字体|字型
+indentation|indent|缩进|缩排; tab|制表符; space|whitespace|空格; quote|quotation mark|引号; semicolon|分号
+line ending|newline|eol|换行符|换行; format|fmt|formatter|格式化|格式
+lint|linter|static analysis|代码检查|静态检查|静态分析; code style|coding style|style guide|代码风格|代码规范|编码规范
+convention|guideline|约定|规范|惯例; naming|命名; comment|注释|注解; comment|评论|留言
+documentation|docs|doc|document|文档|说明文件; package manager|包管理器|包管理工具|套件管理器
+package|pkg|软件包|套件|安装包; dependency|deps|dep|依赖|相依性; library|lib|类库|函式库|程式库; framework|框架
+module|模块|模组; lockfile|lock file|锁文件; virtual environment|venv|virtualenv|虚拟环境
+install|installation|setup|安装; uninstall|卸载|解除安装|反安装; upgrade|update|bump|升级|更新; downgrade|降级
+version|ver|版本; build|构建|建置; compile|compilation|编译; compiler|编译器; bundle|bundler|packaging|打包
+toolchain|工具链; tool|utility|工具; configuration|configure|config|conf|cfg|setting|配置|设置|设定
+environment variable|env var|环境变量|环境变数; environment|env|环境; directory|dir|folder|目录|文件夹|资料夹
+file|文件|档案; path|路径; symlink|symbolic link|软链接|符号链接; template|模板|范本; scaffold|boilerplate|脚手架
+debug|debugger|调试|除错|侦错; breakpoint|断点|中断点; autocomplete|completion|自动补全|补全
+programming language|language|lang|编程语言|语言|程式语言; javascript|js; typescript|ts; python|py; golang|go; c++|cpp
+c#|csharp; node|nodejs|node.js; kotlin|kt; shell|bash|sh; markdown|md; yaml|yml
+regular expression|regex|regexp|正则|正则表达式|正规表示式; function|func|fn|函数|函式; method|方法; class|类
+object|obj|对象|物件; variable|var|变量|变数; constant|const|常量|常数; parameter|param|argument|arg|参数|引数
+return value|返回值|回传值; type|类型|型别; type hint|type annotation|类型注解|类型标注; generic|泛型
+enum|enumeration|枚举; struct|结构体; string|str|字符串|字串; integer|int|整数; float|floating point|浮点数|浮点
+boolean|bool|布尔|布林; array|数组|阵列; list|ls|enumerate|列出|列表|清单|列举; dictionary|dict|hashmap|字典|哈希表
+null|nil|none|空值; pointer|指针; inheritance|继承; decorator|装饰器; closure|闭包; callback|回调; loop|循环|回圈
+recursive|recursion|recursively|递归|递回; exception|异常|例外; error|err|错误|报错
+error handling|exception handling|错误处理|异常处理; stack trace|traceback|backtrace|堆栈|调用栈
+asynchronous|async|异步|非同步; synchronous|sync|同步; concurrency|concurrent|并发; parallel|parallelism|并行
+thread|线程|执行绪; process|proc|进程; process|handle|处理; coroutine|goroutine|协程; lock|mutex|锁|互斥锁
+deadlock|死锁; race condition|data race|竞态|竞争条件; garbage collection|gc|垃圾回收; memory|ram|mem|内存|记忆体
+memory leak|内存泄漏|内存泄露; out of memory|oom|内存溢出|内存不足; serialization|serialize|序列化
+parse|parser|解析|剖析; encoding|charset|编码|字符集; garbled text|mojibake|乱码; algorithm|algo|算法|演算法
+refactor|refactoring|重构; design pattern|设计模式; dependency injection|di|依赖注入
+deprecated|deprecation|obsolete|废弃|弃用; compatibility|compatible|兼容|兼容性|相容
+breaking change|破坏性变更|不兼容变更; default|默认|预设|缺省; initialize|init|initialization|初始化; import|导入|汇入
+export|导出|汇出; source code|source|src|源码|源代码|原始码
+front end|frontend|fe|前端; user interface|ui|界面|用户界面|介面; user experience|ux|用户体验; component|组件|元件
+page|页面; style|stylesheet|css|样式; layout|布局; responsive|响应式|自适应; button|btn|按钮; form|表单
+modal|dialog|popup|弹窗|对话框; menu|菜单|选单; navigation|nav|导航; icon|图标|图示
+picture|image|img|photo|pic|图片|图像|照片|相片; color|colour|颜色; animation|动画; route|router|routing|路由
+state management|状态管理; render|rendering|渲染; server-side rendering|ssr|服务端渲染
+single-page application|spa|单页应用; browser|浏览器; cross-origin|cors|跨域; lazy loading|lazy load|懒加载
+hot reload|hmr|热更新|热重载; accessibility|a11y|无障碍; internationalization|i18n|国际化|多语言
+localization|l10n|本地化; translation|translate|翻译; mobile|移动端|手机端; application|app|应用|应用程序|应用程式
+mini program|miniprogram|小程序; android|安卓; mockup|prototype|wireframe|原型|设计稿; chart|graph|图表
+screenshot|截图|screen capture|截屏|撷图; white screen|blank page|白屏; search engine optimization|seo|搜索引擎优化
+back end|backend|后端|服务端; api|interface|接口; api|endpoint|接口|端点; server|服务器|伺服器; client|客户端|用户端
+service|svc|服务; microservice|微服务; monolith|单体; architecture|arch|架构; request|req|请求; response|resp|响应
+header|请求头|标头|头部; status code|状态码; error code|错误码; middleware|中间件; gateway|网关; proxy|代理
+reverse proxy|反向代理; load balancer|load balancing|lb|负载均衡; rate limit|rate limiting|throttle|限流
+circuit breaker|熔断; fallback|兜底; retry|重试; backoff|退避; timeout|超时; idempotent|idempotency|幂等
+pagination|paging|分页; message queue|mq|消息队列; queue|队列|伫列; consumer|消费者; producer|生产者
+subscribe|subscription|订阅; event|事件; message|msg|消息|讯息; notification|notify|通知
+scheduled job|cron|cronjob|scheduled task|定时任务; scheduler|scheduling|调度|排程; background job|worker|后台任务
+batch|bulk|批量|批处理|批次; cache|缓存|快取; expiry|expiration|expire|ttl|过期|有效期; session|会话
+connect|connection|conn|连接|连线; connection pool|连接池; websocket|ws; remote procedure call|rpc|远程调用
+upload|上传|上载; download|下载; validate|validation|verify|校验|验证; distributed|分布式|分散式; payment|pay|支付|付款
+order|订单; refund|退款; invoice|发票; inventory|stock|库存; user|用户|使用者; account|账号|账户|帐号|帐户; tenant|租户
+email|mail|e-mail|邮件|邮箱|电邮|电子邮件; sms|text message|短信|简讯|短讯
+database|db|数据库|资料库; postgresql|postgres|pg; mongodb|mongo; elasticsearch|es; table|数据表|资料表|表格
+column|field|字段|栏位; row|record|记录|纪录; schema|表结构; index|indices|索引; primary key|pk|主键
+foreign key|fk|外键; constraint|约束; query|查询; slow query|慢查询; transaction|txn|tx|事务; migration|migrate|迁移
+backup|备份; restore|recovery|恢复|recover|还原|复原; snapshot|快照; replica|replication|从库|副本|主从复制
+sharding|shard|分片|分库分表; partition|分区; orm|object-relational mapping|对象关系映射
+delete|remove|删除|rm|del|erase|移除|删掉; soft delete|软删除|逻辑删除; deduplicate|dedupe|dedup|去重
+sort|sorting|排序; filter|过滤|筛选; search|搜索|检索|find|lookup|查找|搜寻|寻找; aggregate|aggregation|聚合
+data warehouse|dwh|数据仓库|数仓; etl|data pipeline|数据管道; dataset|数据集|资料集; backfill|回填|补数据
+report|报表|报告; analytics|analysis|分析; event tracking|埋点; track|trace|跟踪|追踪; storage|store|存储|储存
+object storage|oss|s3|对象存储|物件储存; bucket|存储桶; retention|保留期|留存; archive|归档|封存
+compression|compress|压缩|zip; timestamp|时间戳; time zone|timezone|tz|时区; date|日期; precision|精度
+machine learning|ml|机器学习; artificial intelligence|ai|人工智能|人工智慧; large language model|llm|大模型|大语言模型
+model|模型; training|train|训练; inference|推理; fine-tuning|finetune|微调; embedding|embed|嵌入; embedding|vector|向量
+prompt|提示词; gpu|graphics card|显卡|显示卡
+operations|ops|devops|运维; deploy|deployment|部署|布署; release|ship|launch|go live|发布|上线|发版|publish
+rollback|roll back|revert|回滚|回退; canary|gradual rollout|灰度|金丝雀; blue-green|蓝绿
+feature flag|feature toggle|功能开关|特性开关; production|prod|生产环境|线上|生产
+staging|preprod|pre-production|预发|预发布; test environment|测试环境; development|dev|开发; local|localhost|本地
+continuous integration|ci|持续集成; continuous delivery|continuous deployment|cd|持续交付|持续部署; pipeline|流水线
+artifact|制品|产物; container|容器; image|镜像|映像; mirror|镜像源|镜像站; registry|镜像仓库; kubernetes|k8s|kube
+cluster|集群|丛集; namespace|ns|命名空间; instance|实例; virtual machine|vm|虚拟机; host|machine|主机|机器
+cloud|云端|云服务; aliyun|alibaba cloud|阿里云; aws|amazon web services|亚马逊云; gcp|google cloud|谷歌云
+region|地域|区域; data center|idc|机房|数据中心; infrastructure|infra|基础设施; terraform|tf
+scaling|scale out|autoscaling|扩容|扩缩容; high availability|ha|高可用; failover|故障转移
+disaster recovery|dr|容灾|灾备; monitoring|monitor|监控; alert|alarm|alerting|告警|报警; log|日志|记录档; metric|指标
+tracing|trace|链路追踪; observability|o11y|可观测性; dashboard|仪表盘|看板|大盘; health check|probe|健康检查|探针
+incident|outage|故障|事故; downtime|宕机|停机; postmortem|post-mortem|incident review|复盘
+retrospective|retro|回顾|复盘; root cause|rca|根因|根本原因; on-call|oncall|pager duty|值班|轮值|待命
+runbook|playbook|操作手册|应急预案; troubleshoot|troubleshooting|investigate|排查|排障
+restart|reboot|重启|重新启动|重开机; start|launch|startup|启动; shutdown|power off|关机; stop|halt|停止|停掉
+crash|panic|崩溃|闪退|当机; hang|freeze|stuck|卡死|卡住; performance|perf|性能|效能
+optimization|optimize|tuning|优化|调优|optimise|最佳化; latency|delay|延迟|耗时; slow|sluggish|慢|卡顿
+throughput|qps|tps|吞吐量; bottleneck|瓶颈; traffic|流量; bandwidth|带宽|频宽; quota|配额|限额|额度; threshold|阈值
+disk|drive|磁盘|硬盘|磁碟|硬碟; cpu|processor|处理器; network|网络|net|网路; port|端口|连接埠|通讯埠
+domain|domain name|域名|网域; dns|域名解析; cdn|content delivery network|内容分发网络; url|link|链接|网址|连结
+intranet|internal network|内网; firewall|防火墙; bastion|jump host|jump server|跳板机|堡垒机
+operating system|os|操作系统|作业系统; macos|mac|osx; cleanup|clean|prune|purge|清理|清除; maintenance|维护
+cost|expense|spend|成本|费用|开销|花费; bill|billing|账单|计费
+test|testing|测试; unit test|ut|单元测试|单测; integration test|集成测试; end-to-end|e2e|端到端; regression|回归
+smoke test|冒烟测试; load test|stress test|压测|压力测试; benchmark|bench|基准测试; test case|测试用例|用例
+coverage|覆盖率; mock|stub|fake|模拟|打桩; fixture|test data|测试数据; assertion|assert|断言
+flaky|intermittent|unstable|不稳定|偶发; test-driven development|tdd|测试驱动开发; quality assurance|qa|质量保证
+acceptance|uat|验收; bug|defect|缺陷; fix|bugfix|修复; hotfix|紧急修复|热修复; reproduce|repro|复现|重现
+workaround|临时方案|绕过; edge case|corner case|边界情况; fail|failure|失败; warning|warn|警告
+automate|automatic|automation|auto|自动|自动化
+security|安全|secure|资安; authentication|auth|authn|认证|身份验证; authorization|authz|授权|鉴权
+login|log in|sign in|登录|signin|登入; logout|sign out|登出|退出登录; register|sign up|signup|注册
+single sign-on|sso|单点登录; two-factor|2fa|mfa|双因素认证|两步验证; password|passwd|pwd|密码; token|令牌
+jwt|json web token; secret|key|密钥|秘钥|金钥; credential|creds|凭证|凭据; rotation|rotate|轮换; certificate|cert|证书
+tls|ssl; encryption|encrypt|加密; hash|哈希|散列|杂凑; signature|sign|签名|签章; permission|access|privilege|权限
+role|角色; administrator|admin|管理员; vulnerability|vuln|cve|漏洞; injection|注入; xss|cross-site scripting|跨站脚本
+allowlist|whitelist|白名单; blocklist|blacklist|denylist|黑名单; audit|审计; compliance|合规; privacy|隐私
+personal information|pii|个人信息|敏感信息; masking|redaction|redact|脱敏; captcha|verification code|otp|验证码
+license|licence|许可证; open source|开源
+project|项目|proj|专案; requirement|spec|prd|需求; feature|功能|特性; task|todo|任务|待办|待办事项; ticket|issue|工单
+sprint|iteration|迭代; roadmap|路线图|规划; milestone|里程碑; plan|schedule|计划|排期|计画
+deadline|due date|ddl|截止日期|截止时间|due|期限|死线; estimate|estimation|估算|评估; priority|优先级
+postpone|defer|延期|推迟; blocker|blocked|阻塞; progress|进度; technical debt|tech debt|技术债
+design doc|rfc|proposal|设计文档|技术方案; decision|adr|决定|决策; changelog|release notes|更新日志|变更日志
+code freeze|release freeze|封版|代码冻结; approval|approve|sign-off|审批|批准; workflow|procedure|流程|工作流
+goal|objective|okr|目标; team|团队|小组; colleague|coworker|teammate|同事
+manager|boss|lead|经理|主管|领导|老板|supervisor|上司; product manager|pm|产品经理; owner|maintainer|负责人|维护者
+developer|engineer|programmer|开发者|工程师|程序员|dev|开发人员; designer|设计师; customer|客户; vendor|supplier|供应商
+intern|实习生; onboarding|new hire|入职|新人; handover|handoff|交接; meeting|会议|开会
+standup|stand-up|daily|站会|晨会; weekly meeting|周会|例会; one-on-one|1:1|1on1|一对一
+weekly report|status update|周报; note|memo|笔记|备忘|备注; minutes|meeting notes|纪要|会议记录; demo|presentation|演示
+feedback|反馈; channel|频道|通道; group chat|群聊|群组; feishu|lark|飞书; dingtalk|钉钉; wechat|weixin|微信
+wiki|knowledge base|知识库; interview|面试; hiring|recruiting|招聘; performance review|appraisal|绩效; promotion|晋升
+salary|compensation|工资|薪资|wage|paycheck|薪水; reimbursement|expense claim|报销|reimburse|报帐|核销; budget|预算
+vacation|leave|pto|time off|休假|请假|年假|annual leave|特休; holiday|假期|节假日; overtime|加班
+remote work|wfh|远程办公|居家办公|在家办公|远距工作; office|办公室; working hours|work hours|工作时间|上班时间
+commute|通勤; business trip|work trip|出差; calendar|日历|日程|行事历; reminder|remind|提醒; lunch|午饭|午餐
+coffee|咖啡; laptop|notebook|笔记本|笔电|手提电脑; computer|pc|电脑|计算机
+screen|monitor|display|显示器|屏幕|萤幕|荧幕; keyboard|键盘; preference|prefer|favorite|favourite|偏好|喜欢|最爱
+reply|answer|回复|回答|respond|回覆; concise|brief|terse|简洁|简短; chinese|中文; english|英文|英语
+show|display|print|view|显示|查看|展示|检视; print|打印|列印; create|make|new|创建|新建|建立
+generate|produce|生成|产生; add|append|添加|新增|增加|追加|加入; get|retrieve|obtain|fetch|获取|取得|获得
+run|execute|exec|运行|执行; use|usage|使用|用法; change|modify|edit|alter|修改|更改|编辑|变更
+set|assign|设置|设定|赋值; copy|cp|duplicate|复制|拷贝; move|mv|移动|搬移; rename|重命名|改名|重新命名; open|打开|开启
+close|关闭|关掉; read|读取; write|写入; save|保存|储存|存档; convert|conversion|transform|转换|转成|转档
+extract|提取|抽取|撷取; decompress|extract|unzip|unpack|uncompress|解压|解压缩; check|inspect|examine|检查|检测
+enable|activate|turn on|启用|开启|激活; disable|deactivate|turn off|禁用|停用|关闭; kill|terminate|终止|杀死|杀掉
+exit|quit|退出|离开; replace|substitute|替换|取代; compare|comparison|比较|对比|比对; count|tally|计数|统计
+calculate|compute|计算; select|choose|pick|选择|选取; include|contain|包含|包括; exclude|omit|排除
+ignore|skip|忽略|跳过|略过; match|匹配|符合; send|发送|传送; receive|接收|收到; load|加载|载入
+reload|refresh|刷新|重新加载|重新整理; reset|重置|重设; clear|wipe|清空|清除; switch|toggle|切换
+split|divide|分割|拆分|切分; join|concatenate|concat|combine|拼接|合并|串接; insert|插入; overwrite|override|覆盖|覆写
+mount|挂载; unmount|umount|卸载; manage|management|管理; watch|monitor|监视|监看; listen|监听; wait|等待
+pause|suspend|暂停|挂起; resume|continue|继续|恢复; cancel|abort|取消|中止; undo|revert|撤销|复原; apply|应用|套用
+sync|synchronize|同步; transfer|transmit|传输; redirect|重定向|重新导向|跳转; forward|转发|转寄; scan|扫描
+detect|检测|侦测; preview|预览; paste|粘贴|贴上; click|tap|点击|点选; scroll|滚动|卷动; drag|拖拽|拖曳
+hide|hidden|隐藏; resize|调整大小|缩放; crop|trim|裁剪|修剪; truncate|截断; rotate|旋转; reverse|invert|反转|倒序|反向
+repeat|重复; encode|编码; decode|解码; decrypt|解密; escape|转义|跳脱; unlock|解锁; lock|锁定; allow|permit|允许
+deny|reject|refuse|拒绝; block|ban|屏蔽|封锁|阻止; confirm|确认; define|definition|定义
+describe|description|desc|描述|说明; call|invoke|调用|呼叫; return|返回|回传; access|visit|访问|存取; attach|附加
+disconnect|断开|断线; bind|绑定; share|共享|分享; record|录制|录音|录影; play|playback|播放
+keep|preserve|retain|保留|保持; increase|raise|增加|提高; decrease|reduce|减少|降低; finish|complete|done|完成
+begin|start|开始; support|支持|支援; require|need|需要; avoid|prevent|避免|防止; try|attempt|尝试; trigger|触发
+repair|fix|修复|修理|维修; resolve|solve|解决; checkout|check out|检出; dump|转储; traverse|iterate|遍历
+highlight|高亮; analyze|analyse|分析; simulate|emulate|模拟; explain|explanation|解释
+output|输出; input|输入; stdout|standard output|标准输出; stdin|standard input|标准输入; stderr|standard error|标准错误
+size|大小|尺寸; name|名称|名字; filename|file name|文件名|档名; extension|suffix|扩展名|后缀|副档名; prefix|前缀
+content|内容; information|info|信息|资讯; data|数据|资料; detail|verbose|详细|详情; option|flag|选项; help|帮助|说明
+manual|man page|guide|手册|指南; example|sample|示例|例子|范例; status|state|状态; result|outcome|结果; text|文本|文字
+character|char|字符|字元; word|单词|单字; line number|行号; number|num|数字|编号; amount|quantity|数量; value|val|数值
+pattern|mode|模式; program|程序|程式; software|软件|软体; hardware|硬件|硬体; code|代码|程式码; system|sys|系统
+device|设备|装置; driver|驱动|驱动程式; kernel|内核|核心; filesystem|file system|fs|文件系统|档案系统
+subdirectory|subfolder|子目录|子文件夹; working directory|cwd|pwd|当前目录|工作目录; home directory|主目录|家目录
+root directory|根目录; root|superuser|sudo|超级用户; group|群组|分组|用户组; owner|ownership|所有者|拥有者
+attribute|attr|property|prop|属性; metadata|元数据|中继资料; history|历史; target|destination|dest|目标|目的地
+source|origin|来源; location|position|位置; address|addr|地址|位址; identifier|id|标识符|识别码; item|entry|条目
+range|scope|范围; length|len|长度; width|宽度; height|高度; depth|深度; level|级别|等级|层级; interval|间隔
+duration|时长|持续时间; frequency|频率; speed|rate|速度|速率; time|时间; summary|summarize|overview|摘要|总结|概览
+statistics|stats|统计; total|sum|总计|总和|合计; average|avg|mean|平均; percent|percentage|百分比
+delimiter|separator|分隔符; wildcard|glob|通配符|万用字元; keyword|关键字|关键词; alias|别名; pipe|管道|管线
+signal|信号|讯号; daemon|守护进程|常驻程式; pid|process id|进程号; binary|二进制|二进位
+executable|exe|可执行文件|执行档; hexadecimal|hex|十六进制|十六进位; byte|字节|位元组; checksum|校验和|校验码
+clipboard|剪贴板|剪贴簿; window|窗口|视窗; desktop|桌面; cursor|光标|游标; video|视频|影片|视讯
+audio|sound|音频|声音|音讯; volume|音量; volume|数据卷|磁碟区; resolution|分辨率|解析度; quality|质量|品质
+subtitle|caption|字幕; title|heading|标题; resource|资源; usage|utilization|使用率|占用|用量; rule|policy|规则|策略
+profile|配置文件|设定档; config file|配置文件|设定档; workspace|工作区; trash|recycle bin|回收站|垃圾桶
+uppercase|upper case|大写; lowercase|lower case|小写; case sensitive|区分大小写; dry run|试运行|预演
+problem|issue|trouble|问题; reason|cause|原因; step|步骤; tutorial|walkthrough|教程|教学
+specific|specify|given|particular|指定|特定; current|当前|目前; all|entire|所有|全部; multiple|多个; single|单个|单一
+available|可用; existing|exist|现有|已有|存在; latest|newest|recent|最新|最近; previous|prev|上一个|先前|上次
+next|下一个|下次; first|第一|首个; last|final|最后; old|outdated|stale|过时|陈旧; empty|blank|空白|为空
+remote|远程|远端; global|全局|全域; custom|customize|自定义|自订; interactive|交互|互动; quiet|silent|静默|安静
+force|强制; temporary|temp|tmp|临时|暂时; permanent|persistent|persist|永久|持久化; random|随机; unique|distinct|唯一
+duplicate|dup|重复; maximum|max|最大|上限; minimum|min|最小|下限; large|big|huge|大型|很大; small|tiny|小型|很小
+fast|quick|快速|很快; same|identical|相同|一样; different|不同; similar|相似|类似; public|公开|公共; private|私有|私人
+read-only|readonly|只读|唯读; optional|可选|选填; mandatory|required|必填|必须; valid|有效; invalid|无效
+missing|lost|缺失|丢失|遗失; unused|未使用; manually|手动; background|后台|背景; foreground|前台|前景; online|在线
+offline|离线; real-time|realtime|实时|即时; built-in|builtin|内置|内建; external|外部; internal|内部; absolute|绝对
+relative|相对; ascending|asc|升序; descending|desc|降序; human-readable|readable|可读|易读; simple|easy|简单
+complex|complicated|复杂; success|succeed|successful|成功; correct|正确; wrong|incorrect|mistake|错误|出错
+broken|corrupt|damaged|损坏|坏了; important|critical|重要|关键; urgent|asap|紧急
+programming|coding|编程|写代码|程式设计; implement|implementation|impl|实现|实作; runtime|运行时|执行期
+interpreter|解释器|直译器; syntax|语法; expression|expr|表达式|运算式; statement|语句|陈述式; operator|运算符|运算子
+condition|条件; reference|ref|引用|参照; constructor|ctor|构造函数|建构子; object-oriented|oop|面向对象|物件导向
+iterator|迭代器; immutable|不可变; static|静态; dynamic|动态; macro|宏|巨集; stack|堆栈|堆叠; buffer|缓冲区
+context|ctx|上下文; singleton|单例; wrapper|encapsulate|封装; data structure|数据结构|资料结构; snippet|代码片段
+sdk|开发工具包; cherry-pick|cherrypick|拣选; upstream|上游; downstream|下游; rust|rs; ruby|rb; objective-c|objc
+dotnet|.net; powershell|pwsh; webassembly|wasm; protobuf|protocol buffers|proto
+website|site|网站|站点; webpage|web page|网页; homepage|home page|首页|主页; blog|博客|部落格|网志
+internet|互联网|网际网路; tab|标签页|页签; bookmark|书签|收藏; sidebar|侧边栏; dropdown|下拉; checkbox|复选框|核取方块
+placeholder|占位符; thumbnail|缩略图|缩图; avatar|头像; payload|request body|请求体; polling|poll|轮询
+stream|流式|串流; crawler|scraper|spider|scrape|crawl|爬虫|抓取; debounce|防抖; phone|cellphone|smartphone|手机
+tablet|ipad|平板; simulator|emulator|模拟器; push notification|推送|推播; qr code|qrcode|二维码; bluetooth|蓝牙|蓝芽
+battery|电池|电量; camera|相机|摄像头; cart|shopping cart|购物车
+spreadsheet|excel|xlsx|电子表格|试算表; stored procedure|存储过程|预存程序; query plan|execution plan|执行计划
+consistency|consistent|一致性; key-value|kv|键值; cdc|change data capture|变更数据捕获; dlq|dead letter queue|死信队列
+visualization|visualize|plot|可视化|视觉化; deep learning|dl|深度学习; neural network|nn|神经网络|类神经网路
+nlp|natural language processing|自然语言处理; reinforcement learning|rl|强化学习
+rag|retrieval augmented generation|检索增强; ocr|text recognition|文字识别; asr|stt|speech recognition|语音识别
+tts|speech synthesis|语音合成; agent|智能体; bot|chatbot|机器人; evaluation|evaluate|eval|评测|评估; accuracy|准确率
+recall|召回; loss|损失; learning rate|lr|学习率; overfit|过拟合; checkpoint|ckpt|检查点; weight|权重
+quantization|quantize|量化; tokenizer|tokenize|分词; classify|classification|category|分类|类别
+predict|prediction|forecast|预测; annotate|annotation|labeling|标注; experiment|实验; a/b test|ab test|ab测试
+hallucination|幻觉; vram|gpu memory|显存; recommend|recommendation|suggest|推荐|建议
+node|节点; serverless|faas|无服务器; availability zone|az|可用区; vpc|virtual private cloud|专有网络
+vpn|virtual private network|虚拟专用网; iac|infrastructure-as-code|基础设施即代码; sre|site reliability|站点可靠性
+sla|service level agreement|服务等级协议; uptime|availability|可用性; self-hosted|on-prem|on-premises|自建|私有化
+protocol|协议|协定; packet|数据包|封包; packet capture|pcap|抓包; socket|套接字; subnet|子网; tunnel|隧道
+hostname|主机名; nic|network interface|网卡; wifi|wi-fi|wlan|wireless|无线; capacity|容量
+disk space|free space|磁盘空间|剩余空间; swap|交换空间; firmware|固件|韧体; sandbox|沙箱|沙盒
+renew|renewal|续期|续费|续约; public key|pubkey|公钥; private key|私钥; access control|acl|rbac|访问控制
+revoke|吊销|撤销; leak|breach|泄露|泄漏|外泄; attack|攻击; malware|virus|恶意软件|病毒; phishing|钓鱼
+csrf|xsrf|跨站请求伪造; pentest|penetration test|渗透测试; risk|风险
+segfault|segmentation fault|sigsegv|段错误; npe|null pointer|空指针; overflow|溢出; infinite loop|死循环|无穷回圈
+spike|surge|peak|峰值|飙升|高峰; overload|过载; profiling|profiler|性能分析; speed up|accelerate|加速|提速
+cold start|冷启动; warm up|warmup|预热; unavailable|unreachable|不可用|连不上|挂了; mismatch|inconsistent|不一致|不匹配
+severity|严重程度; typo|misspelling|错别字|拼写错误; pitfall|gotcha|caveat|踩坑|陷阱
+github|gh; github actions|gha; react|reactjs|react.js; vue|vuejs|vue.js; next.js|nextjs; react native|rn
+tailwind|tailwindcss; sql server|mssql|sqlserver; sqlite|sqlite3; dynamodb|ddb; rabbitmq|rmq; zookeeper|zk
+opentelemetry|otel; prometheus|prom; pytorch|torch; scikit-learn|sklearn; hugging face|huggingface|hf; jupyter|ipynb
+homebrew|brew; intellij|intellij idea; rhel|red hat|redhat; microsoft|微软; google|谷歌; tencent|腾讯
+wecom|企业微信|企微; alipay|支付宝; twitter|推特; facebook|fb|脸书; bilibili|b站|哔哩哔哩
+company|employer|firm|公司; job|work|career|工作|职业; department|dept|部门; employee|staff|员工
+hr|human resources|人事|人力资源; mentor|导师; director|总监; tech lead|tl|技术负责人; contractor|outsource|外包
+freelance|freelancer|自由职业|接案; resign|quit|离职|辞职; layoff|laid off|裁员|资遣; resume|cv|简历|履历
+candidate|applicant|候选人; probation|试用期; bonus|奖金|年终奖|花红; raise|pay rise|加薪|涨薪
+equity|stock option|rsu|期权|股权; contract|agreement|合同|合约; sick leave|sick day|病假
+parental leave|maternity leave|paternity leave|产假|育婴假|陪产假; ooo|day off|休假|请假; comp time|调休|补休
+shift|rota|roster|排班|轮班; escalate|escalation|上报; agenda|议程; meeting room|conference room|会议室
+video call|video conference|视频会议|视讯会议; all-hands|town hall|全员会; kickoff|kick-off|启动会
+reschedule|改期|改时间; discuss|discussion|讨论; slides|deck|ppt|powerpoint|幻灯片|简报|投影片
+conference|summit|大会|研讨会; offsite|team building|团建; announce|announcement|公告|宣布; attachment|附件
+draft|草稿|初稿; dm|direct message|私信|私讯; action item|follow-up|跟进|行动项; assign|delegate|分配|指派
+responsible|responsibility|负责|职责; poc|proof-of-concept|概念验证; receipt|收据|小票; desk|workstation|工位|办公桌
+badge|access card|工牌|门禁卡; printer|打印机|印表机; mouse|鼠标|滑鼠; headphone|headset|earbud|耳机
+usb drive|flash drive|u盘|随身碟; charger|充电器
+today|今天|今日; tomorrow|明天|听日; yesterday|昨天; morning|早上|上午|早晨; afternoon|下午; evening|night|晚上|夜里
+weekend|周末; weekday|workday|工作日|平日; daily|every day|每天|每日; weekly|every week|每周; monthly|every month|每月
+yearly|annual|每年|年度; quarter|quarterly|季度; hour|小时|钟头; minute|分钟; monday|mon|周一|星期一|礼拜一
+tuesday|tue|周二|星期二|礼拜二; wednesday|周三|星期三|礼拜三; thursday|thu|周四|星期四|礼拜四
+friday|fri|周五|星期五|礼拜五; saturday|周六|星期六|礼拜六; sunday|周日|星期天|星期日|礼拜天
+spring festival|lunar new year|春节|过年; christmas|xmas|圣诞|耶诞
+family|家人|家庭; mother|mom|mum|妈妈|母亲|我妈; father|dad|爸爸|父亲|我爸; parent|父母|爸妈|家长
+wife|spouse|妻子|老婆|太太; husband|spouse|丈夫|老公; partner|spouse|伴侣|配偶|另一半; girlfriend|gf|女朋友|女友
+boyfriend|bf|男朋友|男友; child|children|kid|孩子|小孩; son|儿子; daughter|女儿; baby|infant|宝宝|婴儿
+brother|sibling|哥哥|弟弟|兄弟; sister|sibling|姐姐|妹妹|姐妹; grandmother|grandma|奶奶|外婆|姥姥|阿嬷
+grandfather|grandpa|爷爷|外公|姥爷|阿公; uncle|叔叔|舅舅|伯伯; aunt|阿姨|姑姑; cousin|表哥|表姐|表弟|表妹|堂哥|堂姐
+friend|buddy|朋友|好友; neighbor|neighbour|邻居; roommate|flatmate|室友; birthday|bday|生日; anniversary|纪念日|周年
+wedding|marry|marriage|婚礼|结婚; pregnant|pregnancy|怀孕; gift|礼物; nickname|昵称|绰号; age|years old|年龄|年纪
+hometown|老家|家乡; school|学校; kindergarten|preschool|daycare|幼儿园|幼稚园; university|college|大学; teacher|老师
+pet|宠物|毛孩; cat|kitten|kitty|猫|猫咪; dog|puppy|狗|小狗; rabbit|bunny|兔子; bird|鸟; vet|veterinarian|兽医|宠物医院
+food|meal|eat|食物|吃饭|饮食; breakfast|早餐|早饭; dinner|supper|晚餐|晚饭; snack|零食|点心; restaurant|餐厅|饭馆|餐馆
+takeout|takeaway|food delivery|外卖|外送; cook|做饭|烹饪|下厨; recipe|食谱|菜谱; bake|烘焙; allergy|allergic|过敏
+intolerance|intolerant|不耐受; peanut|花生; nut|坚果; seafood|shellfish|海鲜; shrimp|prawn|虾; gluten|麸质
+dairy|milk|lactose|牛奶|乳制品|乳糖; egg|鸡蛋; vegetarian|vegan|素食|吃素; halal|清真; meat|肉类|吃肉; beef|牛肉
+pork|猪肉; chicken|鸡肉; fish|鱼; vegetable|veggie|蔬菜|青菜; fruit|水果; cilantro|coriander|香菜|芫荽; spicy|chili|辣
+dessert|sweets|甜点|甜食; noodle|面条; rice|米饭; hotpot|hot pot|火锅; tea|茶; drink|beverage|饮料
+alcohol|booze|喝酒|酒精; beer|啤酒; wine|葡萄酒|红酒; caffeine|咖啡因
+health|healthy|健康; doctor|physician|医生|医师; hospital|clinic|医院|诊所; dentist|dental|牙医|牙科; tooth|teeth|牙齿
+appointment|booking|reservation|book|reserve|预约|预订; medicine|medication|meds|pill|drug|药物|吃药
+sick|ill|illness|unwell|生病|不舒服; flu|cold|感冒|流感; fever|发烧; cough|咳嗽; headache|migraine|头痛|头疼
+pain|ache|hurt|sore|疼|痛; back pain|backache|腰痛|腰疼|背痛; injury|injure|受伤; knee|膝盖; stomach|胃|肚子
+asthma|哮喘|气喘; diabetes|diabetic|糖尿病; blood pressure|hypertension|血压; checkup|physical exam|体检|健检
+vaccine|vaccination|疫苗; surgery|手术; therapy|therapist|counseling|心理咨询|咨商; sleep|睡眠|睡觉
+insomnia|sleepless|失眠|睡不着; wake|get up|起床; glasses|眼镜; colorblind|color blind|色盲|色弱
+diet|lose weight|减肥|节食; smoke|cigarette|抽烟|吸烟
+feeling|mood|emotion|心情|情绪|感受; happy|glad|开心|高兴|快乐; sad|upset|unhappy|难过|伤心; angry|mad|生气|愤怒
+annoy|frustrate|irritate|烦躁|恼火; anxious|anxiety|worry|nervous|焦虑|担心|紧张; stress|pressure|压力
+tired|exhausted|fatigue|疲惫|疲劳|好累; burnout|burned out|倦怠; depressed|depression|抑郁|忧郁
+afraid|fear|scared|害怕|恐惧; lonely|孤独|寂寞; excited|兴奋|期待; love|enjoy|喜欢|喜爱; hate|dislike|讨厌|不喜欢
+relax|放松|休息; focus|concentrate|专注
+travel|trip|journey|旅行|旅游; flight|plane|fly|航班|飞机|机票; airport|机场; train|rail|火车|高铁
+subway|metro|mrt|地铁|捷运; bus|公交|公车|巴士; taxi|cab|出租车|打车|计程车|的士; car|vehicle|汽车|车子
+drive|开车|驾驶; parking|停车|泊车; bike|bicycle|cycling|自行车|单车|脚踏车|骑行
+hotel|accommodation|酒店|旅馆|住宿|饭店; passport|护照; visa|签证; luggage|baggage|suitcase|行李; itinerary|行程
+seat|座位; abroad|overseas|国外|出国|海外; city|城市; weather|天气
+hobby|pastime|爱好|兴趣|嗜好; exercise|workout|gym|fitness|锻炼|健身|运动; jog|running|跑步|慢跑; marathon|马拉松
+swim|游泳; hike|trek|徒步|爬山|健行|行山; climb|bouldering|攀岩; camping|露营; walk|stroll|散步; yoga|瑜伽|瑜珈
+ski|滑雪; soccer|football|足球; basketball|篮球; badminton|羽毛球|羽球; tennis|网球; music|song|音乐|歌曲; guitar|吉他
+piano|钢琴; concert|gig|演唱会|音乐会; movie|film|cinema|电影; tv|television|电视|剧集; anime|manga|动漫|漫画
+game|gaming|游戏|电玩; board game|桌游; book|reading|书籍|看书|读书|阅读; novel|fiction|小说; podcast|播客
+photography|摄影|拍照; draw|paint|sketch|画画|绘画; garden|plant|园艺|植物; learn|study|学习; course|lesson|课程
+exam|考试; habit|routine|习惯
+home|house|家里|房子; apartment|condo|公寓; live|reside|居住|住在; relocate|move house|搬家; rent|lease|房租|租房|租金
+landlord|房东; renovate|renovation|装修|装潢; kitchen|厨房; bedroom|卧室; fridge|refrigerator|冰箱|雪柜
+air conditioner|aircon|空调|冷气; laundry|washing machine|洗衣; chore|housework|家务|打扫
+grocery|supermarket|超市|买菜; parcel|delivery|courier|快递|包裹|宅配; clothes|clothing|衣服; shoe|sneaker|鞋
+money|cash|钱|现金; buy|purchase|shop|购买|购物; sell|sale|出售|销售; price|pricing|价格|价钱
+cheap|inexpensive|affordable|便宜; expensive|pricey|昂贵|太贵; discount|coupon|折扣|优惠; bank|银行; credit card|信用卡
+savings|deposit|存款|储蓄|存钱; loan|debt|贷款|欠款; mortgage|房贷|按揭; invest|investment|投资|理财; stock|shares|股票
+fund|etf|基金; tax|报税|税务|个税; insurance|保险; income|revenue|earnings|收入|营收; pension|retirement|退休|养老金
+"""
+
+# Traditional characters, each above its simplified form. Derived by tests/data/characters.py from the Unihan database,
+# © 1991-2022 Unicode, Inc., under the Unicode License (https://www.unicode.org/license.txt).
+CHARACTER_FORMS = """
+丟並乾亂亞佇佈佔併來侖侶俁係俔俠俥倀倆倈倉個們倫偉側偵偽傑傖傘備傢傭傯傳傴債傷傾僂僅僉僑僕僞僥僨價儀儂億儈儉儐儔
+丢并干乱亚伫布占并来仑侣俣系伣侠伡伥俩俫仓个们伦伟侧侦伪杰伧伞备家佣偬传伛债伤倾偻仅佥侨仆伪侥偾价仪侬亿侩俭傧俦
+儕儘償優儲儷儺儻儼兌兒兗內兩冊冪凈凍凜凱別刪剄則剋剎剗剛剝剮剴創劃劇劉劊劌劍劑勁動務勛勝勞勢勩勱勵勸勻匭匯匱區協
+侪尽偿优储俪傩傥俨兑儿兖内两册幂净冻凛凯别删刭则克刹刬刚剥剐剀创划剧刘刽刿剑剂劲动务勋胜劳势勚劢励劝匀匦汇匮区协
+卻厙厭厲厴參叄叢吒吳吶呂咼員唄唚唸問啓啞啟啢喚喪喬單喲嗆嗇嗊嗎嗚嗩嗶嘆嘍嘓嘔嘖嘗嘜嘩嘮嘯嘰嘵嘸嘽噓噝噠噥噦噯噲噴
+却厍厌厉厣参叁丛咤吴呐吕呙员呗吣念问启哑启唡唤丧乔单哟呛啬唝吗呜唢哔叹喽啯呕啧尝唛哗唠啸叽哓呒啴嘘咝哒哝哕嗳哙喷
+噸噹嚀嚇嚌嚕嚙嚦嚨嚲嚳嚴嚶囀囁囂囅囈囉囑囪圇國圍園圓圖團垵埡埰執堅堊堖堝堯報場塊塋塏塒塗塢塤塵塹墊墜墮墳墶墾壇壋
+吨当咛吓哜噜啮呖咙亸喾严嘤啭嗫嚣冁呓啰嘱囱囵国围园圆图团埯垭采执坚垩垴埚尧报场块茔垲埘涂坞埙尘堑垫坠堕坟垯垦坛垱
+壓壘壙壚壞壟壠壢壩壪壯壺壼壽夠夢夥夾奐奧奩奪奬奮奼妝妳姍姦娛婁婦婭媧媯媼媽嫗嫵嫻嫿嬃嬈嬋嬌嬙嬡嬤嬪嬰嬸孌孫學孿宮
+压垒圹垆坏垄垅坜坝塆壮壶壸寿够梦伙夹奂奥奁夺奨奋姹妆你姗奸娱娄妇娅娲妫媪妈妪妩娴婳媭娆婵娇嫱嫒嬷嫔婴婶娈孙学孪宫
+寢實寧審寫寬寵寶將專尋對導尷屆屍屓屜屢層屨屬岡峯峴島峽崍崗崢崬嵐嶁嶄嶇嶔嶗嶠嶢嶧嶨嶮嶴嶸嶺嶼巋巒巔巰帥師帳帶幀幃
+寝实宁审写宽宠宝将专寻对导尴届尸屃屉屡层屦属冈峰岘岛峡崃岗峥岽岚嵝崭岖嵚崂峤峣峄峃崄岙嵘岭屿岿峦巅巯帅师帐带帧帏
+幗幘幟幣幫幬幹幺幾庫廁廂廄廈廎廚廝廟廠廡廢廣廩廬廳弒弳張強彈彌彎彙彞彠彥彲後徑從徠復徵徹恆恥悅悞悵悶惡惱惲惻愛愜
+帼帻帜币帮帱干么几库厕厢厩厦庼厨厮庙厂庑废广廪庐厅弑弪张强弹弥弯汇彝彟彦彨后径从徕复征彻恒耻悦悮怅闷恶恼恽恻爱惬
+愨愴愷愾慄態慍慘慚慟慣慪慫慮慳慶憂憊憐憑憒憖憚憤憫憮憲憶懇應懌懍懞懟懣懨懲懶懷懸懺懼懾戀戇戔戠戧戩戰戱戲戶拋挩挾
+悫怆恺忾栗态愠惨惭恸惯怄怂虑悭庆忧惫怜凭愦慭惮愤悯怃宪忆恳应怿懔蒙怼懑恹惩懒怀悬忏惧慑恋戆戋只戗戬战戯戏户抛捝挟
+捨捫捲掃掄掗掙掛採揀揚換揮損搖搗搵搶摑摜摟摯摳摶摺摻撈撏撐撓撟撣撥撫撲撳撻撾撿擁擄擇擊擋擔據擠擬擯擰擱擲擴擷擺擻
+舍扪卷扫抡挜挣挂采拣扬换挥损摇捣揾抢掴掼搂挚抠抟折掺捞挦撑挠挢掸拨抚扑揿挞挝捡拥掳择击挡担据挤拟摈拧搁掷扩撷摆擞
+擼擾攄攆攏攔攖攙攛攜攝攢攣攤攪攬敗敘敵數斂斃斆斕斬斷於時晉晝暈暉暘暢暫曄曆曇曉曏曖曠曨曬書會朧東柵桿梔梘條梟梲棄
+撸扰摅撵拢拦撄搀撺携摄攒挛摊搅揽败叙敌数敛毙敩斓斩断于时晋昼晕晖旸畅暂晔历昙晓向暧旷昽晒书会胧东栅杆栀枧条枭棁弃
+棖棗棟棧棲棶椏楊楓楨業極榪榮榲榿構槍槤槧槨槮槳槶槼樁樂樅樓標樞樣樳樸樹樺樿橈橋機橢橫檁檉檔檜檟檢檣檮檯檳檸檻櫃櫓
+枨枣栋栈栖梾桠杨枫桢业极杩荣榅桤构枪梿椠椁椮桨椢椝桩乐枞楼标枢样桪朴树桦椫桡桥机椭横檩柽档桧槚检樯梼台槟柠槛柜橹
+櫚櫛櫝櫞櫟櫥櫧櫨櫪櫫櫬櫱櫳櫸櫻欄權欏欒欖欞欽歐歟歡歲歷歸歿殘殞殤殫殮殯殲殺殼毀毆毿氂氈氌氣氫氬氳汙決沒沖況洶浹涇
+榈栉椟橼栎橱槠栌枥橥榇蘖栊榉樱栏权椤栾榄棂钦欧欤欢岁历归殁残殒殇殚殓殡歼杀壳毁殴毵牦毡氇气氢氩氲污决没冲况汹浃泾
+涼淚淥淪淵淶淺渙減渢渦測渾湊湞湯溈準溝溫溮溳滄滅滌滎滬滯滲滸滻滾滿漁漊漚漢漣漬漲漵漸漿潁潑潔潛潤潯潰潷潿澀澆澇澐
+凉泪渌沦渊涞浅涣减沨涡测浑凑浈汤沩准沟温浉涢沧灭涤荥沪滞渗浒浐滚满渔溇沤汉涟渍涨溆渐浆颍泼洁潜润浔溃滗涠涩浇涝沄
+澗澠澤澦澩澮澱濁濃濕濘濚濛濜濟濤濫濰濱濺濼濾瀂瀅瀆瀉瀋瀏瀕瀘瀝瀟瀠瀦瀧瀨瀲瀾灃灄灑灕灘灝灠灣灤灧災為烏烴無煉煒煙
+涧渑泽滪泶浍淀浊浓湿泞溁蒙浕济涛滥潍滨溅泺滤澛滢渎泻沈浏濒泸沥潇潆潴泷濑潋澜沣滠洒漓滩灏漤湾滦滟灾为乌烃无炼炜烟
+煢煥煩煬熅熒熗熱熲熾燁燈燒燙燜營燦燭燴燼燾爍爐爛爭爲爺爾牆牘牠牽犖犢犧狀狹狽猙猶猻獁獄獅獎獨獪獫獮獰獲獵獷獸獺獻
+茕焕烦炀煴荧炝热颎炽烨灯烧烫焖营灿烛烩烬焘烁炉烂争为爷尔墙牍它牵荦犊牺状狭狈狰犹狲犸狱狮奖独狯猃狝狞获猎犷兽獭献
+獼玀現琺琿瑋瑒瑣瑤瑩瑪瑲璉璡璣璦璫環璵璸璽瓊瓏瓔瓚甌產甦畝畢畫異當疇疊痙痾瘂瘋瘍瘓瘞瘡瘧瘮瘲瘺療癆癇癉癘癟癢癤癥
+猕猡现珐珲玮玚琐瑶莹玛玱琏琎玑瑷珰环玙瑸玺琼珑璎瓒瓯产苏亩毕画异当畴叠痉疴痖疯疡痪瘗疮疟瘆疭瘘疗痨痫瘅疠瘪痒疖症
+癧癩癬癭癮癰癱癲發皚皰皸皺盜盞盡監盤盧盪眥眾睏睜睞瞘瞞瞭瞶瞼矇矓矚矯硃硜硤硨硯碩碭碸確碼磑磚磠磣磧磯磽礄礆礎礙礦
+疬癞癣瘿瘾痈瘫癫发皑疱皲皱盗盏尽监盘卢荡眦众困睁睐眍瞒了瞆睑蒙眬瞩矫朱硁硖砗砚硕砀砜确码硙砖硵碜碛矶硗硚硷础碍矿
+礪礫礬礱祕祿禍禎禕禡禦禪禮禰禱禿秈稅稈稟種稱穀穌積穎穠穡穢穩穫穭窩窪窮窯窵窶窺竄竅竇竈竊競筆筍筧箋箏節範築篋篔篤
+砺砾矾砻秘禄祸祯祎祃御禅礼祢祷秃籼税秆禀种称谷稣积颖秾穑秽稳获稆窝洼穷窑窎窭窥窜窍窦灶窃竞笔笋笕笺筝节范筑箧筼笃
+篩篳簀簍簞簡簣簫簹簽簾籃籌籙籛籜籟籠籩籪籬籮籲粵糝糞糧糲糴糶糹糾紀紂約紅紆紇紈紉紋納紐紓純紕紖紗紘紙級紛紜紝紡細
+筛筚箦篓箪简篑箫筜签帘篮筹箓篯箨籁笼笾簖篱箩吁粤糁粪粮粝籴粜纟纠纪纣约红纡纥纨纫纹纳纽纾纯纰纼纱纮纸级纷纭纴纺细
+紱紲紳紵紹紺紼紿絀終組絆絎結絕絛絝絞絡絢給絨絰統絲絳絹綁綃綆綈綌綏經綜綞綠綢綣綫綬維綯綰綱網綴綸綹綺綻綽綾綿緄緇
+绂绁绅纻绍绀绋绐绌终组绊绗结绝绦绔绞络绚给绒绖统丝绛绢绑绡绠绨绤绥经综缍绿绸绻线绶维绹绾纲网缀纶绺绮绽绰绫绵绲缁
+緊緋緒緓緔緗緘緙線緝緞締緡緣緦編緩緬緯緱緲練緶緹緻縈縉縊縋縐縑縕縗縛縝縞縟縣縧縫縭縮縱縲縵縶縷縹總績繃繅繆繒織繕
+紧绯绪绬绱缃缄缂线缉缎缔缗缘缌编缓缅纬缑缈练缏缇致萦缙缢缒绉缣缊缞缚缜缟缛县绦缝缡缩纵缧缦絷缕缥总绩绷缫缪缯织缮
+繚繞繡繢繩繪繫繭繮繯繰繳繹繼繽繾纇纈纊續纍纏纓纔纖纘纜缽罈罌罰罵罷羅羆羈羋羣羥義習翬翹翽耬耮聖聞聯聰聲聳聵聶職聹
+缭绕绣缋绳绘系茧缰缳缲缴绎继缤缱颣缬纩续累缠缨才纤缵缆钵坛罂罚骂罢罗罴羁芈群羟义习翚翘翙耧耢圣闻联聪声耸聩聂职聍
+聽聾肅脅脈脛脫脹腎腖腡腦腫腳腸膃膕膚膠膩膽膾膿臉臍臏臘臚臟臠臢臨臺與興舉舊艙艤艦艫艱艷芻苧茲荊莊莖莢莧華菸萇萊萬
+听聋肃胁脉胫脱胀肾胨脶脑肿脚肠腽腘肤胶腻胆脍脓脸脐膑腊胪脏脔臜临台与兴举旧舱舣舰舻艰艳刍苎兹荆庄茎荚苋华烟苌莱万
+萴萵葉葒著葤葦葷蒐蒔蒞蒼蓀蓋蓮蓯蓴蓽蔔蔞蔣蔥蔦蔭蕁蕆蕎蕒蕓蕕蕘蕢蕩蕪蕭蕷薀薈薊薌薑薔薘薟薦薩薴薺藉藍藎藝藥藪藶藹
+荝莴叶荭着荮苇荤搜莳莅苍荪盖莲苁莼荜卜蒌蒋葱茑荫荨蒇荞荬芸莸荛蒉荡芜萧蓣蕰荟蓟芗姜蔷荙莶荐萨苎荠借蓝荩艺药薮苈蔼
+藺蘀蘄蘆蘇蘊蘋蘚蘞蘢蘭蘺蘿虆處虛虜號虧虯蛺蛻蜆蝕蝟蝦蝸螄螞螢螻螿蟄蟈蟎蟣蟬蟯蟲蟶蟻蠁蠅蠆蠐蠑蠟蠣蠨蠱蠶蠻衆衊術衕
+蔺萚蕲芦苏蕴苹藓蔹茏兰蓠萝蔂处虚虏号亏虬蛱蜕蚬蚀猬虾蜗蛳蚂萤蝼螀蛰蝈螨虮蝉蛲虫蛏蚁蚃蝇虿蛴蝾蜡蛎蟏蛊蚕蛮众蔑术同
+衚衛衝袞裊裏補裝裡製複褌褘褲褳褸褻襇襌襏襖襝襠襤襪襯襲襴覆見覎規覓視覘覡覥覦親覬覯覲覷覺覽覿觀觴觶觸訁訂訃計訊訌
+胡卫冲衮袅里补装里制复裈袆裤裢褛亵裥褝袯袄裣裆褴袜衬袭襕复见觃规觅视觇觋觍觎亲觊觏觐觑觉览觌观觞觯触讠订讣计讯讧
+討訐訒訓訕訖託記訛訝訟訣訥訩訪設許訴訶診註詁詆詎詐詒詔評詖詗詘詛詞詠詡詢詣試詩詫詬詭詮詰話該詳詵詼詿誄誅誆誇誌認
+讨讦讱训讪讫托记讹讶讼诀讷讻访设许诉诃诊注诂诋讵诈诒诏评诐诇诎诅词咏诩询诣试诗诧诟诡诠诘话该详诜诙诖诔诛诓夸志认
+誑誒誕誘誚語誠誡誣誤誥誦誨說誰課誶誹誼誾調諂諄談諉請諍諏諑諒論諗諛諜諝諞諢諤諦諧諫諭諮諱諳諶諷諸諺諼諾謀謁謂謄謅
+诳诶诞诱诮语诚诫诬误诰诵诲说谁课谇诽谊訚调谄谆谈诿请诤诹诼谅论谂谀谍谞谝诨谔谛谐谏谕谘讳谙谌讽诸谚谖诺谋谒谓誊诌
+謊謎謐謔謖謗謙謚講謝謠謨謫謬謭謳謹謾證譎譏譖識譙譚譜譫譯議譴護譸譽譾讀讅變讋讎讒讓讕讖讜讞豈豎豐豬豶貓貝貞貟負財
+谎谜谧谑谡谤谦谥讲谢谣谟谪谬谫讴谨谩证谲讥谮识谯谭谱谵译议谴护诪誉谫读谉变詟雠谗让谰谶谠谳岂竖丰猪豮猫贝贞贠负财
+貢貧貨販貪貫責貯貰貲貳貴貶買貸貺費貼貽貿賀賁賂賃賄賅資賈賊賑賒賓賕賙賚賜賞賠賡賢賣賤賦賧質賬賭賴賵賺賻購賽賾贄贅
+贡贫货贩贪贯责贮贳赀贰贵贬买贷贶费贴贻贸贺贲赂赁贿赅资贾贼赈赊宾赇赒赉赐赏赔赓贤卖贱赋赕质账赌赖赗赚赙购赛赜贽赘
+贇贈贊贋贍贏贐贓贔贖贗贛赬趕趙趨趲跡踐踴蹌蹕蹣蹤蹺躂躉躊躋躍躑躒躓躕躚躡躥躦躪軀車軋軌軍軑軒軔軛軟軤軫軲軸軹軺軻
+赟赠赞赝赡赢赆赃赑赎赝赣赪赶赵趋趱迹践踊跄跸蹒踪跷跶趸踌跻跃踯跞踬蹰跹蹑蹿躜躏躯车轧轨军轪轩轫轭软轷轸轱轴轵轺轲
+軼軾較輅輇輈載輊輒輓輔輕輛輜輝輞輟輥輦輩輪輬輯輳輸輻輾輿轀轂轄轅轆轉轍轎轔轟轡轢轤辦辭辮辯農迴逕這連週進遊運過達
+轶轼较辂辁辀载轾辄挽辅轻辆辎辉辋辍辊辇辈轮辌辑辏输辐辗舆辒毂辖辕辘转辙轿辚轰辔轹轳办辞辫辩农回迳这连周进游运过达
+違遙遜遞遠適遲遷選遺遼邁還邇邊邏邐郟郵鄆鄉鄒鄔鄖鄧鄭鄰鄲鄴鄶鄺酇酈醜醞醫醬醱釀釁釃釅釋釐釒釓釔釕釗釘釙針釣釤釧釩
+违遥逊递远适迟迁选遗辽迈还迩边逻逦郏邮郓乡邹邬郧邓郑邻郸邺郐邝酂郦丑酝医酱酦酿衅酾酽释厘钅钆钇钌钊钉钋针钓钐钏钒
+釵釷釹釺鈀鈁鈃鈄鈈鈉鈍鈎鈐鈑鈒鈔鈕鈞鈣鈥鈦鈧鈮鈰鈳鈴鈷鈸鈹鈺鈽鈾鈿鉀鉅鉈鉉鉋鉍鉑鉕鉗鉚鉛鉞鉤鉦鉨鉬鉭鉶鉸鉺鉻鉿銀
+钗钍钕钎钯钫钘钭钚钠钝钩钤钣钑钞钮钧钙钬钛钪铌铈钶铃钴钹铍钰钸铀钿钾钜铊铉铇铋铂钷钳铆铅钺钩钲鿭钼钽铏铰铒铬铪银
+銃銅銍銑銓銖銘銚銛銜銠銣銥銦銨銩銪銫銬銱銳銷銹銻銼鋁鋃鋅鋇鋌鋏鋒鋙鋝鋟鋣鋤鋥鋦鋨鋩鋪鋮鋯鋰鋱鋶鋸鋼錁錄錆錇錈錏錐
+铳铜铚铣铨铢铭铫铦衔铑铷铱铟铵铥铕铯铐铞锐销锈锑锉铝锒锌钡铤铗锋铻锊锓铘锄锃锔锇铓铺铖锆锂铽锍锯钢锞录锖锫锩铔锥
+錒錕錘錙錚錛錟錠錡錢錦錨錩錫錮錯錳錶錸鍀鍁鍃鍆鍇鍈鍋鍍鍔鍘鍚鍛鍠鍤鍥鍩鍬鍰鍵鍶鍺鍾鎂鎄鎇鎊鎔鎖鎘鎛鎡鎢鎣鎦鎧鎩鎪
+锕锟锤锱铮锛锬锭锜钱锦锚锠锡锢错锰表铼锝锨锪钔锴锳锅镀锷铡钖锻锽锸锲锘锹锾键锶锗钟镁锿镅镑镕锁镉镈镃钨蓥镏铠铩锼
+鎬鎮鎰鎲鎳鎵鎶鎿鏃鏇鏈鏌鏍鏐鏑鏗鏘鏜鏝鏞鏟鏡鏢鏤鏨鏰鏵鏷鏹鏽鐃鐋鐐鐒鐓鐔鐘鐙鐝鐠鐦鐧鐨鐫鐮鐲鐳鐵鐶鐸鐺鐿鑄鑈鑊鑌
+镐镇镒镋镍镓鿔镎镞旋链镆镙镠镝铿锵镗镘镛铲镜镖镂錾镚铧镤镪锈铙铴镣铹镦镡钟镫镢镨锎锏镄镌镰镯镭铁镮铎铛镱铸鿭镬镔
+鑒鑔鑕鑞鑠鑣鑥鑭鑰鑱鑲鑷鑹鑼鑽鑾鑿長門閂閃閆閈閉開閌閎閏閑閒間閔閘閡閣閤閥閨閩閫閬閭閱閶閹閻閼閽閾閿闃闆闈闊闋闌
+鉴镲锧镴铄镳镥镧钥镵镶镊镩锣钻銮凿长门闩闪闫闬闭开闶闳闰闲闲间闵闸阂阁合阀闺闽阃阆闾阅阊阉阎阏阍阈阌阒板闱阔阕阑
+闍闐闒闓闔闕闖關闞闠闡闢闤闥阪陘陝陣陰陳陸陽隉隊階隕際隨險隯隱隴隸隻雋雖雙雛雜雞離難雲電霢霧霽靂靄靆靈靉靚靜靦靨
+阇阗阘闿阖阙闯关阚阓阐辟阛闼坂陉陕阵阴陈陆阳陧队阶陨际随险陦隐陇隶只隽虽双雏杂鸡离难云电霡雾霁雳霭叇灵叆靓静腼靥
+鞀鞏鞝鞦鞽韁韃韆韉韋韌韍韓韙韜韞韻響頁頂頃項順頇須頊頌頎頏預頑頒頓頗領頜頡頤頦頭頮頰頲頴頷頸頹頻顆題額顎顏顒顓願
+鼗巩绱秋鞒缰鞑千鞯韦韧韨韩韪韬韫韵响页顶顷项顺顸须顼颂颀颃预顽颁顿颇领颌颉颐颏头颒颊颋颕颔颈颓频颗题额颚颜颙颛愿
+顙顛類顢顥顧顫顬顯顰顱顳顴風颭颮颯颱颳颶颸颺颻颼飀飄飆飈飛飠飢飣飥飩飪飫飭飯飲飴飼飽飾飿餃餄餅餉養餌餎餏餑餒餓餕
+颡颠类颟颢顾颤颥显颦颅颞颧风飐飑飒台刮飓飔飏飖飕飗飘飙飚飞饣饥饤饦饨饪饫饬饭饮饴饲饱饰饳饺饸饼饷养饵饹饻饽馁饿馂
+餖餘餚餛餜餞餡館餱餳餶餷餺餼餾餿饁饃饅饈饉饊饋饌饒饗饜饞饢馬馭馮馱馳馴馹駁駐駑駒駔駕駘駙駛駝駟駢駭駰駱駸駿騁騂騅
+饾余肴馄馃饯馅馆糇饧馉馇馎饩馏馊馌馍馒馐馑馓馈馔饶飨餍馋馕马驭冯驮驰驯驲驳驻驽驹驵驾骀驸驶驼驷骈骇骃骆骎骏骋骍骓
+騌騍騎騏騖騙騤騫騭騮騰騶騷騸騾驀驁驂驃驄驅驊驌驍驏驕驗驚驛驟驢驤驥驦驪驫骯髏髒體髕髖髮鬆鬍鬚鬢鬥鬧鬩鬮鬱鬹魎魘魚
+骔骒骑骐骛骗骙骞骘骝腾驺骚骟骡蓦骜骖骠骢驱骅骕骁骣骄验惊驿骤驴骧骥骦骊骉肮髅脏体髌髋发松胡须鬓斗闹阋阄郁鬶魉魇鱼
+魛魢魨魯魴魷魺鮁鮃鮊鮋鮍鮎鮐鮑鮒鮓鮗鮚鮜鮞鮦鮪鮫鮭鮮鮳鮶鮺鯀鯁鯇鯉鯊鯒鯔鯕鯖鯗鯛鯝鯡鯢鯤鯧鯨鯪鯫鯰鯴鯷鯽鯿鰁鰂鰃
+鱽鱾鲀鲁鲂鱿鲄鲅鲆鲌鲉鲏鲇鲐鲍鲋鲊鿴鲒鲘鲕鲖鲔鲛鲑鲜鲓鲪鲝鲧鲠鲩鲤鲨鲬鲻鲯鲭鲞鲷鲴鲱鲵鲲鲳鲸鲮鲰鲶鲺鳀鲫鳊鳈鲗鳂
+鰈鰉鰍鰏鰐鰒鰓鰛鰜鰟鰠鰣鰥鰨鰩鰭鰮鰱鰲鰳鰵鰷鰹鰺鰻鰼鰾鱂鱅鱈鱉鱒鱔鱖鱗鱘鱝鱟鱠鱣鱤鱧鱨鱭鱯鱷鱸鱺鳥鳧鳩鳲鳳鳴鳶鴆
+鲽鳇鳅鲾鳄鳆鳃鳁鳒鳑鳋鲥鳏鳎鳐鳍鳁鲢鳌鳓鳘鲦鲣鲹鳗鳛鳔鳉鳙鳕鳖鳟鳝鳜鳞鲟鲼鲎鲙鳣鳡鳢鲿鲚鳠鳄鲈鲡鸟凫鸠鸤凤鸣鸢鸩
+鴇鴉鴒鴕鴛鴝鴞鴟鴣鴦鴨鴯鴰鴴鴻鴿鵂鵃鵐鵑鵒鵓鵜鵝鵠鵡鵪鵬鵮鵯鵲鵷鵾鶇鶉鶊鶓鶖鶘鶚鶡鶥鶩鶬鶯鶲鶴鶹鶺鶻鶼鷀鷁鷂鷊鷓
+鸨鸦鸰鸵鸳鸲鸮鸱鸪鸯鸭鸸鸹鸻鸿鸽鸺鸼鹀鹃鹆鹁鹈鹅鹄鹉鹌鹏鹐鹎鹊鹓鹍鸫鹑鹒鹋鹙鹕鹗鹖鹛鹜鸧莺鹟鹤鹠鹡鹘鹣鹚鹢鹞鹝鹧
+鷖鷗鷙鷚鷥鷦鷫鷯鷲鷳鷸鷹鷺鷽鸇鸌鸏鸕鸘鸚鸛鸝鸞鹵鹹鹺鹼鹽麗麥麩麯麴麵麼麽黃黌點黨黲黴黶黷黽黿鼉鼕鼴齊齋齎齏齒齔齕
+鹥鸥鸷鹨鸶鹪鹔鹩鹫鹇鹬鹰鹭鸴鹯鹱鹲鸬鹴鹦鹳鹂鸾卤咸鹾硷盐丽麦麸曲麹面么么黄黉点党黪霉黡黩黾鼋鼍冬鼹齐斋赍齑齿龀龁
+齗齙齜齟齠齡齣齦齪齬齲齶齷龍龎龐龔龕龜鿓鿠鿳
+龂龅龇龃龆龄出龈龊龉龋腭龌龙厐庞龚龛龟鿒鿟鿸
+"""
 
 # ======================================================================================================================
 # Dashboard
