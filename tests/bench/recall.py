@@ -10,7 +10,7 @@ import sets
 import unrelated
 from corpus import NAMESPACES, Corpus
 
-WIDE_OPEN = {"POSTINGS_BUDGET": 10**9, "CANDIDATES": 1000}
+WIDE_OPEN = {"POSTINGS_BUDGET": 10**9, "DOCUMENTS": 1000}
 # The first three sets may be at most 0.005 below release 1.0.0.
 WORDS_ONLY = {"en-turns": 0.79, "en-facts": 0.769, "zh-facts": 0.983}
 RECALL_TARGETS = {
@@ -55,7 +55,7 @@ def buried_rows(recall_set, folder, settings, options):
         batches = filler.entries(0, half), recall_set.entries, filler.entries(half, options.bury)
         with embedders.store(folder / "buried.db", settings, *batches) as memory:
             shipped = sets.measure(memory, recall_set.queries).recall
-            with mock.patch.multiple(memory_mcp, **WIDE_OPEN):
+            with mock.patch.multiple(memory_mcp.Proposer, **WIDE_OPEN):
                 wide = sets.measure(memory, recall_set.queries).recall
         verdict = harness.against(wide - shipped, at_most=SHORT_CUTS_MAY_COST)
         yield [place, f"{shipped:.3f}", f"{wide:.3f}", f"{wide - shipped:.3f}", verdict]
