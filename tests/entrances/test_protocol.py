@@ -155,10 +155,10 @@ def test_an_unsupported_version_is_told_which_are_supported(modern):
     assert MODERN in error["data"]["supported"]
 
 
-def test_the_tool_list_has_twelve_tools_in_7500_bytes(each):
+def test_the_tool_list_has_twelve_tools_in_8500_bytes(each):
     each.send(each.message("tools/list"))
     line = each.receive_line()
-    assert len(line) <= 7_500
+    assert len(line) <= 8_500
     assert sorted(tool["name"] for tool in json.loads(line)["result"]["tools"]) == sorted(READERS | WRITERS)
 
 
@@ -178,9 +178,9 @@ def test_the_tools_take_the_documented_arguments(legacy):
         return {name + "*" * (name in schema.get("required", ())) for name in schema["properties"]}
 
     documented = {
-        "remember": "content* key namespace tags ttl type details",
+        "remember": "content* key namespace tags ttl type details keywords",
         "recall": "key* namespace depth offset",
-        "search": "query* namespace tags type since until limit",
+        "search": "query* also namespace tags type since until limit",
         "list": "namespace tags type since until status sort limit offset",
         "forget": "key* namespace",
         "summarize": "namespace",

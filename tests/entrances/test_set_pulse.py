@@ -144,7 +144,7 @@ def test_strategy_selects_the_level(pulse):
 def test_semantic_search_with_a_model(start_stdio, cli, static_model):
     env = {"MEMORY_MCP_MODEL": str(static_model)}
     pulse = SetClient(start_stdio("--tools", "pulse", env=env))
-    pet = store(pulse, "My puppy barks")
+    pet = store(pulse, "My hound barks")
     store(pulse, "Invoices are numbered by year")
     cli("embed", env=env).ok()
     assert recalled(pulse, "dog", strategy="fulltext") == []

@@ -38,7 +38,7 @@ def test_what_one_set_saves_every_other_finds_and_can_use(client):
     assert {entity["content"] for entity in entities} == saved
     for entity in entities:
         client.json("memory_deprecate_entity", entity_id=entity["id"])
-    assert client.text("search", query="heron") == "No matches."
+    assert client.text("search", query="heron").startswith("No matches.")
 
 
 def test_resources_prompts_and_errors(client):

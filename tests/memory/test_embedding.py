@@ -1,51 +1,14 @@
 """Search by meaning with a callable or an endpoint. The model is a toy whose answers are known."""
 
 import json
-import random
-import threading
 
 import pytest
 
 from memory_mcp import InputError, Memory, MemoryMCPError
 from support.chat import Chat
 from support.loopback import Loopback, held_port
-from support.product import PATIENCE, wait_for
-
-TOPICS = {"dog": ("dog", "puppy", "hound", "小狗"), "car": ("truck", "vehicle"), "tea": ("oolong", "beverage")}
-FACTS = {"pet": "My dog barks at night", "ride": "The truck needs new tyres", "drink": "Oolong, no sugar"}
-
-
-class Toy:
-    """Texts of one topic get nearly one vector, and all others unrelated ones. Each seed is another model."""
-
-    def __init__(self, seed=0, width=96):
-        self.seed, self.width = seed, width
-        self.texts = []
-        self.down = False
-        self.running = threading.Event()
-        self.running.set()
-
-    def direction(self, name):
-        chance = random.Random(f"{self.seed} {name}")
-        return [chance.gauss(0, 1) for _ in range(self.width)]
-
-    def vector(self, text):
-        topic = next((name for name, words in TOPICS.items() if any(word in text.lower() for word in words)), text)
-        return [a + b / 5 for a, b in zip(self.direction(topic), self.direction(f"noise {text}"))]
-
-    def __call__(self, texts):
-        self.texts += texts
-        assert self.running.wait(2 * PATIENCE)
-        if self.down or any("poison" in text for text in texts):
-            raise RuntimeError("the toy refuses")
-        return list(map(self.vector, texts))
-
-    def answer(self, seen):
-        try:
-            data = [{"index": n, "embedding": v} for n, v in enumerate(self(json.loads(seen.body)["input"]))]
-        except RuntimeError as error:
-            return 400, {}, str(error).encode()
-        return 200, {}, json.dumps({"data": data[::-1]}).encode()  # the order is the index's to give
+from support.product import wait_for
+from support.toy_model import FACTS, Toy
 
 
 @pytest.fixture
@@ -81,10 +44,14 @@ def found(memory, query, **filters):
 # ---- Finding
 
 
+def test_words_alone_do_not_answer_the_toy_s_queries(stocked, memory):
+    assert found(memory, "pooch") == found(memory, "wagon") == found(memory, "cuppa") == []
+
+
 def test_only_a_hit_found_by_meaning_alone_is_marked_so(embedded):
-    embedded.remember("The puppy school is on Mondays", "school")
+    embedded.remember("The pooch school is on Mondays", "school")
     embedded.embed()
-    assert [(hit.entry.key, hit.level == "meaning") for hit in embedded.search("puppy")] == [
+    assert [(hit.entry.key, hit.level == "meaning") for hit in embedded.search("pooch")] == [
         ("school", False),
         ("pet", True),
     ]
@@ -95,26 +62,26 @@ def test_filters_apply_before_the_limit(embedded):
     embedded.import_entries({"content": f"hound number {n}", "namespace": "kennel"} for n in range(400))
     embedded.remember("A dog with a tag", "tagged", namespace="kennel", tags=["rare"], type="habit")
     embedded.embed()
-    assert found(embedded, "puppy", namespace="default") == ["pet"]
-    assert found(embedded, "puppy", tags=["rare"]) == found(embedded, "puppy", type="habit") == ["tagged"]
+    assert found(embedded, "pooch", namespace="default") == ["pet"]
+    assert found(embedded, "pooch", tags=["rare"]) == found(embedded, "pooch", type="habit") == ["tagged"]
 
 
 def test_hidden_entries_do_not_crowd_out_a_live_one(embedded):
-    embedded.import_entries({"content": "puppy", "key": f"old-{n}", "status": "superseded"} for n in range(200))
+    embedded.import_entries({"content": "pooch", "key": f"old-{n}", "status": "superseded"} for n in range(200))
     embedded.embed()
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
 
 
 def test_vectors_follow_edits_deletes_and_rollbacks(embedded):
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
     embedded.remember("Sold him, and bought a truck", "pet")
-    assert found(embedded, "puppy") == []
+    assert found(embedded, "pooch") == []
     embedded.embed()
-    assert sorted(found(embedded, "vehicle")) == ["pet", "ride"]
+    assert sorted(found(embedded, "wagon")) == ["pet", "ride"]
     embedded.forget("ride")
     embedded.rollback("pet")
     embedded.embed()
-    assert (found(embedded, "puppy"), found(embedded, "vehicle")) == (["pet"], [])
+    assert (found(embedded, "pooch"), found(embedded, "wagon")) == (["pet"], [])
 
 
 def test_an_often_edited_entry_does_not_crowd_out_others(embedded):
@@ -147,7 +114,7 @@ def test_a_save_does_not_wait_and_upkeep_fills_in(db, toy):
             memory.remember(content, key)
         assert len(memory.list()) == len(FACTS)
         toy.running.set()
-        wait_for(lambda: found(memory, "beverage") == ["drink"])
+        wait_for(lambda: found(memory, "cuppa") == ["drink"])
 
 
 def test_an_entry_edited_while_it_is_embedded_gets_no_stale_vector(stocked, memory, db, toy):
@@ -158,7 +125,7 @@ def test_an_entry_edited_while_it_is_embedded_gets_no_stale_vector(stocked, memo
 
     with Memory(db, embed=editing, upkeep=False) as embedded:
         embedded.embed()
-        assert found(embedded, "puppy") == []
+        assert found(embedded, "pooch") == []
 
 
 @pytest.mark.parametrize(
@@ -190,7 +157,7 @@ def test_an_embedder_that_comes_back_is_used_again(embedded, toy):
     assert "refuses" in embedded.stats()["searchMode"]
     toy.down = False
     assert embedded.embed() == 1
-    hits = embedded.search("puppy")
+    hits = embedded.search("pooch")
     assert (len(hits), hits.notice) == (2, None)
 
 
@@ -200,7 +167,7 @@ def test_a_poison_text_holds_up_no_other_and_is_not_sent_again(embedded, toy):
     toy.texts.clear()
     assert embedded.embed() == 0
     assert not any("poison" in text for text in toy.texts)
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
 
 
 def test_a_poison_text_is_embedded_once_it_is_corrected(embedded):
@@ -212,7 +179,7 @@ def test_a_poison_text_is_embedded_once_it_is_corrected(embedded):
 
 def test_a_poison_query_does_not_turn_meaning_off_for_the_next(embedded):
     assert embedded.search("poison").notice
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
 
 
 def test_a_text_too_long_for_the_model_is_embedded_by_its_start(db, toy):
@@ -224,7 +191,7 @@ def test_a_text_too_long_for_the_model_is_embedded_by_its_start(db, toy):
     with Memory(db, embed=with_512_tokens, upkeep=False) as memory:
         memory.remember("小狗" + "每天都要散步。" * 100, "walks")
         memory.embed()
-        assert found(memory, "puppy") == ["walks"]
+        assert found(memory, "pooch") == ["walks"]
 
 
 # ---- Changing the model
@@ -233,29 +200,29 @@ def test_a_text_too_long_for_the_model_is_embedded_by_its_start(db, toy):
 @pytest.mark.parametrize("other", [Toy(seed=1), Toy(width=48), Toy(width=1001)], ids=["alike", "narrower", "wider"])
 def test_another_model_embeds_anew_and_never_mixes(embedded, db, other):
     with Memory(db, embed=other, upkeep=False) as memory:
-        assert found(memory, "puppy") == []
+        assert found(memory, "pooch") == []
         assert memory.embed() == len(FACTS)
-        assert found(memory, "puppy") == ["pet"]
-    assert found(embedded, "puppy") == []
+        assert found(memory, "pooch") == ["pet"]
+    assert found(embedded, "pooch") == []
     assert embedded.embed() == len(FACTS)
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
 
 
 def test_a_model_swapped_behind_the_same_name_is_noticed(embedded, toy):
     toy.seed = 1
     assert embedded.embed() == len(FACTS)
-    assert found(embedded, "puppy") == ["pet"]
+    assert found(embedded, "pooch") == ["pet"]
 
 
 def test_upkeep_embeds_anew_after_a_change(embedded, db):
     with Memory(db, embed=Toy(seed=1)) as memory:
         memory.remember("Something else")
-        wait_for(lambda: found(memory, "puppy") == ["pet"])
+        wait_for(lambda: found(memory, "pooch") == ["pet"])
 
 
 def test_a_search_says_when_no_entry_has_a_vector_yet(stocked, db, toy):
     with Memory(db, embed=toy, upkeep=False) as memory:
-        assert "embed" in (memory.search("puppy").notice or "")
+        assert "embed" in (memory.search("pooch").notice or "")
 
 
 # ---- An endpoint
@@ -275,7 +242,7 @@ def test_the_request_is_openai_s_and_comes_in_batches(memory, db, endpoint, path
 def test_a_server_embeds_what_it_saves_and_marks_the_hit(start_stdio, endpoint):
     server = start_stdio("--embed-url", endpoint.url)
     server.call("remember", content=FACTS["pet"], key="pet")
-    assert "[default:pet]" in wait_for(lambda: "by meaning" in (text := server.call("search", query="puppy")) and text)
+    assert "[default:pet]" in wait_for(lambda: "by meaning" in (text := server.call("search", query="pooch")) and text)
     assert "by meaning" not in server.call("search", query="barks")
 
 
@@ -285,7 +252,7 @@ def test_import_and_embed_show_progress(stocked, cli, endpoint):
     assert done.json()["embedded"] == len(FACTS)
     assert "Embedded" in done.stderr
     assert "Embedded" in cli("import", "-", stdin={"entries": [{"content": "A hound"}]}, env=env).ok().stderr
-    assert cli("search", "puppy", env=env).ok().stdout.count("by meaning") == 2
+    assert cli("search", "pooch", env=env).ok().stdout.count("by meaning") == 2
 
 
 def test_embed_tells_of_entries_that_were_refused(memory, cli, endpoint):

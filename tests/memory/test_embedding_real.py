@@ -34,6 +34,21 @@ def store(embed_url, tmp_path_factory):
     [
         ("宠物", "pet"),
         ("通勤方式", "commute"),
+        ("what is my pooch called?", "pet"),
+        ("nuts make me ill", "allergy"),
+        ("孩子会弹奏哪种乐器？", "daughter"),
+        ("I pedal to the office", "commute"),
+        ("咖啡因", "coffee"),
+        ("身份核验", "login"),
+    ],
+)
+def test_a_fact_is_found_first_with_no_word_in_common(store, query, fact):
+    assert [(hit.entry.content, hit.level) for hit in store.search(query)[:1]] == [(FACTS[fact], "meaning")]
+
+
+@pytest.mark.parametrize(
+    ("query", "fact"),
+    [
         ("what is my dog called?", "pet"),
         ("food allergies", "allergy"),
         ("when is the database backed up?", "backup"),
@@ -43,8 +58,8 @@ def store(embed_url, tmp_path_factory):
         ("用户怎么登录", "login"),
     ],
 )
-def test_a_fact_is_found_first_with_no_word_in_common(store, query, fact):
-    assert [(hit.entry.content, hit.level) for hit in store.search(query)[:1]] == [(FACTS[fact], "meaning")]
+def test_a_fact_is_found_first_when_the_glossary_knows_a_word_too(store, query, fact):
+    assert store.search(query)[0].entry.content == FACTS[fact]
 
 
 def test_unrelated_queries_rarely_find_anything(store):
@@ -61,7 +76,7 @@ def test_a_server_finds_and_relates_across_languages(start_stdio, embed_url, db)
     server = start_stdio(env={"MEMORY_MCP_EMBED_URL": embed_url, "MEMORY_MCP_EMBED_MODEL": "minilm"})
     for key in ("allergy", "commute", "deploy"):
         server.call("remember", content=FACTS[key], key=key)
-    wait_for(lambda: server.call("search", query="cycling to work").startswith("[default:commute]"))
+    wait_for(lambda: server.call("search", query="I pedal to the office").startswith("[default:commute]"))
     server.call("remember", content="I am allergic to peanuts", key="english")
     with Memory(db, upkeep=False, embed_url=embed_url, embed_model="minilm") as memory:
         best = memory.related("english")[0]

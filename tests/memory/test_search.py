@@ -236,7 +236,9 @@ def test_the_reply_tells_no_match_from_a_match_elsewhere(memory, stdio):
         reply = stdio.call("search", query="walrus", **only)
         assert addresses(reply) == []
         assert "elsewhere" in reply
-    assert stdio.call("search", query="volcano", namespace="shop") == "No matches."
+    reply = stdio.call("search", query="volcano", namespace="shop")
+    assert reply.startswith("No matches.")
+    assert "elsewhere" not in reply
 
 
 def test_each_hit_has_its_date_and_an_excerpt_even_from_details(memory, stdio):

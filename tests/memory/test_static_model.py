@@ -121,7 +121,7 @@ def test_search_by_meaning_needs_no_package(tmp_path):
     code = (
         "import memory_mcp; memory = memory_mcp.Memory(':memory:', upkeep=False, model=sys.argv[1])\n"
         "memory.remember('My dog barks', 'pet'); memory.remember('My truck', 'ride'); memory.embed()\n"
-        "print([(hit.entry.key, hit.level) for hit in memory.search('puppy')])"
+        "print([(hit.entry.key, hit.level) for hit in memory.search('hound')])"
     )
     python, *arguments = python_command(code, tiny_model(tmp_path))
     assert run([python, "-S", *arguments]).ok().stdout.strip() == "[('pet', 'meaning')]"
@@ -130,7 +130,7 @@ def test_search_by_meaning_needs_no_package(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"model": {"type": "Unigram", "vocab": []}}, "Unigram"),
+        ({"model": {"type": "WordLevel", "vocab": {}}}, "WordLevel"),
         ({"model": {"type": "BPE", "vocab": {}}, "normalizer": None}, "BPE"),
         ({"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
         ({"dtype": "BF16"}, "BF16"),
@@ -163,7 +163,7 @@ def test_a_moved_or_converted_model_keeps_its_vectors(tmp_path, db):
         assert memory.embed() == 1
     with Memory(db, upkeep=False, model=tiny_model(tmp_path / "there", "I8")) as memory:
         assert memory.embed() == 0
-        assert found(memory, "puppy") == [("pet", "meaning")]
+        assert found(memory, "hound") == [("pet", "meaning")]
 
 
 UNREADABLE = {
@@ -196,7 +196,7 @@ def test_a_real_model_finds_synonyms_and_not_strangers(static_model, db):
             memory.remember(content, key)
         memory.embed()
         assert found(memory, "vehicle") == [("ride", "meaning")]
-        assert found(memory, "puppy") == [("pet", "meaning")]
+        assert found(memory, "hound") == [("pet", "meaning")]
         assert found(memory, "volcanic eruptions in Iceland") == []
 
 
