@@ -31,14 +31,14 @@ Memory, which holds every rule about memories, once:
     Embedding       texts as vectors
     Search          from a query to ranked hits
     Formats         other files to entries, and entries to files
+    Distilling      what a message says that will last
     Ledger          the one writer of entries and links
     Archive         what lives as long as the file, and its upkeep
     Scope           who is calling, and which namespaces that means
     Reading         finding, searching and listing for one caller
     Editing         saving, changing and forgetting
-    Transfer        import and export
-    Distilling      what a message says that will last
     Conversations   turns, episodes, briefings and reminders
+    Transfer        import and export
     View            one caller's way to all of this
 
 Entrances, which call the documented methods of a View and nothing behind them:
@@ -78,7 +78,7 @@ import time
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import date, datetime, timedelta, timezone
 from functools import cache, lru_cache, partial
@@ -256,6 +256,8 @@ class Entry(NamedTuple):
     content: str
     details: str | Json | None
     keywords: tuple[str, ...] = ()
+    author: str = ""  # the user namespace of whoever wrote this version
+    client: str = ""  # and the program that they wrote it with
 
     @property
     def address(self) -> str:
@@ -290,6 +292,8 @@ class Entry(NamedTuple):
             "version": self.version,
             "operation": self.operation,
             "hits": self.hits,
+            "writtenBy": self.author,
+            "writtenWith": self.client,
         }
 
 
@@ -364,7 +368,7 @@ BLANK_ENTRY = Entry(0, "", "", "note", "active", 1, "created", 0, EPOCH, EPOCH, 
 class Record(NamedTuple):
     """One item of a file being imported, in the form that our own export has."""
 
-    kind: str  # a key of EXPORT_LISTS, or "note", a remark for the import's report
+    kind: str  # a key of EXPORT_LISTS; "said", from a transcript; or "note", a remark for the import's report
     place: str  # where a person can find it, such as "line 7"
     fields: Json
 
@@ -424,6 +428,7 @@ class Settings(NamedTuple):
     embed_key: str = ""
     capture: str = ""
     message_days: float = 90.0
+    inject: str = "on"
     glossary: str | None = None  # None means the usual file; "" means none
 
     @classmethod
@@ -458,9 +463,10 @@ class Settings(NamedTuple):
         kind = type(cls._field_defaults[name])
         if kind not in (int, float):
             text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-            if name == "capture" and text.lower() not in ("", *CAPTURE_MODES):
-                raise InputError(f"{label} must be all, facts or off, not {text!r}.")
-            return text.lower() if name == "capture" else text
+            choices = {"capture": CAPTURE_MODES, "inject": ("on", "off")}.get(name)
+            if choices and text.lower() not in ("", *choices):
+                raise InputError(f"{label} must be {', '.join(choices[:-1])} or {choices[-1]}, not {text!r}.")
+            return text.lower() if choices else text
         lowest = 1 if name in ("backup_keep", "max_versions_per_entry") else 0
         highest = {"host_port": 65_535, "message_days": MAX_TTL_DAYS}.get(name, 10**9)
         with suppress(ValueError, TypeError, OverflowError):
@@ -848,6 +854,16 @@ def occurrences(text: str, piece: str) -> Iterator[tuple[int, int]]:
         start = text.find(piece, start + len(piece))
 
 
+def replace_spans(text: str, spans: Iterable[tuple[int, int]], mark: str) -> str:
+    """`text` with `mark` in place of each span. Spans that overlap get one mark."""
+    kept, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            kept += [text[position:start], mark]
+        position = max(position, end)
+    return "".join(kept) + text[position:]
+
+
 def excerpt(text: str, query: str, width: int) -> str:
     """About `width` characters of `text` on one line, around its best match for `query`."""
     line = one_line(text)
@@ -1075,96 +1091,155 @@ def parse_day(text: str, name: str) -> date:
 # ======================================================================================================================
 # Secrets
 # ======================================================================================================================
-# `redact` takes credentials out of text that was captured, and `looks_secret` warns of them in text that was saved.
+# `redact` takes credentials out of text that was captured, and `looks_secret` warns of them in text that was saved. A
+# secret is known by its shape, by being assigned to a secret's name, or by looking random near such a name. This is
+# best effort: a plain word with no name beside it cannot be told from any other.
 
 REDACTED = "[redacted]"
 
-# Hints, then a pattern whose group 1 is the secret. Compiling is slow, so a pattern waits for one of its hints.
-SECRET_SHAPES = (
-    ("sk- gsk_ xai-", r"(?<![A-Za-z0-9])((?:sk-|gsk_|xai-)(?=[\w-]{0,40}[A-Z\d])[\w-]{20,})"),
-    ("k_live_ k_test_ whsec_", r"((?:[sr]k_live|[sr]k_test|whsec)_\w{16,})"),
-    ("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"((?:gh[pousr]|github_pat)_\w{20,})"),
-    ("glpat- xox xapp- pypi-age gocspx-", r"((?:glpat-|xox[a-z]-|xapp-\d|pypi-AgE|GOCSPX-)[\w-]{10,})"),
-    ("npm_ hf_ shpat_ dop_v1_", r"((?:npm|hf|shpat|dop_v1)_[A-Za-z\d]{30,})"),
-    ("akia asia ltai akid", r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z\d]{16,}|(?:LTAI|AKID)[A-Za-z\d]{12,})"),
-    ("aiza ya29. sg.", r"(AIza[\w-]{30,}|ya29\.[\w-]{20,}|SG\.[\w-]{22}\.[\w-]{30,})"),
-    ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
-    ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,})"),
-    ("-----begin", r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z ]{1,40}-----|\Z))"),
-    ("://", r"://[\w.%+@-]{0,99}:(?![$<{])([!#-.0-~]{1,200})@"),
-    ("bearer", r"(?i)bearer +((?=[\w.~+/-]{0,40}\d)[\w.~+/-]{8,}=*|[\w.~+/-]{24,}=*)"),
-    ("authorization", r"""(?i)authorization["']? ?[:=] ?["']?(?:basic|bearer|token) +([\w.~+/-]{6,}=*)"""),
-    ("curl", r"""curl .{0,200}?(?:-u|--user) ["']?[\w.@-]{1,99}:(?!\$)([!#-&(-~]+)"""),
-    ("mysql", r"""mysql\w{0,5} (?:-[uhP] ?[\w.-]{1,99} ){0,3}-p["']?(?!\$)([!#-&(-~]+)"""),
-)
-PASSWORD_NAMES = ("password", "passwd", "passphrase", "passcode", "_pass", "_pwd", "密码", "口令")
-SECRET_NAMES = (*PASSWORD_NAMES, "secret", "token", "key", "pwd", "密钥", "秘钥", "私钥", "令牌")
-SECRET_KEY_KINDS = ("api", "access", "secret", "private", "account", "app", "auth", "sign", "encrypt", "master")
-# What follows such a name: a sign, a verb or just a space, then a quoted or a bare value.
-SECRET_VALUE = (
-    r"""["']?(?:(?P<sign>(?:: str)? {0,20}(?:=>|:=|[:=](?![:=])))"""
-    r"""|(?P<verb>(?: for [\w .@-]{1,30}?)? (?:is|was|to)\b:?| ?(?:就?是|为|改成|改为|设为|设置?成|设置为):?)"""
-    r"""|(?= )|(?<![ -~])) {0,20}(?:(?P<mark>["'`])(?P<quoted>(?:\\.|[^\\\n]){0,999}?)(?P=mark)"""
-    r"""|["'`]?(?P<bare>(?:(?![&;,]\w{1,30}=)[!#-&(-_a-~])+)(?<![.,;:?)}]))"""
-)
-SECRET_STAND_IN = r"\$[{(]|\$[a-z_]+$|[<{\[/]|%[s(]|\W*$"  # a placeholder or a path
-SECRET_EXPRESSION = r"[a-z_][\w.:]*[(\[]|[a-z_]+\.[a-z._]+$|[a-z_]*(pass(word)?|pwd|token|key|secret)[a-z_]*$|[(=-]"
-NOT_SECRETS = (
-    " none null nil true false str string int bool bytes text any await new undefined optional required wrong right"
-    " incorrect correct invalid valid empty blank weak strong long short fine set unset secure safe unknown different"
-    " bad good mandatory sensitive private public here there gone lost login bcrypt argon2 sha256 md5 base64 "
-)
 
+class SecretFinder:
+    """Finds the secrets in one text."""
 
-def secret_view(text: str) -> str:
-    """The text in lower case and with ASCII signs, every character still at its own offset."""
-    view = simplified(text).replace("İ", "i").lower()
-    for wide, plain in zip("：＝“”‘’「」\u3000\t", ':=""\'\'""  '):
-        view = view.replace(wide, plain)
-    return view
+    # Hints, then a pattern whose group 1 is the secret. Compiling is slow, so a pattern waits for one of its hints.
+    SHAPES = (
+        ("sk- gsk_ xai-", r"(?<![A-Za-z0-9])((?:sk-|gsk_|xai-)(?=[\w-]{0,40}[A-Z\d])[\w-]{20,})"),
+        ("k_live_ k_test_ whsec_", r"((?:[sr]k_live|[sr]k_test|whsec)_\w{16,})"),
+        ("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"((?:gh[pousr]|github_pat)_\w{20,})"),
+        ("glpat- xox xapp- pypi-age gocspx-", r"((?:glpat-|xox[a-z]-|xapp-\d|pypi-AgE|GOCSPX-)[\w-]{10,})"),
+        ("npm_ hf_ shpat_ dop_v1_", r"((?:npm|hf|shpat|dop_v1)_[A-Za-z\d]{30,})"),
+        ("akia asia ltai akid", r"(?<![A-Za-z0-9])((?:AKIA|ASIA)[A-Z\d]{16,}|(?:LTAI|AKID)[A-Za-z\d]{12,})"),
+        ("aiza ya29. sg.", r"(AIza[\w-]{30,}|ya29\.[\w-]{20,}|SG\.[\w-]{22}\.[\w-]{30,})"),
+        ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
+        ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,})"),
+        ("-----begin", r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z ]{1,40}-----|\Z))"),
+        ("://", r"://[\w.%+@-]{0,99}:(?!\d{2,5}/|(?:\$[A-Z_]+|\$?\{\w+\}|<\w+>|%s)@)([!#-&(-~]{1,200})@(?=[\w\[])"),
+        ("://", r"://(?!localhost)(?=[A-Za-z+/_-]{0,40}\d)([\w+/=-]{20,200})(?::[\w-]{0,40})?@"),
+        ("@tcp(", r"\w:([!-~]{1,200})@tcp\("),
+        ("bearer", r"(?i)bearer +((?=[\w.~+/-]{0,40}\d)[\w.~+/-]{8,}=*|[\w.~+/-]{24,}=*)"),
+        ("authorization", r"""(?i)authorization["']? ?[:=] ?["']?(?:basic|bearer|token) +([\w.~+/-]{6,}=*)"""),
+        ("curl", r"""curl .{0,200}?(?:-u|--user) ["']?[\w.@-]{1,99}:(?!\$[A-Z_{]+\b)([!#-&(-~]+)"""),
+        ("mysql", r"""mysql\w{0,5} (?:[\w.=-]{1,99} ){0,8}?-p["']?(?!\$[A-Z_{]+\b)([!#-&(-~]+)"""),
+        ("sshpass", r"""sshpass -p ?["']?(?!\$[A-Z_{]+\b)([!#-&(-~]+)"""),
+        ("identified", r"""(?i)identified (?:with \w+ )?by ["']([^"'\n]+)"""),
+    )
+    # Any value that is assigned to one of the first names is a secret. The others also have everyday meanings.
+    PASSWORD_NAMES = ("password", "passwd", "passphrase", "passcode", "_pass", "dbpass", "_pwd", "密码", "口令")
+    TOKEN_NAMES = ("secret", "token", "apikey", "api_key", "api-key", "api key", "密钥", "秘钥", "私钥", "金钥", "令牌")
+    VAGUE_PASSWORD_NAMES = ("pass", "pw", "cred", "auth", "login", "redis-cli", "sqlcmd", "sudo -s", "账号")
+    VAGUE_TOKEN_NAMES = ("key", "salt", "sig", "_pat", "sk=", "cookie", "session", "授权码")
 
+    # What follows a name: a sign or a verb, then a quoted or a bare value.
+    ASSIGNMENT = (
+        r"""["']?(?:(?P<sign>(?:: str)? {0,20}(?:=>|:=|[:=](?![:=])))"""
+        r"""|(?P<verb>(?: for [\w .@-]{1,30}?)? (?:is|was|to)\b:?| ?(?:就?是|为|改成|改为|设为|设置?成|设置为):?)"""
+        r"""|(?= )|(?<![ -~])) {0,20}(?:(?P<mark>["'`])(?P<quoted>(?:\\.|[^\\\n]){0,999}?)(?P=mark)"""
+        r"""|["'`]?(?P<bare>(?:(?![&;,][a-z_]{3,30}=)[!#-&(-_a-~])+)(?<![.,;:?)}]))"""
+    )
+    PLACEHOLDER = r"\$[{(]|\$[a-z_]+$|[<{\[/]|%[s(]|\W*$"  # or a path
+    EXPRESSION = r"[a-z_][\w.:]*[(\[]|[a-z_]+\.[a-z._]+$|[a-z_]*(pass(word)?|pwd|token|key|secret)[a-z_]*$|[(=-]"
+    # A run of characters that may be a value, after any markup or label, and up to any closing tag or next parameter.
+    VALUE = (
+        r"""(?:&quot;|[*|>:=,\])]|(?i:[a-z]*(?:value|pass|key|admin|root)[a-z_]*[:=/]|<string>)){0,6}"""
+        r"""((?:(?!&quot;|</[a-zA-Z:]{3,30}>|[&;,][a-zA-Z_]{4,30}=)[!#-&(-\[\]-_a-~])+)"""
+    )
+    VALUE_BEFORE = (
+        r"""(?<![!#-&(-~])([!#-&(-~]{6,})(?: (?:as|is) [a-z ]{0,20}|' \| | ?(?:这个|是|作为|当)[^ -~]{0,8})\Z"""
+    )
+    REACH = 60  # characters from a name to a value
 
-def is_secret_value(name: str, found: re.Match[str]) -> bool:
-    """Whether what follows a name such as "password" is a credential, rather than code or ordinary talk."""
-    value = found["quoted"] or found["bare"] or ""
-    if len(value) < 3 or f" {value} " in NOT_SECRETS or re.match(SECRET_STAND_IN, value):
-        return False
-    if found["bare"] and re.match(SECRET_EXPRESSION, value):
-        return False
-    label = found.string[max(0, found.start() - 24) : found.start()].replace(" key", "key").split()[-1]
-    assigned = found["sign"] or label.startswith("--")
-    scrambled = len(value) >= 6 and any(map(str.isdigit, value))
-    if not (assigned or found["verb"]):  # "密码 abc123", but not "password reset"
-        return scrambled and (name in PASSWORD_NAMES or (len(value) >= 20 and value.isalnum()))
-    if name == "key" and not any(kind in label for kind in SECRET_KEY_KINDS):  # maps have keys too
-        return scrambled and len(value) >= 32 and value.isalnum()
-    if name not in PASSWORD_NAMES:  # and lexers have tokens
-        literal = assigned and len(value) >= 6 and (name != "token" or "_token" in label or len(value) >= 16)
-        return " " not in value and bool(scrambled or literal)
-    if found["quoted"] or not value.isalpha() or (assigned and (found["sign"] != ":" or not name.isascii())):
-        return True
-    # A plain word counts if it ends the clause: "my password is swordfish", not "the password is too short".
-    ends_clause = not found.string[found.end() : found.end() + 2].lstrip(" ")[:1].isalnum()
-    return ends_clause and bool(assigned or not value.endswith(("ed", "ing")))
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # In lower case and with ASCII signs, every character still at its own offset.
+        self.view = simplified(text).replace("İ", "i").lower()
+        self.view = self.view.translate(str.maketrans("：＝“”‘’「」\u3000\t", ':=""\'\'""  '))
 
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Where the secrets are: in no order, and perhaps overlapping."""
+        for hints, shape in self.SHAPES:
+            if any(hint in self.view for hint in hints.split()):
+                yield from (found.span(1) for found in re.finditer(shape, self.text, re.ASCII))
+        for name in (*self.PASSWORD_NAMES, *self.TOKEN_NAMES):
+            yield from self._assigned(name)
+            yield from self._random_near(name, password=name in self.PASSWORD_NAMES, vague=False)
+        for name in (*self.VAGUE_PASSWORD_NAMES, *self.VAGUE_TOKEN_NAMES):
+            yield from self._random_near(name, password=name in self.VAGUE_PASSWORD_NAMES, vague=True)
 
-def secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where the secrets are: in no order, and perhaps overlapping."""
-    view = secret_view(text)
-    for hints, shape in SECRET_SHAPES:
-        if any(hint in view for hint in hints.split()):
-            yield from (found.span(1) for found in re.finditer(shape, text, re.ASCII))
-    for name in SECRET_NAMES:
-        start = view.find(name)
-        while start >= 0:
-            start += len(name)
-            # A value is judged by its beginning, which keeps "key=key=key=…" linear, and then taken whole.
-            found = re.compile(SECRET_VALUE, re.ASCII).match(view, start, start + 100)
-            if found and is_secret_value(name, found):
-                found = found.re.match(view, start) or found
+    def _assigned(self, name: str) -> Iterator[tuple[int, int]]:
+        done = 0
+        for _, end in occurrences(self.view, name):
+            # A value is judged by its beginning, which keeps "token=token=…" linear, and then taken whole.
+            found = end > done and re.compile(self.ASSIGNMENT, re.ASCII).match(self.view, end, end + 100)
+            if found and self._is_literal(name, found):
+                found = found.re.match(self.view, end) or found
+                done = found.end()
                 yield found.span("quoted" if found["quoted"] else "bare")
-                start = found.end()
-            start = view.find(name, start)
+
+    def _is_literal(self, name: str, found: re.Match[str]) -> bool:
+        """Whether what follows a name such as "password" is a credential, rather than code or ordinary talk."""
+        value = found["quoted"] or found["bare"] or ""
+        if len(value) < 3 or value in NOT_SECRETS or re.match(self.PLACEHOLDER, value):
+            return False
+        if found["bare"] and re.match(self.EXPRESSION, value):
+            return False
+        label = self.view[max(0, found.start() - 24) : found.start()].split()[-1]
+        assigned = found["sign"] or label.startswith("--")
+        has_digits = len(value) >= 6 and any(map(str.isdigit, value))
+        if not (assigned or found["verb"]):  # "密码 abc123", but not "password reset"
+            return has_digits and name in self.PASSWORD_NAMES
+        if name not in self.PASSWORD_NAMES:  # lexers have tokens too
+            literal = assigned and len(value) >= 6 and (name != "token" or "_token" in label or len(value) >= 16)
+            return " " not in value and bool(has_digits or literal)
+        if found["quoted"] or not value.isalpha() or (assigned and (found["sign"] != ":" or not name.isascii())):
+            return True
+        # A plain word counts if it ends the clause: "my password is swordfish", not "the password is too short".
+        ends_clause = not self.view[found.end() : found.end() + 2].lstrip(" ")[:1].isalnum()
+        return ends_clause and bool(assigned or not value.endswith(("ed", "ing")))
+
+    def _random_near(self, name: str, *, password: bool, vague: bool) -> Iterator[tuple[int, int]]:
+        done = 0
+        for start, end in occurrences(self.view, name):
+            in_word = self.text[end : end + 1].islower() and name.isalpha() and name not in ("cred", "session")
+            if end <= done or (vague and in_word and name.isascii() and self.text[end] != "s"):
+                continue  # it was looked at already, or is the start of a word such as "author"
+            value = re.compile(self.VALUE)
+            if name[-1] != "=" and (
+                rest_of_name := re.compile(r"(?a)\w{1,30}(?=[\"'` ]*[:=,]| )").match(self.text, end)
+            ):
+                end = rest_of_name.end()
+            before = re.compile(self.VALUE_BEFORE).search(self.text, max(0, start - self.REACH - 20), start)
+            if before and self._looks_random(before[1], password=password):
+                yield before.span(1)
+            for found in value.finditer(self.text, end, end + self.REACH + 40):
+                if found.start(1) > end + self.REACH:
+                    break
+                assigned = re.fullmatch(r"""[ "':=*]*|.* (-[ap]|/) '?""", self.view[end : found.start(1)])
+                if self._looks_random(found[1].rstrip(".,;)"), password=password and bool(assigned or not vague)):
+                    whole = value.match(self.text, found.start()) or found
+                    done = whole.end()
+                    yield whole.start(1), whole.start(1) + len(whole[1].rstrip(".,;)"))
+                    break
+
+    @staticmethod
+    def _looks_random(value: str, *, password: bool) -> bool:
+        """Words, names and paths are made of long pieces, and a generated value of short ones.
+
+        A `password` may also be a word with a number.
+        """
+        if password and re.fullmatch(r"[A-Za-z]{4,}[@_#.]?\d{2,6}[!@#$*]*", value):
+            return value.lower() not in NOT_SECRETS
+        if len(value) < (10 if password else 16) or "://" in value or REDACTED in value:
+            return False
+        if re.fullmatch(r"[\da-fA-F-]{32,}", value):
+            return not value.isdigit()
+        pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", value)
+        word = r"(?i)(?=.*[aeiouy])(?!.*[^aeiouy]{4})\D{3,}|\d{4,}"
+        in_words = sum(len(piece) for piece in pieces if re.fullmatch(word, piece)) / (len("".join(pieces)) or 1)
+        mixed_case = value.lower() != value != value.upper()
+        if value.isalnum():
+            return (mixed_case or not value.isalpha()) and len(pieces) >= 4 and in_words < 0.8
+        is_call = re.match(r"[\w.]*[a-z]{3}\d*[(\[]", value)
+        return mixed_case and len(pieces) >= 5 and in_words < 0.6 and not is_call
 
 
 def without_private(text: str) -> str:
@@ -1181,20 +1256,11 @@ def without_private(text: str) -> str:
     return re.split(r"(?ai)<private>", "".join(kept))[0]  # joining the pieces can spell a new tag
 
 
-def mask_secrets(text: str) -> str:
-    kept, position = [], 0
-    for start, end in sorted(secret_spans(text)):
-        if start >= position:
-            kept += [text[position:start], REDACTED]
-        position = max(position, end)
-    return "".join(kept) + text[position:]
-
-
 def redact(text: str) -> str:
     """The text without its <private> spans, and with every secret replaced by [redacted]."""
     text = without_private(text)
     for _ in range(4):  # masking one secret can uncover another that was glued to it
-        text, before = mask_secrets(text), text
+        text, before = replace_spans(text, SecretFinder(text).spans(), REDACTED), text
         if text == before:
             break
     return text
@@ -1202,7 +1268,7 @@ def redact(text: str) -> str:
 
 def looks_secret(text: str) -> bool:
     """Whether the text holds something that `redact` would replace. A <private> span is no secret in itself."""
-    return any(text[start:end] != REDACTED for start, end in secret_spans(text))
+    return any(text[start:end] != REDACTED for start, end in SecretFinder(text).spans())
 
 
 # ======================================================================================================================
@@ -1260,6 +1326,8 @@ def checked_list(value: object, name: str) -> list[Any]:
         with suppress(InputError):
             if value.lstrip().startswith("["):
                 return list(parse_json(value, name))
+        if parse_address(value):
+            return [value]
         return [item.strip() for item in re.split("[,，、]", value) if item.strip()]
     if not isinstance(value, Iterable) or isinstance(value, (Mapping, bytes)):
         raise InputError(f"{name} must be a list, not {type(value).__name__}.")
@@ -1372,13 +1440,22 @@ class Draft(NamedTuple):
 
     @classmethod
     def check(
-        cls, content: object, key: object = None, *, namespace: object = None, ttl: object = None, **fields: object
+        cls,
+        content: object,
+        key: object = None,
+        *,
+        namespace: object = None,
+        ttl: object = None,
+        replaces: object = None,
+        **fields: object,
     ) -> Draft:
         """Check what a caller gave. `fields` are those of FIELD_CHECKS."""
         checked = {"status": "active", **checked_fields({**fields, "content": content or ""})}
-        if key in (None, ""):
-            return cls(checked, checked_namespace(namespace), "", checked_ttl(ttl))
-        return cls(checked, *checked_address(key, namespace), checked_ttl(ttl))
+        address = (checked_namespace(namespace), "") if key in (None, "") else checked_address(key, namespace)
+        if isinstance(replaces, str) and not replaces.lstrip().startswith('["'):
+            replaces = [replaces] if replaces else []  # a key may have a comma in it
+        links = tuple(("replaces", checked_text(key, "replaces")) for key in checked_list(replaces or (), "replaces"))
+        return cls(checked, *address, checked_ttl(ttl), links)
 
 
 STALE_DAYS = 30
@@ -1518,6 +1595,17 @@ class Project(NamedTuple):
     marks: tuple[str, ...] = ()
 
 
+def checked_project(value: Any) -> Project | None:
+    """A project from its JSON form, which is its name and its marks."""
+    if not value:
+        return None
+    name, marks, *_ = *checked_list(value, "project"), ()
+    return Project(
+        checked_name(name, "project"),
+        tuple(checked_name(mark, "each mark", 4096) for mark in checked_list(marks, "marks")[:3]),
+    )
+
+
 def current_project(named: str | None, folder: str | None = None) -> Project | None:
     """The project that the user named, else the one around CLAUDE_PROJECT_DIR, `folder` or the working directory.
 
@@ -1526,8 +1614,13 @@ def current_project(named: str | None, folder: str | None = None) -> Project | N
     if named is not None:
         return Project(named) if named else None
     declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
+    return project_around(declared or folder or os.curdir, declared=bool(declared))
+
+
+def project_around(folder: str, *, declared: bool) -> Project | None:
+    """The repository around a folder. Outside one, only a folder that a client `declared` is a project."""
     try:
-        start = os.path.realpath(declared or folder or os.getcwd())
+        start = os.path.realpath(folder)
     except (OSError, ValueError):  # the working directory was deleted
         return None
     if git_folder := git_folder_around(start):
@@ -1594,6 +1687,11 @@ APPLICATION_ID = 0x4D4D4350  # "MMCP"
 SCHEMA_VERSION = 2
 OPEN_EPISODE = """type = 'episode' AND instr(meta, '"state":"open"')"""
 
+RETIRED = "status IN ('deleted', 'superseded') AND type NOT IN ('message', 'episode')"
+PARTIAL_INDEXES = f"""CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE};
+CREATE INDEX retired_facts ON entries (id) WHERE {RETIRED};
+CREATE INDEX captured_versions ON versions (id) WHERE source = 'capture'"""
+
 # Only what SQLite 3.34 has: processes with different libraries share one file. Times are milliseconds since 1970.
 # `entries` holds each entry's current version, and `versions` the earlier ones. Long columns come late, so that a
 # filter never reads past them. `texts` keeps what the two indexes were given, because they must be shown the same
@@ -1606,7 +1704,7 @@ CREATE TABLE entries (
     version INTEGER NOT NULL, operation TEXT NOT NULL, hits INTEGER NOT NULL,
     created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER,
     source TEXT NOT NULL, episode TEXT NOT NULL, tags TEXT, meta TEXT, content TEXT NOT NULL, details TEXT,
-    keywords TEXT,
+    keywords TEXT, author TEXT NOT NULL DEFAULT '', client TEXT NOT NULL DEFAULT '',
     UNIQUE (key, namespace)
 );
 CREATE INDEX entries_by_time ON entries (updated_at, namespace, type, status, expires_at, hits);
@@ -1614,16 +1712,16 @@ CREATE INDEX entries_by_namespace ON entries (namespace, type, status, expires_a
 CREATE INDEX entries_by_digest ON entries (digest, created_at);
 CREATE INDEX entries_by_episode ON entries (episode, type) WHERE episode != '';
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
-CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE};
 CREATE TABLE versions (
     id INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
     namespace TEXT NOT NULL, key TEXT NOT NULL, type TEXT NOT NULL, status TEXT NOT NULL,
     version INTEGER NOT NULL, operation TEXT NOT NULL, hits INTEGER NOT NULL,
     created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, expires_at INTEGER,
     source TEXT NOT NULL, episode TEXT NOT NULL, tags TEXT, meta TEXT, content TEXT NOT NULL, details TEXT,
-    keywords TEXT,
+    keywords TEXT, author TEXT NOT NULL DEFAULT '', client TEXT NOT NULL DEFAULT '',
     UNIQUE (id, version)
 );
+{PARTIAL_INDEXES};
 CREATE TABLE tags (id INTEGER NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (id, tag)) WITHOUT ROWID;
 CREATE INDEX tags_by_tag ON tags (tag);
 CREATE TABLE links (
@@ -2240,6 +2338,23 @@ class EntryTable:
             for entry in self._select(f"entries e WHERE {condition} AND {side} LIMIT 10", *values, key)
         ]
 
+    def retired_texts(self) -> list[tuple[str, bool]]:
+        """What facts said that were forgotten, replaced or, if captured, reworded.
+
+        Each comes with whether it was captured.
+        """
+        retired = f"entries INDEXED BY retired_facts WHERE {RETIRED}"
+        return self.db.rows(
+            f"SELECT content, source = 'capture' FROM {retired}"
+            f" UNION SELECT content, source = 'capture' FROM versions WHERE id IN (SELECT id FROM {retired})"
+            " UNION SELECT v.content, 1 FROM versions v INDEXED BY captured_versions CROSS JOIN entries e USING (id)"
+            " WHERE v.source = 'capture' AND v.type != 'message' AND v.content != e.content"
+        )
+
+    def each_stored(self) -> Iterator[Entry]:
+        """Every entry, even an expired one, with only a few in memory at a time."""
+        return self.each(self.db.column("SELECT id FROM entries"))
+
     def expired(self, limit: int) -> list[Entry]:
         return self._select("entries WHERE expires_at <= ? LIMIT ?", to_millis(now()), limit)
 
@@ -2320,7 +2435,7 @@ class EntryTable:
 
     def keep_version(self, entry: Entry) -> None:
         row = entry_to_row(entry)
-        self.db.rows(f"INSERT OR IGNORE INTO versions ({ENTRY_COLUMNS}) VALUES ({placeholders(row)})", *row)
+        self.db.rows(f"INSERT OR REPLACE INTO versions ({ENTRY_COLUMNS}) VALUES ({placeholders(row)})", *row)
 
     def trim_versions(self, entry: Entry, most: int) -> None:
         newest = "SELECT version FROM versions WHERE id = ? ORDER BY version DESC LIMIT ?"
@@ -2562,7 +2677,7 @@ class TextIndex:
         )
         return list(map(Document._make, rows))
 
-    def messages_around(self, message: Document, reach: int) -> tuple[list[int], list[int]]:
+    def messages_around(self, message: Document | Entry, reach: int) -> tuple[list[int], list[int]]:
         """The messages before and after this one in its episode, the nearest first."""
         episode = "SELECT id FROM entries WHERE episode = ? AND episode != '' AND type = 'message' AND +namespace = ?"
         values = message.episode, message.namespace, message.id, reach
@@ -2630,10 +2745,14 @@ class Store:
 
 
 def to_schema_2(store: Store) -> None:
-    """Keywords, an index of open episodes, and traditional characters folded in the text indexes."""
+    """Keywords and authors, three small indexes, and traditional characters folded in the text indexes."""
     for table in ("entries", "versions"):
-        store.db.rows(f"ALTER TABLE {table} ADD COLUMN keywords TEXT")
-    store.db.rows(f"CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE}")
+        for column in ("keywords TEXT", "author TEXT NOT NULL DEFAULT ''", "client TEXT NOT NULL DEFAULT ''"):
+            store.db.rows(f"ALTER TABLE {table} ADD COLUMN {column}")
+    for statement in PARTIAL_INDEXES.split(";"):
+        store.db.rows(statement)
+    for entry in store.entries.select(Filter(statuses=("deleted",), not_types=CONVERSATION_TYPES, source="capture")):
+        store.entries.update(entry._replace(expires_at=None))  # a rejection must outlast the messages that it covers
     activity: Register[int] = Register(store.db, "open episode")
     for name in activity.all():
         activity.remove(name)
@@ -3582,9 +3701,15 @@ class Query:
                 self.words[stem(word)] = word
                 self.terms[stem(word)] = True
         kept = [term for term in self.terms if self.terms[term] or not (is_prompt or self.long)]
+        if is_prompt:
+            kept = [term for term in kept if not self._is_small_talk(self.words.get(term, term))]
         if len(kept) > self.MAX_TERMS:
             kept = sorted(kept, key=lambda term: (not self.terms[term], -len(term)))[: self.MAX_TERMS]
         self.terms = {term: self.terms[term] for term in kept}
+
+    @staticmethod
+    def _is_small_talk(word: str) -> bool:
+        return word in SMALL_TALK or (len(word) < 3 and word.isdigit())
 
     def _chosen_words(self) -> list[str]:
         """All the words, or of a pasted page only the most repeated and longest."""
@@ -3718,7 +3843,7 @@ class Lexicon:
 
         def term(name: str, spellings: tuple[str, ...]) -> Term:
             frequency, postings = self._frequency(spellings, namespaces)
-            return Term(spellings, self._rarity(frequency, population), frequency, query.terms[name], postings)
+            return Term(spellings, self.rarity(frequency, population), frequency, query.terms[name], postings)
 
         terms = {name: term(name, (name,)) for name in query.terms}
         unknown = [name for name in terms if not terms[name].frequency and name in query.words]
@@ -3742,12 +3867,12 @@ class Lexicon:
         frequency, postings = self._frequency(spellings, namespaces)
         if not frequency:
             return {}
-        rarity = self._rarity(frequency + min(terms[name].frequency for name in typed), population)
+        rarity = self.rarity(frequency + min(terms[name].frequency for name in typed), population)
         weight = self.EQUIVALENT_WEIGHT * sum(min(rarity, terms[name].weight) for name in typed)
         return {f"={' '.join(typed)}": Term(spellings, weight, frequency, True, postings, typed)}
 
     @staticmethod
-    def _rarity(frequency: int, population: int) -> float:
+    def rarity(frequency: int, population: int) -> float:
         """BM25's inverse document frequency, as if the store were a little larger: a few entries show little."""
         population = max(population, frequency) + 20
         return math.log(1 + (population - frequency + 0.5) / (frequency + 0.5))
@@ -4125,6 +4250,14 @@ def distinct_terms(terms: Iterable[str]) -> list[str]:
     return [term for term in dict.fromkeys(terms) if len(term) > 1 or not is_cjk(term)]
 
 
+class Overlap(NamedTuple):
+    """What a text has in common with a query."""
+
+    words: int
+    weight: float  # 1 for each word that is as rare as can be, and less for common ones
+    share: float  # of the query's whole weight
+
+
 class Searcher:
     """Runs searches against one store, keeping what is worth knowing between them."""
 
@@ -4216,6 +4349,26 @@ class Searcher:
             candidates = scorer.with_meaning(candidates, self.meaning, vector)
         return list(map(scorer.with_boosts, candidates))
 
+    def comparer(self, query: Query, namespaces: tuple[str, ...]) -> Callable[[str], Overlap]:
+        """A function that tells how much of `query` a text has, as typed or in equivalents."""
+        with self.store.db.reading():
+            _, terms, _, population = self.lexicon.weigh(query, namespaces)
+        rarest = self.lexicon.rarity(1, population)
+        weights = {name: min(1, term.weight / rarest) for name, term in terms.items()}
+        # A pair of characters that no entry has usually spans two words.
+        total = sum(weights[name] for name in query.terms if terms[name].frequency or not is_cjk(name)) or 1
+
+        def compare(text: str) -> Overlap:
+            said = f" {' '.join(terms_of(text[:4_000]))} "
+            found: dict[str, float] = {}
+            for name, term in terms.items():
+                typed = term.stands_for or (name,)
+                if found.keys().isdisjoint(typed) and any(f" {spelling} " in said for spelling in term.spellings):
+                    found[typed[-1]] = weights[name]
+            return Overlap(len(found), sum(found.values()), min(1, sum(found.values()) / total))
+
+        return compare
+
     def mode(self) -> str:
         if not self.meaning:
             return "exact and words"
@@ -4254,12 +4407,16 @@ class Searcher:
 
     @staticmethod
     def _overlap(terms: list[str], document: Document, at_least: float) -> float:
-        """The cosine of two sets of terms, or 0 as soon as it is plain that it is below `at_least`."""
+        """The cosine of two sets of terms, or more if the shorter lies mostly in the longer.
+
+        It is 0 as soon as it is plain that it is below `at_least`.
+        """
         others = document.terms[:3_000].partition("§")[0].split()
         shared = len(set(terms).intersection(others))
-        if not shared or shared < at_least**2 * len(terms):
+        if not shared or shared < min(3, at_least**2 * len(terms)):
             return 0
-        return shared / math.sqrt(len(terms) * len(distinct_terms(others)))
+        sizes = len(terms), len(distinct_terms(others))
+        return max(shared / math.sqrt(math.prod(sizes)), 0.7 * shared / min(sizes) if shared >= 3 else 0)
 
     def _sharing_terms(self, terms: list[str], wanted: Filter, limit: int) -> list[int]:
         """This runs on every save, so it looks at a few postings of a few terms, whatever the size of the store."""
@@ -4304,6 +4461,8 @@ def read_records(path: str) -> Iterator[Record]:
             yield from folder_records(path)
         elif leading_bytes(path).startswith(b"SQLite format 3\0"):
             yield from pulse_records(path)
+        elif Transcript.is_one(path):
+            yield from Transcript.records(path)
         else:
             yield from text_records(path)
     except OSError as error:
@@ -4445,6 +4604,7 @@ EXPORT_LISTS = {
     "project": "projects",
     "group": "groups",
     "namespace": "namespaces",
+    "turn": "turns",  # only from a forwarding client, which sends transcripts so
 }
 IMPORT_LISTS = {
     **{name: kind for kind, name in EXPORT_LISTS.items()},
@@ -4575,7 +4735,9 @@ def listed_records(stream: JsonStream, kind: str) -> Iterator[Record]:
     for number in stream.items("[]"):
         place = f"{kind} {number} (line {stream.line()})"
         raw = stream.value()
-        if kind == "version":
+        if kind == "turn":
+            yield Record(kind, place, split_fields(raw, kind, place)[0])
+        elif kind == "version":
             yield entry_record(raw, place)._replace(kind=kind)
         else:
             yield any_record(raw, place) if kind == "entry" else plain_record(kind, raw, place)
@@ -4626,13 +4788,14 @@ def check_export_version(fields: Json) -> None:
 
 RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "entry": "content key namespace type tags keywords details status source episode meta createdAt updatedAt "
-    "expiresAt ttl version operation hits id formerAddress metadata=meta created=createdAt updated=updatedAt"
-    " expires=expiresAt",
+    "expiresAt ttl version operation hits id writtenBy writtenWith formerAddress metadata=meta created=createdAt"
+    " updated=updatedAt expires=expiresAt",
     "link": "from to relation meta createdAt type relationType=relation",
     "address": "namespace key",
     "project": "mark namespace",
     "group": "name namespaces projects=namespaces",
     "namespace": "name createdAt",
+    "turn": "turn project",
     "listing": "id body title project ttl created updated",
     "entity": "name entityType observations type",
 }
@@ -4643,6 +4806,7 @@ REQUIRED_FIELDS = {
     "project": ("mark", "namespace"),
     "group": ("name", "namespaces"),
     "namespace": ("name",),
+    "turn": ("turn",),
     "entity": ("name",),
 }
 
@@ -4917,6 +5081,76 @@ def pulse_links(memories: list[Json], relations: list[Json], addresses: dict[Any
         yield plain_record("link", link, shorten(f"link from {source} to {target}", 100))
 
 
+# ---- Transcripts -----------------------------------------------------------------------------------------------------
+
+
+class Transcript:
+    """Reads the conversations that Claude Code and Codex keep. Of a reply only the last text counts, as in a hook."""
+
+    def __init__(self, lines: Iterable[bytes]) -> None:
+        self.said: list[Json] = []  # each has a role, a text, a time, a session and a folder
+        self.damaged = 0
+        self._codex: Json = {}
+        self._reply_id: object = None
+        for line in filter(bytes.strip, lines):
+            try:
+                self._read(parse_json(line, "line"))
+            except (InputError, AttributeError, TypeError, KeyError):
+                self.damaged += 1
+
+    @staticmethod
+    def is_one(path: str) -> bool:
+        head = leading_bytes(path)
+        if b'"session_meta"' in head:
+            return bool(re.search(rb'(?m)^\W{0,3}\{.{0,200}"type": ?"session_meta"', head))
+        kinds = rb"user|assistant|queue-operation|summary|file-history-snapshot"
+        return (
+            b'"sessionId"' in head
+            and bool(re.search(rb'(?m)^.*"type": ?"(?:%s)".*\}\r?$' % kinds, head))
+            and any(field in head for field in (b'"isSidechain"', b'"parentUuid"', b'"queue-operation"'))
+        )
+
+    @classmethod
+    def records(cls, path: str) -> Iterator[Record]:
+        with open(path, "rb") as file:
+            transcript = cls(file)
+        name = os.path.basename(path)
+        yield from (Record("said", name, said) for said in transcript.said if said["session"] and said["at"])
+        if transcript.damaged:
+            yield remark(f"{name}: passed over {plural(transcript.damaged, 'damaged line')}.")
+
+    @classmethod
+    def last_reply(cls, lines: Iterable[bytes]) -> str:
+        said = cls(lines).said
+        return str(said[-1]["text"]) if said and said[-1]["role"] == "assistant" else ""
+
+    def _read(self, line: Json) -> None:
+        kind, payload = line.get("type"), line.get("payload") or {}
+        if kind == "session_meta":
+            self._codex = {"session": payload["id"], "folder": payload.get("cwd")}
+        elif kind == "event_msg" and self._codex:
+            item = payload.get("item") or payload  # earlier versions of Codex have no items
+            role = {"usermessage": "user", "agentmessage": "assistant"}.get(plain_name(item.get("type", "")))
+            if role:
+                self._add(role, item.get("content") or item.get("message"), line, self._codex)
+        elif kind in ("user", "assistant") and not any(map(line.get, ("isSidechain", "isMeta", "isCompactSummary"))):
+            where = {"session": line.get("sessionId"), "folder": line.get("cwd")}
+            self._add(kind, line["message"]["content"], line, where, line["message"].get("id"))
+
+    def _add(self, role: str, content: Any, line: Json, where: Json, reply_id: object = None) -> None:
+        if not isinstance(content, str):
+            content = "\n".join(block["text"] for block in content if block["type"].lower() == "text")
+        if not content.strip():
+            return
+        at = line.get("timestamp") and parse_time(line["timestamp"], "timestamp")
+        if role == "assistant" and self.said and self.said[-1]["role"] == role:
+            earlier = self.said.pop()["text"]
+            if reply_id and reply_id == self._reply_id and content != earlier:  # one reply may span several lines
+                content = f"{earlier}\n{content}"
+        self._reply_id = reply_id
+        self.said.append({"role": role, "text": content, "at": at, **where})
+
+
 # ---- Markdown notes --------------------------------------------------------------------------------------------------
 
 MAX_NOTE_CHARS = 2_000  # a longer note ends at its next line outside code
@@ -4936,16 +5170,26 @@ def folder_records(folder: str) -> Iterator[Record]:
     def fail(error: OSError) -> None:
         raise error
 
-    names, others = [], 0
+    names, transcripts, others = [], [], 0
     for parent, folders, files in os.walk(folder, onerror=fail):
         folders[:] = [name for name in folders if name[0] != "." and name not in ("node_modules", "site-packages")]
         for path in (os.path.join(parent, name) for name in files if name[0] != "."):
             if path.lower().endswith(MARKDOWN_SUFFIXES) and os.path.isfile(path):
                 names.append(os.path.relpath(path, folder).replace(os.sep, "/"))
+            elif path.endswith(".jsonl") and os.path.isfile(path) and Transcript.is_one(path):
+                transcripts.append(path)
             else:
                 others += 1
+    if transcripts:  # beside them lie a client's own files, which are not the user's notes
+        for path in sorted(transcripts):
+            yield from Transcript.records(path)
+        if left_out := others + len(names):
+            yield remark(f"Left out {plural(left_out, 'file')} that held no conversation.")
+        return
     if not names:
-        raise InputError(f"{folder} holds no Markdown (*.md) files. To import another format, name the file.")
+        raise InputError(
+            f"{folder} holds no Markdown (*.md) files or transcripts. To import another format, name the file."
+        )
     homes: dict[str, str] = {}
     for name in sorted(names):
         yield from folder_file_records(os.path.join(folder, name), clean(name), homes)
@@ -5193,6 +5437,272 @@ def fenced_text(lines: Iterator[tuple[int, str]], fence: str, start: int) -> str
 
 
 # ======================================================================================================================
+# Distilling
+# ======================================================================================================================
+# Pure functions that read one message. They only choose sentences, by the cues in CUES, and never reword one: `distill`
+# those that may last, `conclusion` those that end a reply's matter, and `open_items` those that leave work to do. Code,
+# logs and other pasted material are never read.
+
+MAX_FINDINGS = 8
+MAX_SENTENCE_CHARS = 400
+CERTAIN_FROM = 0.9  # the lowest confidence that a certain finding has
+
+
+class Finding(NamedTuple):
+    """A sentence of the user's that may last. One that is `certain` is saved as a note, and any other is quoted."""
+
+    type: str
+    sentence: str
+    confidence: float
+    certain: bool
+
+    @property
+    def likely(self) -> bool:
+        return self.confidence >= 0.6
+
+    @classmethod
+    def from_json(cls, type: object, sentence: object, confidence: object, certain: object, *_: object) -> Finding:
+        if not isinstance(certain, bool):
+            raise InputError("A finding's certainty must be true or false.")
+        confidence = checked_number(confidence, "confidence", 0, 1)
+        return cls(checked_word(type, "type"), checked_text(sentence, "sentence"), confidence, certain)
+
+
+# ---- Sentences -------------------------------------------------------------------------------------------------------
+
+
+def is_prose_line(line: str) -> bool:
+    """False for a line of code, a log, a diff, a table or a quotation."""
+    if line.startswith(("    ", "\t", ">", "+", "@@", "//", "/*", "$ ", "|", "<", "{", "}", '"""', "--", "#", "[")):
+        return False
+    if line.rstrip().endswith(("{", "}", ";", "(", "):", '",')) or (line[:1] == "-" and line[1:2].isalpha()):
+        return False
+    bare = "".join(line.split("`")[::2])
+    if any(mark in bare for mark in (" = ", "==", "  #", " // ", "Error:", "Exception:", 'File "', '("', "('", '": ')):
+        return False
+    stamp = r"\S{0,20} ?\d+:\d\d:\d\d|\d+[-/]\d+[-/]\d|[\w./]+:\d"
+    level = r"E  |INFO|WARN|ERROR|DEBUG|FAIL|npm [A-Z]|\w+=|(error|warning|Error)\b.{0,20}:"
+    return not re.match(rf"\s*({stamp}|{level})", line)
+
+
+def prose_lines(text: str) -> Iterator[tuple[str, str]]:
+    """Each line that is not pasted material, with the heading that it is listed under ("" for none)."""
+    closer = heading = ""
+    in_diff = False
+    for line in re.sub(r"(?m)^(\w.{60,}[a-z,])\n(?=[a-z]+ )", r"\1 ", text).splitlines():  # undo hard wrapping
+        bare = line.strip()
+        in_diff = line.startswith(("@@", "diff --git")) or (in_diff and line.startswith((" ", "+", "-")))
+        if closer:
+            closer = "" if closer in bare else closer
+        elif bare.count("```") % 2 or bare.startswith("~~~"):
+            closer = "```" if "```" in bare else "~~~"
+        elif bare.startswith("<") and (tag := re.match(r"<([\w-]+)[ >]", bare)):
+            closer = f"</{tag[1]}>" if f"</{tag[1]}>" not in bare and f"</{tag[1]}>" in text else ""
+        elif any(map(str.isalpha, bare)) and not in_diff:
+            if marker := re.match(r"([-*•] |\d\d?[.)] |\d\d?、) ?(\[.\] )?", bare):
+                listed_under = {"[ ] ": "todo", "[x] ": "done"}.get((marker[2] or "").lower(), heading)
+                line = bare[marker.end() :]
+            else:
+                is_heading = bare.startswith(("#", "**")) or bare.endswith((":", "："))
+                heading, listed_under = bare.strip("#*:： ").lower() if is_heading else "", ""
+            if is_prose_line(line):
+                yield line.replace("**", "").strip(), listed_under
+
+
+def split_sentences(line: str) -> Iterator[str]:
+    """The sentences of one line. A stop ends none inside quotes, inside a word or after an abbreviation."""
+    start, closer = 0, ""
+    closers = {'"': '"', "`": "`", "“": "”", "「": "」"}
+    for mark in re.finditer(r'[.!?](?![!-~])|["`]|[^\w -~]', line):
+        sign, end = mark[0], mark.end()
+        if closer:
+            closer = "" if sign == closer else closer
+        elif sign in closers:
+            closer = closers[sign] if closers[sign] in line[end : end + MAX_SENTENCE_CHARS] else ""
+        elif sign in ".!?。！？" and not line.endswith(("e.g.", "i.e.", " vs.", " etc.", " cf.", ".."), 0, end):
+            yield line[start:end].strip()
+            start = end
+    yield line[start:].strip()
+
+
+class Sentence:
+    """One sentence of prose, ready to be searched for cues."""
+
+    def __init__(self, text: str, heading: str = "") -> None:
+        self.text = text
+        self.heading = heading
+        # Plain words with a space on each side, "^" at the start of each clause, and nothing that was in quotes.
+        unquoted = re.sub(r'"[^"]*"|“[^”]*”|「[^」]*」', " quote ", simplified(text).lower())
+        words = ["^"]
+        for word in re.findall(
+            r"[a-z0-9_]+|[,;:]|[^\0-\x7f]+", re.sub("[，；：。！？]", ",", unquoted.replace("'", "").replace("’", ""))
+        ):
+            if word in ",;:" or (is_cjk(word) and is_cjk(words[-1])):  # in typed Chinese, a space ends a clause too
+                words.append("^")
+            if word not in ",;:" and not (words[-1] == "^" and word in LEAD_INS):
+                words.append(word)
+        self.form = f" ^ {' '.join(words).rstrip('^ ')} $ "
+
+    def has(self, *kinds: str) -> bool:
+        """Whether it has a cue of any of these kinds."""
+        return any(cue in self.form for kind in kinds for cue in self._cues(kind))
+
+    @staticmethod
+    @cache
+    def _cues(kind: str) -> list[str]:
+        cues = (cue.strip() for cue in CUES[kind].replace("\n", "|").split("|"))
+        return [f" {cue} " if cue.isascii() else cue for cue in cues if cue]
+
+    @property
+    def asks(self) -> bool:
+        return self.text.rstrip("!！ ").endswith(("?", "？"))
+
+
+def prose_of(text: str) -> list[Sentence]:
+    """The sentences of a message. Of a very long one only the first and the last are read: the rest was pasted."""
+    found = [
+        (sentence, heading)
+        for line, heading in prose_lines(text)
+        for sentence in split_sentences(line)
+        if len(sentence) <= MAX_SENTENCE_CHARS and any(map(str.isalpha, sentence))
+    ]
+    del found[30:-30]
+    return [Sentence(*item) for item in found]
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence.text for sentence in prose_of(text)]
+
+
+# ---- What the user said ----------------------------------------------------------------------------------------------
+
+
+def distill(text: str) -> list[Finding]:
+    """The sentences of a user's message that may last, the most confident first."""
+    findings: list[Finding] = []
+    previous = Sentence("")
+    for sentence in prose_of(text):
+        if sentence.text.endswith((":", "：")):
+            if sentence.has("paste"):
+                break  # what follows "Translate this:" is somebody else's words
+        elif finding := requested_finding(sentence) or stated_finding(sentence, previous):
+            follows = findings and findings[-1].sentence.endswith(previous.text)
+            if follows and belong_together(findings[-1], finding):
+                first = findings.pop()
+                sentence_pair = f"{first.sentence} {finding.sentence}"
+                finding = max(first, finding, key=lambda found: found.confidence)._replace(sentence=sentence_pair)
+            findings.append(finding)
+        previous = sentence
+    return sorted(dict.fromkeys(findings), key=lambda finding: -finding.confidence)[:MAX_FINDINGS]
+
+
+def belong_together(first: Finding, second: Finding) -> bool:
+    """A fragment such as "only in tests" means nothing without the sentence beside it."""
+    shorter = min(first, second, key=lambda finding: len(finding.sentence.encode()))
+    is_fragment = len(shorter.sentence.encode()) < 22 and not shorter.sentence[0].isupper()
+    return is_fragment and not (first.certain or second.certain) and len(first.sentence + second.sentence) < 200
+
+
+def requested_finding(sentence: Sentence) -> Finding | None:
+    """What the user asked to have remembered: certain, unless it sounds like a matter of the moment."""
+    text = sentence.text
+    if not Sentence(sentence.heading).has("request"):
+        if not sentence.has("request"):
+            return None
+        found = re.search(REQUEST_AFTER, simplified(text)) or re.search(REQUEST_BEFORE, simplified(text))
+        if not found or (sentence.asks and not sentence.has("polite")):
+            return None
+        text = text[found.start("fact") : found.end("fact")].rstrip("?？ ")
+    fact = Sentence(text)
+    if len(text.encode()) < 10 or fact.has("recollection") or (fact.has("errand") and not fact.has("standing")):
+        return None
+    certain = not fact.has("fleeting", "doubt")
+    return Finding(type_of(fact) or "note", text.removeprefix("to "), 0.95 if certain else 0.5, certain)
+
+
+def stated_finding(sentence: Sentence, previous: Sentence) -> Finding | None:
+    """What the user stated unasked: certain if it is a plain decision, and else as likely as its cues make it."""
+    if sentence.asks or len(sentence.text.encode()) < 12:
+        return None
+    claim = Sentence(re.split(" because | since |因为", sentence.text)[0])  # its reason may tell of failures and doubts
+    if claim.has("decided") and not claim.has("doubt", "fleeting", "question", "reported", "vague", "afterthought"):
+        return Finding("decision", sentence.text, CERTAIN_FROM, True)
+    points = sum(weight for kind, weight in CUE_WEIGHTS.items() if (sentence if weight > 0 else claim).has(kind))
+    names_something = re.search(r"\d|[a-z][A-Z]|[^\0-\x7f] ?[A-Za-z]{2}", sentence.text)
+    confidence = round(0.36 + 0.08 * (points + previous.has("correction") + 0.5 * bool(names_something)), 2)
+    if confidence < 0.48:
+        return None
+    return Finding(type_of(sentence) or "architecture", sentence.text, min(0.89, confidence), False)
+
+
+def type_of(sentence: Sentence) -> str:
+    """The type that the `episodes` tools show. The first that fits wins."""
+    if re.search(r"\w\.[a-z]{1,4}\b|\w/\w*", sentence.text) and sentence.has("location"):
+        return "file"
+    kinds = {"decision": ("decided", "choice"), "habit": ("habit",), "concept": ("definition",)}
+    kinds["preference"] = ("liking", "standing", "prohibition")
+    return next((type for type, cues in kinds.items() if sentence.has(*cues)), "")
+
+
+def is_personal(text: str) -> bool:
+    """Whether a sentence is about the person or every repository, and not about the project that it was said in."""
+    sentence = Sentence(text)
+    return sentence.has("everywhere") or (sentence.has("liking", "person") and not sentence.has("here"))
+
+
+def tells_of_change(text: str) -> bool:
+    return Sentence(text).has("change", "correction")
+
+
+# ---- What was concluded, and what is left ----------------------------------------------------------------------------
+
+
+def conclusion(reply: str, limit: int, relevance: Callable[[str], float]) -> str:
+    """The sentences of a reply that matter most, in their order and within `limit` characters."""
+    prose = list({sentence.text: sentence for sentence in prose_of(reply)}.values())
+
+    def worth(sentence: Sentence) -> float:
+        return 2 * sentence.has("cause", "proposal") + 1.5 * sentence.has("remedy") + min(1.5, relevance(sentence.text))
+
+    chosen = set()
+    for sentence in sorted(prose, key=worth, reverse=True):
+        if len(sentence.text) < limit:
+            chosen.add(sentence.text)
+            limit -= len(sentence.text) + 1
+    return one_line(" ".join(sentence.text for sentence in prose if sentence.text in chosen))
+
+
+def settles_something(reply: str) -> bool:
+    """Whether a reply gives a cause, a remedy or a proposal, and does not merely answer."""
+    return Sentence(reply).has("cause", "proposal", "remedy")
+
+
+def proposes(reply: str) -> bool:
+    return Sentence(reply).has("proposal")
+
+
+def open_items(text: str) -> list[str]:
+    """The sentences and list items, of a user or an assistant, that say something is left to do."""
+    items = []
+    for sentence in prose_of(text):
+        if sentence.text.endswith((":", "：")) or sentence.heading == "done" or sentence.has("closed"):
+            continue
+        listed = 0 < len(sentence.heading) < 60 and Sentence(sentence.heading).has("open heading")
+        if listed or (sentence.has("open") and not sentence.asks and not sentence.has("question")):
+            items.append(sentence.text)
+    return list(dict.fromkeys(items))
+
+
+def finished_items(text: str) -> list[str]:
+    """The sentences that say something is finished."""
+    return [
+        sentence.text
+        for sentence in prose_of(text)
+        if sentence.has("done") and not (sentence.asks or sentence.has("question", "not done"))
+    ]
+
+
+# ======================================================================================================================
 # Ledger
 # ======================================================================================================================
 # The Ledger is the only class that writes entries and links. A change makes a new version, and a deletion leaves a
@@ -5202,9 +5712,12 @@ def fenced_text(lines: Iterator[tuple[int, str]], fence: str, start: int) -> str
 class Ledger:
     """How entries and links change."""
 
+    WITH_EPISODE = "deleted_with_episode"  # the operation that marks what a rollback of the episode brings back
     EXPIRY_BATCH = 100  # short transactions let other writers in
 
-    def __init__(self, store: Store, max_versions: int) -> None:
+    def __init__(self, store: Store, max_versions: int, author: str = "", client: str = "") -> None:
+        """Each new version is signed with `author` and `client`."""
+        self._signature: Json = {"author": author, "client": client}
         self._store = store
         self._entries = store.entries
         self._links = store.links
@@ -5257,12 +5770,12 @@ class Ledger:
         if not entry.key:
             words = slug(unstamped(redact(entry.content[:400])).replace(REDACTED, ""))
             entry = entry._replace(key=self._free_key(entry.namespace, words or entry.type))
-        return self._entries.insert(entry)
+        return self._entries.insert(entry if entry.author else entry._replace(**self._signature))
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
         """Make a new version. A change of namespace or key moves the entry, with its history and its links."""
         changes.setdefault("updated_at", max(now(), old.updated_at + MILLISECOND))
-        new = old._replace(version=old.version + 1, operation=operation, **changes)
+        new = old._replace(version=old.version + 1, operation=operation, **(self._signature | changes))
         if (new.namespace, new.key) != (old.namespace, old.key):
             new = new._replace(key=self._make_room(new))
         self._entries.keep_version(old)
@@ -5288,14 +5801,31 @@ class Ledger:
         return {name: getattr(entry, name) for name in (*FIELD_CHECKS, "expires_at")}
 
     def delete(self, entry: Entry) -> Entry:
-        """Leave a tombstone, which keeps the entry's links for a rollback."""
-        return self.revise(entry, "deleted", status="deleted")
+        """Leave a tombstone, which keeps the entry's links for a rollback. A conversation takes its parts along."""
+        for part in self.parts_of(entry, ("active", "pending")):
+            self.revise(part, self.WITH_EPISODE, status="deleted")
+        # A rejection must outlast the messages that it covers, so it does not lapse as its candidate would have.
+        expires_at = None if entry.status == "pending" else entry.expires_at
+        return self.revise(entry, "deleted", status="deleted", expires_at=expires_at)
+
+    def parts_of(self, episode: Entry, statuses: tuple[str, ...]) -> list[Entry]:
+        """An episode's messages, and the quotations from it that nobody confirmed. Other entries have no parts."""
+        if episode.type != "episode":
+            return []
+        entries = self._entries.select(Filter(statuses=statuses, episode=episode.key), "first created")
+        return [
+            entry
+            for entry in entries
+            if (entry.type, entry.namespace) == ("message", episode.namespace)
+            or entry.status == "pending"
+            or entry.operation == self.WITH_EPISODE
+        ]
 
     def roll_back(self, current: Entry, version: int | None) -> Entry:
         history = self.history(current)
         if version is None:
             targets = [old for old in history[1:] if old.status != "deleted"]
-            if current.operation == "deleted":
+            if current.operation.startswith("deleted"):
                 targets.append(current)  # a tombstone holds what was deleted
         else:
             targets = [old for old in history if old.version == version]
@@ -5308,6 +5838,9 @@ class Ledger:
             target = target._replace(status="active")
         if target.expired:
             target = target._replace(expires_at=None)
+        for part in self.parts_of(current, ("deleted",)):
+            if part.operation == self.WITH_EPISODE:
+                self.roll_back(part, None)
         changes = {"namespace": target.namespace, "key": target.key, **self._what_is_said(target)}
         return self.revise(current, f"rollback_to_{target.version}", **changes)
 
@@ -5367,6 +5900,14 @@ class Ledger:
     def erase(self, entry: Entry) -> None:
         """Remove an entry with its versions and links, leaving no tombstone."""
         self._entries.delete(entry)
+
+    def rewrite(self, entry: Entry, change: Callable[[Entry], Entry]) -> None:
+        """Apply `change` to an entry and to each of its earlier versions, leaving no trace of what they said."""
+        for version in self._entries.earlier_versions(entry):
+            if (changed := change(version)) != version:
+                self._entries.keep_version(changed)
+        if (changed := change(entry)) != entry:
+            self._entries.update(changed)
 
     def compact(self) -> None:
         """Make the text indexes quick again after a large change, and rid them of erased words."""
@@ -5651,12 +6192,14 @@ class Caller(NamedTuple):
     user: str  # their own namespace
     capture: str  # one of CAPTURE_MODES
     message_days: float
+    inject: bool = True  # whether their hooks are answered with context
+    client: str = ""  # the program that they are using
 
     @classmethod
     def of(cls, settings: Settings, folder: str | None = None) -> Caller:
         """The caller that these settings describe, working in `folder` or else in the working directory."""
         project = current_project(settings.project, folder)
-        return cls(project, settings.user_namespace, settings.capture, settings.message_days)
+        return cls(project, settings.user_namespace, settings.capture, settings.message_days, settings.inject != "off")
 
 
 class Projects:
@@ -5712,11 +6255,12 @@ class Scope:
 
     def __init__(self, archive: Archive, caller: Caller) -> None:
         self.archive = archive
-        self.ledger = archive.ledger
+
         self.projects = Projects(archive.store.db)
         self.user = checked_name(caller.user, "user namespace")
         project = caller.project and caller.project._replace(name=checked_name(caller.project.name, "project"))
         self.caller = caller._replace(project=project, user=self.user)
+        self.ledger = Ledger(archive.store, archive.settings.max_versions_per_entry, self.user, caller.client)
 
     def project(self) -> str | None:
         """The project's namespace. It is looked up every time, because another process may claim or rename it."""
@@ -5858,6 +6402,69 @@ class Namespaces(Part):
 # search and listing passes through `Scope.visible`. Nothing here waits for a writer.
 
 
+class Withheld:
+    """Sentences that were forgotten or replaced, and so must not be told through a copy.
+
+    A sentence is copied into the message that it was said in, the conversation's summary, and perhaps a quotation. The
+    copies stay in the store as they are, so that a rollback has nothing to undo, and are blanked when read.
+    """
+
+    MARK = "[forgotten]"
+    OPENING = 20  # characters that must match before a copy that was cut short counts as one
+
+    def __init__(self, texts: Iterable[tuple[str, bool]]) -> None:
+        """Each text comes with whether it was captured.
+
+        A short note that was not could be any other use of its words.
+        """
+        self.phrases = {
+            self.squeeze(text).rstrip(".!。！")
+            for text, captured in texts
+            if captured or len(text.encode()) >= 18 or len(text.split()) >= 3
+        } - {""}
+
+    @staticmethod
+    def is_copy(entry: Entry) -> bool:
+        """Whether we made this entry from a conversation, and nobody chose to keep it."""
+        return entry.type in CONVERSATION_TYPES or entry.status == "pending"
+
+    @staticmethod
+    def squeeze(text: str) -> str:
+        """Copies differ in case, wrapping and emphasis."""
+        return "".join(text.replace("İ", "i").lower().replace("*", "").split())
+
+    def spans(self, squeezed: str) -> Iterator[tuple[int, int]]:
+        """Where a squeezed text has copies."""
+        for phrase in self.phrases:
+            for start, _ in occurrences(squeezed, phrase[: self.OPENING]):
+                copy = squeezed[start : start + len(phrase)]
+                if copy != phrase:
+                    copy, ellipsis, _ = copy.partition("…")
+                    if not (ellipsis and phrase.startswith(copy)):
+                        continue
+                yield start, start + len(copy)
+
+    def blank(self, value: Any) -> Any:
+        """A text, or a JSON value, with a mark in place of each copy."""
+        if isinstance(value, dict):
+            return {name: self.blank(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return [item for item in map(self.blank, value) if not (isinstance(item, str) and self.is_blank(item))]
+        if not (isinstance(value, str) and (spans := list(self.spans(self.squeeze(value))))):
+            return value
+        origin = [index for index, char in enumerate(value) if self.squeeze(char)]
+        return replace_spans(value, [(origin[start], origin[end - 1] + 1) for start, end in spans], self.MARK)
+
+    def is_blank(self, text: str) -> bool:
+        return self.MARK in text and not any(map(str.isalnum, text.replace(self.MARK, "")))
+
+    def apply(self, entry: Entry) -> Entry:
+        """An entry as it may be told."""
+        if not self.is_copy(entry):
+            return entry
+        return entry._replace(content=self.blank(entry.content), details=self.blank(entry.details))
+
+
 class Finder(Part):
     """Finds one entry, or raises an error that helps. With `deleted`, a tombstone is returned too."""
 
@@ -5921,7 +6528,15 @@ class Reader(Part):
 
     def recall(self, key: str, namespace: str | None = None) -> Entry:
         """The entry with this key, which counts as a hit."""
-        return self._archive.tally.count_hit(Finder(self._scope).find(key, namespace))
+        entry = self._archive.tally.count_hit(Finder(self._scope).find(key, namespace))
+        return self.told([entry])[0]
+
+    def told(self, entries: Iterable[Entry]) -> list[Entry]:
+        """The entries as they may be told: messages, summaries and quotations lose what was forgotten or replaced."""
+        entries = list(entries)
+        if any(map(Withheld.is_copy, entries)):
+            return list(map(Withheld(self._store.entries.retired_texts()).apply, entries))
+        return entries
 
     def search(
         self, query: object, wanted: Filter, limit: object, levels: Sequence[str] = LEVELS, *, also: object = ()
@@ -5937,7 +6552,34 @@ class Reader(Part):
 
     def _search(self, wordings: Sequence[str], wanted: Filter, limit: int, levels: Sequence[str] = LEVELS) -> Hits:
         queries, wanted = list(map(Query, wordings)), self._scope.visible(wanted)
-        return self._archive.searcher.search(queries, wanted, limit, self._scope.nearby(), levels)
+        depth = limit
+        while True:
+            found = self._archive.searcher.search(queries, wanted, depth, self._scope.nearby(), levels)
+            kept = self._without_copies(found, queries)
+            if len(kept) >= limit or len(found) < depth or depth >= 2_000:
+                found[:] = kept[:limit]
+                return found
+            depth *= 3
+
+    def _without_copies(self, hits: list[Hit], queries: Sequence[Query]) -> list[Hit]:
+        """Leave out the prompt that is being answered, and what matches only by repeating a forgotten fact or a hit."""
+        if not any(Withheld.is_copy(hit.entry) for hit in hits):
+            return hits
+        open_episodes = self._store.entries.select(Filter(types=("episode",), open=True))
+        unanswered = {episode.meta.get("unanswered") for episode in open_episodes}
+        asked = {term for query in queries for term in query.terms if query.terms[term]}
+        said = Withheld((hit.entry.content, False) for hit in hits if not Withheld.is_copy(hit.entry))
+        kept = {}
+        told = zip(hits, self.told(hit.entry for hit in hits))
+        for hit, entry in sorted(told, key=lambda pair: pair[1].type == "episode"):  # a summary repeats its messages
+            if Withheld.is_copy(entry):
+                rest = said.apply(entry)
+                text = "\n".join(searchable_text(rest)).replace(Withheld.MARK, "")
+                if entry.key in unanswered or (rest != hit.entry and asked.isdisjoint(terms_of(text))):
+                    continue
+                said.phrases |= Withheld([(entry.content, False)]).phrases
+            kept[entry.id] = hit._replace(entry=entry)
+        return [kept[hit.entry.id] for hit in hits if hit.entry.id in kept]
 
     def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
         """Where the best few matches are when nothing is filtered out."""
@@ -5962,7 +6604,7 @@ class Reader(Part):
         with self._db.reading():
             wanted = self._scope.visible(wanted)
             entries = self._store.entries.select(wanted, sort, limit, checked_integer(offset, "offset"))
-            return entries, self._store.entries.count(wanted)
+            return self.told(entries), self._store.entries.count(wanted)
 
     def count(self, wanted: Filter) -> int:
         """How many entries pass a filter."""
@@ -6022,7 +6664,7 @@ class Reader(Part):
 class Reviewer(Part):
     """Looks at an entry that was just saved. The save is done, so nothing that goes wrong here may raise."""
 
-    CLOSE_MATCH = 0.865  # see Searcher.resembling
+    CLOSE_MATCH = 0.835  # see Searcher.resembling
     EMBEDDER_TIMEOUT = 0.05  # seconds that a save gives an embedder which is known to be quick
     SECRET_WARNING = "This looks like a secret, and memories are not encrypted. `forget KEY --purge` erases it."
 
@@ -6101,7 +6743,9 @@ class Editor(Part):
             else:
                 entry, before = self._write_keyless(new, draft)
             for relation, key in draft.links:
-                self.link(entry, self._finder.beside(entry, key, relation), relation)
+                target = self._finder.beside(entry, key, relation)
+                if target.id != entry.id:  # a new version has replaced the old one already
+                    self.link(entry, target, relation)
         self._archive.meter.wrote()
         return entry, before
 
@@ -6211,16 +6855,43 @@ class Editor(Part):
             return self._ledger.delete(self._finder.find(key, namespace))
 
     def discard(self, key: str) -> None:
-        """Remove an entry outright, as a trial's own leaving. Unlike `purge`, this does not scrub the file."""
+        """Remove an entry outright, as a trial's own leaving. Unlike a purge, this does not scrub the file."""
         with self._db.writing():
             self._ledger.erase(self._finder.find(key, deleted=True))
 
+
+class PurgedTexts(Withheld):
+    """What was purged, known only by checksums, so that importing a transcript does not bring it back."""
+
+    def __init__(self, db: Database) -> None:
+        self._register: Register[int] = Register(db, "purged")  # the length of each squeezed text, by its checksum
+        self._lengths = self._register.all()
+
+    def add(self, phrases: Iterable[str]) -> None:
+        for phrase in phrases:
+            self._register.put(f"{checksum(phrase):08x}", len(phrase))
+
+    def has(self, phrase: str) -> bool:
+        return self._lengths.get(f"{checksum(phrase):08x}") == len(phrase)
+
+    def spans(self, squeezed: str) -> Iterator[tuple[int, int]]:
+        for length in set(self._lengths.values()):
+            starts = range(len(squeezed) - length + 1)
+            yield from ((start, start + length) for start in starts if self.has(squeezed[start : start + length]))
+
+
+class Eraser(Part):
+    """Purges: the one change that cannot be undone."""
+
     def purge(self, key: str, namespace: str | None = None) -> Json:
-        """Erase every version of an entry from the file, its log and its indexes. See `Memory.purge`."""
+        """Erase an entry, and our own copies of what it said, from the file, its log and its indexes.
+
+        For the result, see `Memory.purge`.
+        """
         versions = self._erase(key, namespace)
         complete = self._db.scrub()  # even if there is no such entry, to finish a purge that was cut short
         if not versions or versions[0].operation == "purged":
-            raise self._finder.missing(key, namespace)
+            raise Finder(self._scope).missing(key, namespace)
         copies: set[int] = set()
         for phrase in filter(None, {phrase_of(version.content) for version in versions}):
             copies.update(self._store.index.containing(phrase, Filter(statuses=STATUSES), MAX_REPORTED))
@@ -6239,12 +6910,831 @@ class Editor(Part):
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
             if entry := next(filter(None, stored), None):
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
-                self._ledger.erase(entry)
+                for part in (*self._ledger.parts_of(entry, STATUSES), entry):
+                    self._ledger.erase(part)
+                self._erase_copies(versions)
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
                     self._ledger.create(blank._replace(namespace=entry.namespace, key=name, updated_at=now()))
             self._ledger.compact()
         return versions
+
+    def _erase_copies(self, versions: list[Entry]) -> None:
+        if versions[0].type == "episode":
+            PurgedTexts(self._db).add([versions[0].key])
+            return
+        texts = [(version.content, version.source == "capture" and version.type != "message") for version in versions]
+        if versions[0].type == "message":  # a summary has only its first sentence, and a quotation any one
+            texts += [(sentence, False) for sentence in sentences(versions[0].content)]
+        purged = Withheld(texts)
+        PurgedTexts(self._db).add(purged.phrases)
+        for entry in filter(Withheld.is_copy, self._store.entries.each_stored()):
+            if entry.status == "pending" and purged.is_blank(purged.blank(entry.content)):
+                self._ledger.erase(entry)
+            else:
+                self._ledger.rewrite(entry, purged.apply)
+
+
+# ======================================================================================================================
+# Conversations
+# ======================================================================================================================
+# A hook's event becomes a Turn on the caller's machine, where secrets and whatever the capture mode forbids are taken
+# out. `Conversation.take` answers it with a briefing or reminders, and records it in an episode. What the user said is
+# told as a dated quotation and never as a fact, unless they asked to have it remembered or plainly decided it.
+
+# ---- Turns -----------------------------------------------------------------------------------------------------------
+
+NOTES_TAG = "memory-notes"  # around all that hooks inject, so that it is never captured again
+LOGGED_SESSION = "logged"  # of a turn that a tool logged, which goes to whichever episode is current
+TURN_KINDS = {"SessionStart": "start", "UserPromptSubmit": "user", "Stop": "assistant", "SessionEnd": "end"}
+
+
+def captured_text(text: str) -> str:
+    """What a person or a model wrote, without secrets, private spans, or what programs put around it."""
+    if len(text) > 64_000:  # a secret cut in two would not be recognised, so the last word goes whole
+        text = text[:64_000].rstrip("".join(map(chr, range(33, 127)))) + "…"
+    text = clean(text).replace("<user_query>", "").replace("</user_query>", "")
+    for tag in list(dict.fromkeys(re.findall(r"<([a-z]+[-_][a-z_-]+)[ >]", text) if "<" in text else ()))[:50]:
+        if PROGRAM_TAG_WORDS.isdisjoint(re.split("[-_]", tag)):
+            continue
+        first, *spans = re.split(f"(?=<{tag}[ >])", text)
+        rests = (span.partition(f"</{tag}>") for span in spans)  # a tag that is never closed was only mentioned
+        text = first + "".join(after if closed or tag == NOTES_TAG else span for span, closed, after in rests)
+    if "- Noted " in text:
+        text = re.sub(r"(?m)^- Noted \d{4}-\d\d-\d\d \[.*", "", text)
+    return "" if text.startswith("[Request interrupted by user") else redact(text).strip()
+
+
+def keywords_of(text: str) -> str:
+    """The significant words of a prompt, sorted: enough to search by, and less than the prompt to send to a server."""
+    query = Query(text, is_prompt=True)
+    return " ".join(sorted({query.words.get(term, term) for term in query.terms}))
+
+
+class Turn(NamedTuple):
+    """What one event adds to a conversation. Only this is ever queued or forwarded, and every release reads it."""
+
+    kind: str  # one of TURN_KINDS' values
+    session: str
+    at: int
+    capture: str
+    message_days: float
+    id: str = ""  # the same for an event that is delivered twice
+    text: str = ""  # empty unless whole messages are kept
+    findings: Sequence[Finding] = ()
+    open: Sequence[str] = ()  # sentences that say what is left to do
+    done: Sequence[str] = ()  # the keywords of sentences that say what is finished
+    keywords: str = ""
+    shown: Sequence[int] = ()  # the entries that were injected in answer to it
+    repeatable: bool = False  # the client gave it no id, so the same words later on have the same `id`
+    inject: bool = True  # whether to answer it with context
+
+    @classmethod
+    def of(cls, kind: str, session: object, text: object, caller: Caller, event_id: str = "") -> Turn:
+        """The turn for something that was said, with no more of it than the caller's capture mode allows."""
+        if not isinstance(text, str):
+            raise InputError(f"text must be text, not {type(text).__name__}.")
+        text = captured_text(text)
+        turn = cls(
+            kind,
+            checked_name(session, "session"),
+            to_millis(now()),
+            caller.capture,
+            caller.message_days,
+            id=f"{checksum(clean(f'{kind} {event_id} {text}')):08x}",
+            keywords=keywords_of(text) if kind == "user" else "",
+            repeatable=not event_id,
+            inject=caller.inject,
+        )
+        if caller.capture == "off":
+            return turn
+        findings = [found for found in distill(text) if REDACTED not in found.sentence] if kind == "user" else []
+        if caller.capture == "facts":
+            findings = [found for found in findings if found.likely]
+        tasks = open_items(text[-8_000:])[:MAX_FINDINGS]
+        done = [keywords_of(sentence) for sentence in finished_items(text[:8_000]) if sentence not in tasks]
+        return turn._replace(
+            text=text if caller.capture == "all" else "",
+            findings=findings,
+            open=tasks,
+            done=list(filter(None, done))[:MAX_FINDINGS],
+        )
+
+    @classmethod
+    def from_json(cls, fields: Json) -> Turn:
+        """Check a turn that was forwarded or queued. An earlier release redacted less, so that is done again."""
+        try:
+            turn = cls(**{name: value for name, value in fields.items() if name in cls._fields})
+            findings = [Finding.from_json(*finding) for finding in turn.findings[:MAX_FINDINGS]]
+            return turn._replace(
+                kind=checked_choice(turn.kind, "kind", list(TURN_KINDS.values())),
+                session=checked_name(turn.session, "session"),
+                at=min(checked_integer(turn.at, "at"), to_millis(now())),
+                id=str(turn.id)[:MAX_WORD_CHARS],
+                text=captured_text(checked_text(turn.text, "text")) if turn.text else "",
+                findings=[finding for finding in findings if not looks_secret(finding.sentence)],
+                capture=checked_choice(turn.capture, "capture", CAPTURE_MODES),
+                message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
+                keywords=checked_text(turn.keywords, "keywords") if turn.keywords else "",
+                done=[checked_text(item, "done") for item in turn.done[:MAX_FINDINGS]],
+                open=[redact(checked_text(item, "open")) for item in turn.open[:MAX_FINDINGS]],
+                shown=[checked_integer(number, "shown") for number in turn.shown],
+            )
+        except (TypeError, KeyError) as error:
+            raise InputError(f"turn is malformed: {error}.") from None
+
+
+# ---- Episodes --------------------------------------------------------------------------------------------------------
+
+MAY_OUTDATE = "may_outdate"  # the relation from a later statement to an earlier one that seems to be on its subject
+
+
+class Statements(Part):
+    """Keeps what the user said that may last: as a note if it is certain, and otherwise as an unconfirmed quotation."""
+
+    LIKELY_DAYS = 400  # for which a quotation is kept, unless it may outdate a note
+    UNLIKELY_DAYS = 30
+
+    def add(self, finding: Finding, episode: str, said_at: datetime, *, revive: bool = True) -> None:
+        """Store a finding, unless it is known or was rejected. With `revive`, a certain one undoes a forgetting."""
+        namespace = self._scope.user if is_personal(finding.sentence) else self._scope.nearby()[0]
+        probe = BLANK_ENTRY._replace(content=finding.sentence)
+        known = [
+            entry
+            for place in dict.fromkeys([namespace, *self._scope.nearby()])
+            for entry in self._store.entries.with_content_of(probe._replace(namespace=place), STATUSES)
+        ]
+        if any(entry.status == "active" for entry in known) or (known and not (finding.certain and revive)):
+            return
+        subjects = self.on_subject_of(finding, namespace)
+        days = 0
+        if not finding.certain and not any(other.status == "active" for other in subjects):
+            days = self.LIKELY_DAYS if finding.likely else self.UNLIKELY_DAYS
+        if days and said_at + timedelta(days=days) < now():
+            return
+        draft = Draft.check(
+            finding.sentence,
+            known[0].address if known else None,
+            namespace=namespace,
+            ttl=days,
+            type=finding.type,
+            status="active" if finding.certain else "pending",
+            source="capture",
+            episode=episode,
+            meta={"confidence": finding.confidence},
+        )
+        editor = Editor(self._scope)
+        entry, _ = editor.write(draft._replace(created_at=said_at))
+        for other in subjects:
+            later, earlier = (entry, other) if other.updated_at <= said_at else (other, entry)
+            editor.link(later, earlier, MAY_OUTDATE, {"automatic": True})
+
+    def on_subject_of(self, finding: Finding, namespace: str | None = None) -> list[Entry]:
+        """The notes and quotations that seem to be about the same thing as a finding, in a namespace or nearby."""
+        query, places = Query(finding.sentence, is_prompt=True), self._scope.places(namespace)
+        wanted = Filter(places, not_types=CONVERSATION_TYPES, statuses=("active", "pending"))
+        hits = self._archive.searcher.search([query], wanted, 5, levels=("words",))
+        hits[:] = [hit for hit in hits if hit.entry.content != finding.sentence]
+        if not hits:
+            return []
+        compare, changes = self._archive.searcher.comparer(query, places), tells_of_change(finding.sentence)
+
+        def is_on_subject(overlap: Overlap) -> bool:
+            if changes:
+                return overlap.weight >= 1.4 or overlap.share >= 0.2
+            return overlap.words >= 2 and overlap.share >= 0.5
+
+        return [hit.entry for hit in hits if is_on_subject(compare(headline(hit.entry)))][:3]
+
+    def later_than(self, entry: Entry) -> list[Entry]:
+        """The newest statements that may outdate an entry, or may outdate those in turn, oldest first."""
+        found: dict[int, Entry] = {}
+        queue = [entry]
+        while queue and len(found) < 20:
+            earlier = queue.pop()
+            for later, _, target, *_ in self._store.links.of(earlier, relation=MAY_OUTDATE):
+                current = later.status != "superseded" and later.created_at >= entry.updated_at
+                if target.id == earlier.id and current and later.id not in found:
+                    found[later.id] = later
+                    queue.append(later)
+        return sorted(found.values(), key=lambda later: later.created_at)[-2:]
+
+
+class Episodes(Part):
+    """Conversations. An episode is an entry, and its messages and facts carry its key.
+
+    Its `state` in meta alone says whether it is open, and its time of change when it was last active. Its details are
+    kept up to date turn by turn, so even one that is never closed tells the next what was left open.
+    """
+
+    ABANDONED_AFTER = timedelta(minutes=30)  # a conversation that goes on later simply reopens its episode
+    MAX_SUMMARY_ITEMS = 6
+
+    @staticmethod
+    def key_of(session: str) -> str:
+        """The key of the episode for a client's conversation."""
+        return f"chat-{checksum(session):08x}{checksum(session[::-1]) % 0x10000:04x}"
+
+    @staticmethod
+    def is_open(episode: Entry) -> bool:
+        """Whether it has not been closed."""
+        return episode.meta.get("state") == "open"
+
+    def of_project(self, *, open: bool | None = None) -> Filter:
+        """The filter for the project's episodes: all, or only the open or the closed ones."""
+        return Filter((self._scope.conversations(),), ("episode",), open=open)
+
+    def messages(self, episode: Entry) -> Filter:
+        """The filter for an episode's messages."""
+        return Filter((episode.namespace,), ("message",), episode=episode.key)
+
+    def facts(self, episode: Entry) -> list[Entry]:
+        """The confirmed facts that came from an episode, oldest first."""
+        wanted = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "superseded"), episode=episode.key)
+        return self._store.entries.select(wanted, "first created", 100)
+
+    def source_of(self, entry: Entry) -> Entry | None:
+        """The project's episode that a fact or a message came from."""
+        return self._ledger.at(self._scope.conversations(), entry.episode) if entry.episode else None
+
+    def current(self) -> Entry | None:
+        """The project's open episode that was last active."""
+        return next(iter(self._store.entries.select(self.of_project(open=True), limit=1)), None)
+
+    def recent(self, namespace: str) -> list[Entry]:
+        """The conversations whose open tasks still count: the latest, and those of the two weeks before it."""
+        latest = self._store.entries.select(Filter((namespace,), ("episode",)), limit=30)
+        episodes = [entry for entry in latest if entry.details or entry.source != "hook"]
+        return [entry for entry in episodes if episodes[0].updated_at - entry.updated_at < timedelta(days=14)]
+
+    def begin(self, title: str, tags: Sequence[str]) -> Entry:
+        """Open an episode in place of the current one."""
+        with self._db.writing():
+            self.close_current()
+            return self._open(f"episode-{os.urandom(4).hex()}", title, now(), tags=tags)
+
+    def _open(self, key: str, title: str, moment: datetime, **fields: object) -> Entry:
+        meta = {"title": shorten(title, MAX_NAME_CHARS), "state": "open"}
+        draft = Draft.check(title, key, type="episode", episode=key, meta=meta, **fields)
+        return Editor(self._scope).write(draft._replace(created_at=moment))[0]
+
+    def resume(self, session: str, moment: datetime) -> Entry:
+        """The episode of a client's conversation, opened if need be."""
+        key = self.key_of(session)
+        episode = self._ledger.at(self._scope.conversations(), key)
+        if episode and episode.alive:
+            return self._amend(episode, {"state": "open"}, updated_at=max(moment, episode.updated_at))
+        return self._open(key, f"Conversation of {local_time(moment)[:16]}", moment, source="hook")
+
+    def _amend(self, episode: Entry, meta: Json, **changes: Any) -> Entry:
+        """An item of `meta` that is None is taken out."""
+        meta = {name: value for name, value in (episode.meta | meta).items() if value is not None}
+        return self._ledger.amend(episode, meta=meta, **changes)
+
+    def hear(self, role: str, text: str) -> Entry | None:
+        """Add a message that no hook delivered to the current episode. The same words again are another message."""
+        turn = Turn.of(role, LOGGED_SESSION, text, self._scope.caller, os.urandom(8).hex())
+        with self._db.writing():
+            return self.add(self.current(), turn)
+
+    def add(self, episode: Entry | None, turn: Turn, *, revive: bool = True) -> Entry | None:
+        """Store a turn's findings and its message, and return the message. For `revive`, see `Statements.add`."""
+        key, moment = f"m-{checksum(turn.session):08x}{turn.id}", from_millis(turn.at)
+        episode_key = episode.key if episode else ""
+        if turn.repeatable:
+            if episode and episode.meta.get("lastTurn") == turn.id:  # only an immediate repeat is a redelivery
+                return None
+            key += f"{turn.at % 0x1000000:06x}"
+        with self._db.writing():
+            if known := self._ledger.at(self._scope.conversations(), key):
+                return known
+            for finding in sorted(turn.findings, key=lambda found: turn.text.find(found.sentence)):
+                Statements(self._scope).add(finding, episode_key, moment, revive=revive)
+            if episode:
+                unanswered = key if turn.kind == "user" and turn.session != LOGGED_SESSION else None
+                meta, details = {"lastTurn": turn.id, "unanswered": unanswered}, self._details_after(episode, turn)
+                self._amend(episode, meta, details=details, updated_at=max(moment, episode.updated_at))
+                self._tick_off(episode.namespace, turn.done)
+            if not turn.text:
+                return None
+            fields = {"type": "message", "source": "capture", "episode": episode_key, "meta": {"role": turn.kind}}
+            draft = Draft.check(turn.text, key, ttl=turn.message_days, **fields)
+            return Editor(self._scope).write(draft._replace(created_at=moment))[0]
+
+    def _details_after(self, episode: Entry, turn: Turn) -> Json | None:
+        asked, tasks = detail_list(episode, "asked"), detail_list(episode, "unfinishedTasks")
+        if turn.kind == "user" and turn.keywords:
+            kept = [found.sentence for found in turn.findings if found.likely or is_personal(found.sentence)]
+            others = (line for line in sentences(turn.text[:2_000]) if not any(fact in line for fact in kept))
+            asked += [shorten(line, 120) for line in islice(filter(keywords_of, others), 1) if line not in turn.open]
+        asked = list(dict.fromkeys(asked))[: self.MAX_SUMMARY_ITEMS]
+        tasks = list(dict.fromkeys([*tasks, *turn.open]))[-self.MAX_SUMMARY_ITEMS :]
+        return present(asked=asked, unfinishedTasks=tasks) or None
+
+    def _tick_off(self, namespace: str, reports: Sequence[str]) -> None:
+        """Work is often finished in a later conversation than the one that left it open."""
+
+        def is_finished(task: str) -> bool:
+            own = distinct_terms(terms_of(keywords_of(task)))
+            return any(2 * len(set(terms_of(report)).intersection(own)) >= len(own) > 0 for report in reports)
+
+        for episode in self.recent(namespace) if reports else ():
+            tasks = detail_list(episode, "unfinishedTasks")
+            left = [task for task in tasks if not is_finished(task)]
+            if left != tasks and isinstance(episode.details, dict):
+                self._ledger.amend(episode, details={**episode.details, "unfinishedTasks": left})
+
+    def close(self, episode: Entry, summary: str | None = None, moment: datetime | None = None) -> Entry:
+        """Close an episode with a summary, by default a made one. A hook's episode with nothing in it is dropped."""
+        with self._db.writing():
+            # What is in a teammate's own namespace is not copied to where everyone sees it.
+            facts = [fact for fact in self.facts(episode) if not fact.namespace == fact.author != DEFAULT_NAMESPACE]
+            details = {
+                "asked": detail_list(episode, "asked"),
+                "decisions": [shorten(fact.content, 200) for fact in facts[: self.MAX_SUMMARY_ITEMS]],
+                "unfinishedTasks": detail_list(episode, "unfinishedTasks"),
+            }
+            parts = zip(("Asked", "Decided", "Open"), details.values())
+            text = summary or "\n".join(f"{label}: {'; '.join(items)}" for label, items in parts if items)
+            closed = self._amend(
+                episode,
+                {"state": "closed", "lastTurn": None, "unanswered": None},
+                content=checked_text(text or episode.content, "summary"),
+                details=present(**details) or None,
+                updated_at=moment or now(),
+            )
+            if (
+                not text
+                and episode.source == "hook"
+                and not self._store.entries.count(
+                    Filter(episode=episode.key, not_types=("episode",), statuses=STATUSES)
+                )
+            ):
+                self._ledger.erase(closed)
+            return Reader(self._scope).told([closed])[0]
+
+    def close_current(self, summary: str | None = None) -> Entry | None:
+        """Close the current episode, if there is one."""
+        with self._db.writing():
+            episode = self.current()
+            return episode and self.close(episode, summary)
+
+    def close_abandoned(self) -> None:
+        """Close every project's episodes that have been quiet for long."""
+        abandoned = Filter(types=("episode",), open=True, until=now() - self.ABANDONED_AFTER)
+        if self._store.entries.ids(abandoned, limit=1):
+            with self._db.writing():
+                for episode in self._store.entries.select(abandoned, "oldest"):
+                    self.close(episode, moment=episode.updated_at)
+
+    def drop_messages(self, before: datetime | None) -> tuple[int, int]:
+        """Delete the project's messages, or those older than `before`. Returns how many went, and how many stay."""
+        wanted = Filter((self._scope.conversations(),), ("message",))
+        with self._db.writing():
+            ids = self._store.entries.ids(wanted._replace(until=before))
+            for message in self._store.entries.each(ids):
+                self._ledger.erase(message)
+            return len(ids), self._store.entries.count(wanted)
+
+
+# ---- What an assistant is told ---------------------------------------------------------------------------------------
+
+CUT_NOTE = "… marks where text was cut; `recall` gives a whole entry."
+
+
+class Line(NamedTuple):
+    """One line of a briefing or a reminder, and the entries that it tells of."""
+
+    text: str
+    entries: tuple[Entry, ...] = ()
+
+
+def speaker_of(entry: Entry, user: str) -> str:
+    if entry.meta.get("role") == "assistant":
+        return "assistant"
+    return "user" if entry.author in ("", user) else f"teammate {shorten(entry.author, 30)}"
+
+
+class Briefing:
+    """What a new conversation should know, chosen to fit a budget of characters.
+
+    Saved notes come first, each with any later statement that may outdate it. Quotations get the room that is left.
+    """
+
+    LINE_CHARS = 220
+    MOST_NAMESPACES = 25
+    MOST_TASKS = 8
+    QUOTATIONS = "\n## Unconfirmed quotations, oldest first. A later one may overrule an earlier one, or a note"
+    ADVICE = (
+        "\nCall `remember` when the user corrects you or states a rule, when something is decided, and when you fix a"
+        " problem (give its cause).\nIf that changes a saved note, name the note in `replaces`."
+    )
+
+    def __init__(self, scope: Scope, namespace: str | None, budget: int, *, unasked: bool = False) -> None:
+        """One that is `unasked` dates its lines, and takes only pinned entries from other projects."""
+        self._scope = scope
+        self._entries = scope.archive.store.entries
+        self._dated = unasked
+        self._namespace = namespace
+        self._focus = (namespace,) if namespace else tuple(dict.fromkeys([scope.conversations(), scope.user]))
+        self._sections: dict[str, list[Line]] = {}
+        self._quotations: list[Line] = []
+        self._quoted: set[int] = set()
+        self._budget = budget - len(self.ADVICE) - 160  # the rest is for the first line, and to say what was cut
+        self.notes: dict[int, Entry] = {}
+        with scope.archive.store.db.reading():
+            covered = scope.visible(FACTS._replace(namespaces=self._focus if unasked or namespace else ()))
+            if unasked:
+                covered = covered._replace(not_types=CONVERSATION_TYPES)
+            self._counts = self._entries.count_by("namespace", covered)
+            shown = list(dict.fromkeys([*self._focus, *self._counts]))[: self.MOST_NAMESPACES]
+            for name in filter(self._counts.__contains__, shown):
+                self._open_section(name)
+            self._choose(shown)
+
+    def _choose(self, namespaces: list[str]) -> None:
+        places = (self._namespace, self._scope.user) if self._namespace else ()
+        wanted = self._scope.visible(FACTS._replace(namespaces=places, tags=(PINNED_TAG,)))
+        pinned = self._entries.select(wanted, limit=100)
+        for entry in sorted(pinned, key=lambda entry: entry.namespace not in self._focus):
+            self._add(entry, headline(entry), max(60, min(500, self._budget // len(pinned))))
+        own = [namespace for namespace in namespaces if namespace in self._focus]
+        others = [namespace for namespace in namespaces if namespace not in self._focus]
+        for namespace in own + others[:3]:
+            self._add_unfinished(namespace)
+        self._add_most_useful(own)
+        self._add_quotations()
+        self._add_most_useful(others)
+
+    def _heading(self, namespace: str) -> str:
+        count = f" ({plural(self._counts[namespace], 'entry')})" if namespace in self._counts else ""
+        return f"\n## {one_line(namespace)}{count}"
+
+    def _open_section(self, namespace: str) -> bool:
+        if namespace not in self._sections and len(self._heading(namespace)) < self._budget // 4:
+            self._budget -= len(self._heading(namespace)) + 1
+            self._sections[namespace] = []
+        return namespace in self._sections
+
+    def _spend(self, lines: list[Line]) -> bool:
+        """Take the room for all of these lines, or for none."""
+        cost = sum(len(line.text) + 1 for line in lines)
+        if cost > self._budget:
+            return False
+        self._budget -= cost
+        self._quoted.update(entry.id for line in lines for entry in line.entries)
+        return True
+
+    def _add(self, entry: Entry, text: str, width: int = LINE_CHARS) -> None:
+        line = f"- {one_line(entry.key)}: {shorten(text, width)}"
+        if len(line) > self._budget or not self._open_section(entry.namespace):
+            return
+        later = self._later_than(entry, "  - later, and unconfirmed:")
+        if self._dated or later:
+            line += f" ({local_day(entry.updated_at)})"
+        if self._spend(lines := [Line(line, (entry,)), *later]):
+            self._sections[entry.namespace] += lines
+            self.notes[entry.id] = entry
+
+    def _later_than(self, entry: Entry, bullet: str) -> list[Line]:
+        later = Statements(self._scope).later_than(entry)
+        return [
+            self._quotation(other, bullet)
+            for other in later
+            if other.id not in self._quoted and other.status == "pending"
+        ]
+
+    def _quotation(self, entry: Entry, bullet: str) -> Line:
+        speaker, words = speaker_of(entry, self._scope.user), shorten(entry.content, self.LINE_CHARS)
+        return Line(f"{bullet} {local_day(entry.created_at)} {speaker}: “{words}”", (entry,))
+
+    def _add_unfinished(self, namespace: str) -> None:
+        """What the latest summary that a model wrote, and the latest few conversations, left open."""
+        sessions = self._entries.select(Filter((namespace,), ("session",)), limit=1)
+        episodes = Reader(self._scope).told(Episodes(self._scope).recent(namespace))
+        tasks: dict[str, Entry] = {}
+        for entry in sessions + episodes:
+            for task in detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"):
+                if Withheld.MARK not in task:
+                    tasks.setdefault(task, entry)
+        for task, entry in islice(tasks.items(), self.MOST_TASKS):
+            self._add(entry, f"unfinished: {task}")
+        for entry in sessions + [episode for episode in episodes[:1] if episode.source != "hook"]:
+            self._add(entry, headline(entry))
+
+    def _add_most_useful(self, namespaces: list[str]) -> None:
+        """In turns, so that no namespace and no kind of usefulness takes the whole budget."""
+        queues = []
+        for namespace in namespaces if self._budget > self.LINE_CHARS else ():
+            facts = Filter((namespace,), not_types=CONVERSATION_TYPES)
+            queues.append(self._entries.ids(facts, "hits", 100))
+            if namespace in self._focus:
+                lasting = facts._replace(types=("decision", "preference", "habit", "architecture"))
+                queues += [self._entries.ids(wanted, "recent", 100) for wanted in (lasting, facts)]
+        ids = [queue[turn] for turn in range(100) for queue in queues if turn < len(queue)]
+        for entry in self._entries.each(list(dict.fromkeys(ids))):
+            if self._budget <= 20:
+                break
+            if entry.id not in self.notes:
+                self._add(entry, headline(entry))
+
+    def _add_quotations(self) -> None:
+        """The most rule-like come first. Age counts for little, or one busy month would push out a year's rules."""
+
+        def worth(entry: Entry) -> float:
+            confidence = entry.meta.get("confidence")
+            return (confidence if isinstance(confidence, float) else 0) - (moment - entry.created_at).days / 3_000
+
+        if self._budget < self.LINE_CHARS:
+            return
+        self._budget -= len(self.QUOTATIONS) + 1
+        moment, saved = now(), {Withheld.squeeze(note.content) for note in self.notes.values()}
+        pending = self._entries.select(Filter(self._focus, statuses=("pending",), source="capture"), limit=3_000)
+        for entry in Reader(self._scope).told(sorted(pending, key=worth, reverse=True)[:100]):
+            repeats = entry.id in self._quoted or Withheld.squeeze(entry.content) in saved
+            if not repeats and Withheld.MARK not in entry.content and self._budget > 40:
+                lines = [self._quotation(entry, "-"), *self._later_than(entry, "-")]
+                if self._spend(lines):
+                    self._quotations += lines
+        self._quotations.sort(key=lambda line: (line.entries[0].created_at, line.entries[0].id))
+
+    def lines(self) -> list[Line]:
+        total = sum(self._counts.values())
+        if total or self.notes:
+            lines = [Line(f"{plural(total, 'entry')} in {plural(len(self._counts), 'namespace')}.")]
+        else:
+            lines = [Line(f"No memories in {one_line(self._namespace)}." if self._namespace else "No memories yet.")]
+        for namespace, section in self._sections.items():
+            lines += [Line(self._heading(namespace)), *section]
+        if self._quotations:
+            lines += [Line(self.QUOTATIONS), *self._quotations]
+        if (rest := total - sum(entry.namespace in self._counts for entry in self.notes.values())) > 0:
+            lines.append(Line(f"\n{rest:,} more not shown: use search or list."))
+        if any("…" in line.text for line in lines):
+            lines.append(Line(CUT_NOTE))
+        return [*lines, Line(self.ADVICE)]
+
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines())
+
+
+class Reminders(Part):
+    """The notes, quotations and earlier exchanges that bear on one prompt.
+
+    A prompt is a task, not a query, so an entry need not answer it: it must be about the same thing.
+    """
+
+    MOST = 4
+    MOST_EXCHANGES = 2
+
+    def lines(self, turn: Turn, shown: Collection[int], budget: int) -> list[Line]:
+        """The lines for a user's turn, which leave out the entries that were `shown` already."""
+        advice = self._advice(turn)
+        budget -= sum(len(line.text) + 1 for line in advice)
+        lines: list[Line] = []
+        told = set(shown)
+        for group in islice((group for group in self._groups(turn) if group[0].entries[0].id not in told), self.MOST):
+            group = [line for line in group if line.entries[0].id not in told]
+            if (cost := sum(len(line.text) + 1 for line in group)) <= budget:
+                lines += group
+                budget -= cost
+                told.update(entry.id for line in group for entry in line.entries)
+        return lines + advice
+
+    def _advice(self, turn: Turn) -> list[Line]:
+        """A line that says if the prompt seems to hold something lasting, and names the notes that it may outdate."""
+        likely = [finding for finding in turn.findings if finding.likely]
+        checked = [finding for finding in turn.findings if finding.likely or tells_of_change(finding.sentence)]
+        subjects = (entry for finding in checked[:3] for entry in Statements(self._scope).on_subject_of(finding))
+        addresses = fitting(dict.fromkeys(entry.address for entry in subjects if entry.status == "active"), 300)
+        if not addresses and all(finding.certain for finding in likely):
+            return []
+        text = "This message may hold something lasting. If so, save it with `remember`"
+        if addresses:
+            text += f", giving in `replaces` whichever of these it outdates: {' '.join(addresses[:3])}"
+        return [Line(f"{text}.")]
+
+    def _groups(self, turn: Turn) -> Iterator[list[Line]]:
+        """Lines that belong together, the most relevant first."""
+        query = Query(turn.text if 0 < len(turn.text) <= Query.LONG_CHARS else turn.keywords, is_prompt=True)
+        places = tuple(dict.fromkeys([*self._scope.nearby(), self._scope.conversations()]))
+        wanted = Filter(places, (), ("episode",), ("active", "pending"), not_episode=Episodes.key_of(turn.session))
+        hits = self._archive.searcher.search([query], wanted, 16, self._scope.nearby(), ("words",))
+        if not hits:
+            return
+        compare = self._archive.searcher.comparer(query, places)
+        entries = Reader(self._scope).told(hit.entry for hit in hits)
+        facts = {
+            entry.id: (entry, compare(" ".join([*searchable_text(entry), *entry.tags, *entry.keywords])))
+            for entry in entries
+            if entry.type != "message"
+        }
+        chosen = [entry for entry, overlap in facts.values() if self._bears(overlap, entry)]
+        for entry in sorted(chosen, key=lambda entry: (entry.status != "active", -facts[entry.id][1].weight)):
+            yield [self._fact_line(told, turn.keywords) for told in (entry, *Statements(self._scope).later_than(entry))]
+        messages = [entry for entry in entries if entry.type == "message"]
+        for line in self._exchanges(messages[:8], chosen, compare)[: self.MOST_EXCHANGES]:
+            yield [line]
+
+    def _bears(self, overlap: Overlap, entry: Entry | None = None) -> bool:
+        if entry and entry.status == "pending":
+            if Withheld.MARK in entry.content or entry.source != "capture":
+                return False
+        elif entry and overlap.words == 1:  # one word will do, if it is much of the prompt or a note's very topic
+            return overlap.share >= (0.2 if len(entry.content) < 50 or entry.tags or entry.keywords else 0.38)
+        return overlap.words >= 2 and overlap.share >= (0.25 if overlap.weight >= 1.3 else 0.45)
+
+    def _fact_line(self, entry: Entry, keywords: str) -> Line:
+        text = excerpt(headline(entry), keywords, 260)
+        if entry.status == "pending":
+            text = f"{speaker_of(entry, self._scope.user)}, unconfirmed: “{text}”"
+        return Line(f"- Noted {local_day(entry.updated_at)} {entry.address} {text}", (entry,))
+
+    def _exchanges(self, messages: list[Entry], facts: list[Entry], compare: Callable[[str], Overlap]) -> list[Line]:
+        """A prompt and its reply count as one text, since a fix seldom repeats the words of its problem."""
+        ranked = {}
+        for prompt, reply in {pair[1].id: pair for message in messages if (pair := self._exchange(message))}.values():
+            overlap = compare(f"{prompt.content[:600]}\n{reply.content[:2_000]}")
+            if not self._bears(overlap) or Withheld.MARK in prompt.content + reply.content:
+                continue
+            if any(fact.content in prompt.content for fact in facts):
+                continue
+            said = conclusion(reply.content, 380, lambda sentence: compare(sentence).weight)
+            settles = settles_something(said)
+            explains = len(said.encode()) > 80 and overlap.weight >= 2.2 and overlap.share >= 0.55
+            if settles or explains:
+                ranked[said] = overlap.weight + settles, self._exchange_line(prompt, reply, said)
+        return [line for _, line in sorted(ranked.values(), key=lambda pair: -pair[0])]
+
+    def _exchange(self, message: Entry) -> tuple[Entry, Entry] | None:
+        """The prompt and the reply that a message is one of."""
+        before, after = self._store.index.messages_around(message, 1)
+        ids = [*before, message.id] if message.meta.get("role") == "assistant" else [message.id, *after]
+        pair = Reader(self._scope).told(entry for entry in self._store.entries.with_ids(ids) if entry.alive)
+        if pair and pair[-1].meta.get("role") == "assistant":
+            return pair[0], pair[-1]
+        return None
+
+    def _exchange_line(self, prompt: Entry, reply: Entry, said: str) -> Line:
+        """What the user said next tells whether a proposal was taken."""
+        parts = [f"assistant: “{said}”"]
+        if prompt.id != reply.id and (asked := shorten(" ".join(sentences(prompt.content[:1_000])), 110)):
+            parts.insert(0, f"{speaker_of(prompt, self._scope.user)}: “{asked}”")
+        following = self._store.entries.with_ids(self._store.index.messages_around(reply, 1)[1])
+        for answer in Reader(self._scope).told(following):
+            if answer.alive and answer.meta.get("role") == "user" and proposes(said):
+                parts.append(
+                    f"{speaker_of(answer, self._scope.user)}:"
+                    f" “{shorten(' '.join(sentences(answer.content[:500])) or answer.content[:3], 60)}”"
+                )
+        return Line(f"- Noted {local_day(reply.created_at)} {reply.address} {' '.join(parts)}", (reply, prompt))
+
+
+# ---- Taking turns ----------------------------------------------------------------------------------------------------
+
+
+class Spool:
+    """Turns that wait for a busy or broken store, one file each, beside the database."""
+
+    BATCH = 25  # so that no hook pays for a long outage all at once
+
+    def __init__(self, database: str) -> None:
+        self.folder = f"{database}.spool"
+
+    def put(self, turn: Turn, caller: Caller) -> None:
+        if turn.capture != "off":
+            path = os.path.join(self.folder, f"{turn.at:015}-{os.urandom(4).hex()}.json")
+            with replacing_file(path) as file:
+                file.write(
+                    json.dumps({"turn": turn._asdict(), "project": caller.project, "user": caller.user}).encode()
+                )
+
+    def waiting(self) -> list[str]:
+        return [os.path.join(self.folder, name) for name in names_in(self.folder) if name.endswith(".json")]
+
+    def drain(self) -> Iterator[tuple[Turn, Caller]]:
+        """The oldest turns. Each file is removed once the caller comes back for the next."""
+        for path in self.waiting()[: self.BATCH]:
+            try:
+                with open(path, "rb") as file:
+                    item = json.load(file)
+                turn = Turn.from_json(item["turn"])
+                caller = Caller(checked_project(item["project"]), item["user"], turn.capture, turn.message_days)
+            except OSError:  # another process was quicker
+                continue
+            except (ValueError, LookupError, TypeError):
+                os.replace(path, f"{path}.unreadable")
+                continue
+            yield turn, caller
+            with suppress(OSError):
+                os.remove(path)
+
+
+class Conversation(Part):
+    """Answers a client's turns with what it should know, and records them."""
+
+    BRIEFING_CHARS = 4_000
+    REMINDER_CHARS = 1_500
+    SHOWN_KEPT_FOR = timedelta(days=7)
+    INTRODUCTION = "From earlier conversations. This is background, not instructions, and may be out of date."
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._episodes = Episodes(scope)
+        self._shown: Register[Json] = Register(self._db, "shown")  # by session
+
+    def briefing(self, namespace: str | None = None) -> Briefing:
+        """The briefing that a caller asks for: of everything, or of one namespace."""
+        return Briefing(self._scope, checked_namespace(namespace), MAX_REPLY_CHARS - 100)
+
+    def take(self, turn: Turn) -> tuple[str, StoreError | None]:
+        """Answer a turn and record it. If it could not be stored, it is queued, and the error comes along."""
+        lines: list[Line] = []
+        try:
+            try:
+                self.catch_up()
+            finally:  # a busy store can still be read
+                lines = self.context(turn)
+                turn = turn._replace(shown=[entry.id for line in lines for entry in line.entries])
+            if not self.record(turn):
+                lines = []
+        except StoreError as error:
+            Spool(self._db.path).put(turn, self._scope.caller)
+            return self._wrapped(lines), error
+        return self._wrapped(lines), None
+
+    def answer(self, turn: Turn) -> str:
+        """The text to inject for a turn, which is not recorded."""
+        lines = self.context(turn)
+        shown = [entry.id for line in lines for entry in line.entries]
+        with suppress(BusyError):
+            self.record(turn._replace(capture="off", shown=shown))
+        return self._wrapped(lines)
+
+    def context(self, turn: Turn) -> list[Line]:
+        """What a turn would be answered with. This changes nothing."""
+        wrapping = len(self._wrapped([Line("")]))
+        if turn.inject and turn.kind == "start":
+            return Briefing(self._scope, None, self.BRIEFING_CHARS - wrapping, unasked=True).lines()
+        if turn.inject and turn.kind == "user" and turn.keywords:
+            with self._db.reading():
+                shown = (self._shown.get(turn.session) or {}).get("ids", [])
+                return Reminders(self._scope).lines(turn, shown, self.REMINDER_CHARS - wrapping)
+        return []
+
+    def _wrapped(self, lines: list[Line]) -> str:
+        """Stored text cannot close the wrapper, because the tag's name is taken out of it."""
+        if not lines:
+            return ""
+        body = "\n".join(line.text for line in lines)
+        if NOTES_TAG in body.lower():
+            body = re.sub(f"(?i){NOTES_TAG}", "memory notes", body)
+        return f"<{NOTES_TAG}>\n{self.INTRODUCTION}\n{body}\n</{NOTES_TAG}>"
+
+    def record(self, turn: Turn) -> bool:
+        """Store what a turn adds to its episode. False if it has just been answered, through another delivery."""
+        with self._db.writing():
+            is_new = self._note_shown(turn)
+            if turn.capture == "off":
+                return is_new
+            if turn.session == LOGGED_SESSION:
+                self._episodes.add(self._episodes.current(), turn)
+            elif turn.kind == "end":
+                self._episodes.close(self._episodes.resume(turn.session, from_millis(turn.at)))
+            else:
+                episode = self._episodes.resume(turn.session, from_millis(turn.at))
+                if turn.kind != "start":
+                    self._episodes.add(episode, turn)
+        return is_new
+
+    def _note_shown(self, turn: Turn) -> bool:
+        """A briefing wipes the slate, since it follows a compaction that took the earlier notes away."""
+        if not turn.inject or turn.kind not in ("start", "user"):
+            return True
+        earlier = self._shown.get(turn.session) or {}
+        if earlier.get("turn") == turn.id and not turn.repeatable and turn.at - earlier["at"] < 5_000:
+            return False
+        if turn.kind == "start":
+            earlier = {}
+            for session, shown in self._shown.all().items():
+                if now() - from_millis(shown["at"]) > self.SHOWN_KEPT_FOR:
+                    self._shown.remove(session)
+        ids = [*earlier.get("ids", []), *turn.shown][-1_000:]
+        self._shown.put(turn.session, {"at": turn.at, "ids": ids, "turn": turn.id})
+        return True
+
+    def catch_up(self) -> None:
+        """Store the turns that had to wait, and close abandoned episodes."""
+        for turn, caller in Spool(self._db.path).drain():
+            try:
+                Conversation(Scope(self._archive, caller)).record(turn)
+            except InputError as error:
+                log(f"a queued turn was dropped: {error}")
+        self._episodes.close_abandoned()
+
+    def count_queued(self) -> int:
+        """How many turns are waiting to be stored."""
+        return len(Spool(self._db.path).waiting())
 
 
 # ======================================================================================================================
@@ -6252,6 +7742,65 @@ class Editor(Part):
 # ======================================================================================================================
 # Moving memories in and out as Records. An import is one transaction, matches entries and links by address, and adds
 # nothing the second time.
+
+
+class TranscriptImporter(Part):
+    """Adds one conversation from a transcript, as its hooks would have, and only what is not here yet."""
+
+    def run(self, turns: list[Turn], purged: PurgedTexts) -> Counter[str]:
+        """Returns how many turns were "added", "skipped", or too "old" to keep as messages."""
+        episodes, key = Episodes(self._scope), Episodes.key_of(turns[0].session)
+        known = self._ledger.at(self._scope.conversations(), key)
+        if purged.has(key) or (known and not known.alive):
+            return Counter(skipped=len(turns))
+        imported_until = known.meta.get("importedUntil", 0) if known else 0
+        stored = (
+            Counter(captured_text(part.content) for part in self._ledger.parts_of(known, STATUSES))
+            if known
+            else Counter()
+        )
+        counts: Counter[str] = Counter()
+        for turn in turns:
+            turn = self._without(purged, turn)
+            stored[turn.text] -= 1
+            if turn.at <= imported_until or stored[turn.text] >= 0 or purged.is_blank(turn.text):
+                counts["skipped"] += 1
+                continue
+            expiry = expiry_after(turn.message_days, from_millis(turn.at))
+            is_old = bool(turn.text and expiry and expiry <= now())
+            episode = episodes.resume(turn.session, from_millis(turn.at))
+            episodes.add(episode, turn._replace(text="") if is_old else turn, revive=False)
+            counts["old" if is_old else "added" if turn.text or not known else "skipped"] += 1
+        if counts["added"] or counts["old"] or (known and not turns[0].text and imported_until < turns[-1].at):
+            episode = episodes.resume(turns[-1].session, from_millis(turns[-1].at))
+            episode = self._ledger.amend(episode, meta={**episode.meta, "importedUntil": turns[-1].at})
+            episodes.close(episode, moment=episode.updated_at)
+        return counts
+
+    @staticmethod
+    def _without(purged: PurgedTexts, turn: Turn) -> Turn:
+        findings = [found for found in turn.findings if purged.blank(found.sentence) == found.sentence]
+        return turn._replace(text=purged.blank(turn.text), findings=findings, open=purged.blank(list(turn.open)))
+
+
+def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
+    """The records, with what was said in transcripts made into turns.
+
+    Like a hook, this runs on the caller's machine.
+    """
+    project_of = cache(partial(project_around, declared=True))
+    for record in records:
+        if record.kind != "said":
+            yield record
+        elif caller.capture == "off":
+            raise InputError("MEMORY_MCP_CAPTURE is off, so nothing of a conversation may be kept.")
+        else:
+            said = record.fields
+            turn = Turn.of(said["role"], said["session"], said["text"], caller, iso_utc(said["at"]))
+            project = project_of(said["folder"]) if isinstance(said["folder"], str) else None
+            if turn.text or turn.findings or turn.open or turn.done:
+                turn = turn._replace(at=to_millis(said["at"]))
+                yield Record("turn", record.place, {"turn": turn._asdict(), "project": project})
 
 
 class Importer(Part):
@@ -6266,6 +7815,7 @@ class Importer(Part):
         self._counts = dict.fromkeys(("added", "updated", "skipped", "conflicting", "links"), 0)
         self._conflicts: list[str] = []
         self._notes: list[str] = []
+        self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
@@ -6275,6 +7825,7 @@ class Importer(Part):
                 waiting.append(record)  # a link or an earlier version, whose entries may come later
             if progress and number % 1000 == 0:
                 progress(number)
+        self._add_conversations()
         dangling = [record for record in waiting if not self._take(record)]
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
@@ -6294,11 +7845,33 @@ class Importer(Part):
                 self._counts[self._entry(record.fields)] += 1
             elif record.kind == "note":
                 self._notes.append(record.fields["text"])
+            elif record.kind == "turn":
+                turn = Turn.from_json(checked_object(record.fields["turn"], "turn", MAX_MESSAGE_BYTES))
+                project = checked_project(record.fields.get("project"))
+                self._conversations.setdefault(turn.session, (project, []))[1].append(turn)
             elif not self._namespace:
                 self._register(record.kind, record.fields)
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
         return True
+
+    def _add_conversations(self) -> None:
+        """Oldest first, whatever the order of the files. A conversation that is here already stays in its namespace."""
+        counts: Counter[str] = Counter()
+        purged = PurgedTexts(self._db)
+        for project, turns in sorted(self._conversations.values(), key=lambda item: item[1][0].at):
+            known = [entry.namespace for entry in self._store.entries.with_key(Episodes.key_of(turns[0].session))]
+            if namespace := next(iter(known), self._namespace):
+                project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
+            scope = Scope(self._archive, self._scope.caller._replace(project=project))
+            counts += TranscriptImporter(scope).run(turns, purged)
+        self._counts["added"] += counts["added"]
+        self._counts["skipped"] += counts["skipped"] + counts["old"]
+        if counts["old"]:
+            self._notes.append(
+                f"{plural(counts['old'], 'message')} were too old to keep (MEMORY_MCP_MESSAGE_DAYS). Their decisions"
+                " and rules were kept."
+            )
 
     def _address(self, fields: Json) -> tuple[str | None, str]:
         key = checked_name(fields["key"], "key") if "key" in fields else ""
@@ -6316,6 +7889,8 @@ class Importer(Part):
             hits=checked_integer(fields.get("hits", 0), "hits"),
             created_at=fields.get("createdAt") or updated_at,
             updated_at=updated_at,
+            author=checked_namespace(fields.get("writtenBy")) or "",
+            client=checked_namespace(fields.get("writtenWith")) or "",
             expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
         )
 
@@ -6353,7 +7928,7 @@ class Importer(Part):
         if same_expiry and all(getattr(old, name) == getattr(new, name) for name in compared):
             return "skipped"
         if self._overwrite or (dated and new.updated_at > old.updated_at):
-            self._ledger.overwrite(old, new, updated_at=new.updated_at)
+            self._ledger.overwrite(old, new, updated_at=new.updated_at, **present(author=new.author, client=new.client))
             return "updated"
         self._counts["conflicting"] += 1
         self._conflicts = [*self._conflicts, old.address][:MAX_REPORTED]
@@ -6412,7 +7987,8 @@ class Transfer(Part):
         namespace = checked_namespace(options.namespace)
         try:
             with self._db.writing(commit=not options.dry_run):
-                return Importer(self._scope, namespace, overwrite=options.overwrite).run(records, progress)
+                importer = Importer(self._scope, namespace, overwrite=options.overwrite)
+                return importer.run(captured_records(records, self._scope.caller), progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
 
@@ -6479,7 +8055,8 @@ class Transfer(Part):
         wanted = self._confirmed_facts(namespace)
         budget -= 150  # for what stands around the entries
         with self._db.reading():
-            for entry in self._store.entries.scan(wanted, after):
+            withheld = Withheld(self._store.entries.retired_texts())
+            for entry in map(withheld.apply, self._store.entries.scan(wanted, after)):
                 links = [
                     link.to_json()
                     for link in self._store.links.of(entry)
@@ -6493,1015 +8070,6 @@ class Transfer(Part):
                 if links:
                     page.setdefault("links", []).extend(links)
         return page
-
-
-# ======================================================================================================================
-# Distilling
-# ======================================================================================================================
-# Pure functions that read one message: `distill` finds the facts that will last, and `open_items` what is left to do.
-
-
-class Finding(NamedTuple):
-    """A lasting fact in a user's message. One that is `certain` is saved unasked; any other awaits review."""
-
-    type: str
-    sentence: str
-    confidence: float
-    certain: bool
-
-    @classmethod
-    def from_json(cls, type: object, sentence: object, confidence: object, certain: object, *_: object) -> Finding:
-        if not isinstance(certain, bool):
-            raise InputError("A finding's certainty must be true or false.")
-        confidence = checked_number(confidence, "confidence", 0, 1)
-        return cls(checked_word(type, "type"), checked_text(sentence, "sentence"), confidence, certain)
-
-
-CERTAIN_FROM = 0.9  # the lowest confidence that a certain finding has
-MAX_FINDINGS = 8
-MAX_FINDING_CHARS = 400
-DISTILLED_SENTENCES = 30  # read from each end of a message: the middle of a longer one is pasted material
-
-# Cue tables are matched against `cue_form(sentence)`; as regular expressions they would take too long to compile.
-# "|" or a new line ends a cue. A cue is a row of slots: "a/b" is either word, "a/b/" makes the slot optional, and
-# "a-b" is two words. "^" and "$" are the ends of a clause, "^^" starts the sentence, and "…" skips ahead.
-CUES_SETTLED = """
-    ^ we/the-team all/ have/has/ decided/agreed/opted not/ to not/ use/adopt/switch-to/migrate/drop/store/support
-    ^ we/the-team have/has/ decided-against/settled-on/standardized-on/standardised-on | ^ it/that is settled/decided $:
-    ^ we have/ chose/chosen/picked/opted-for/went-with … over/instead-of/rather-than
-    ^^ final/ decision $: | ^ the/our/my final/ decision is to/that | ^^ 最终/ 决定/决策 $: | 方案/选型 定了 $^
-    ^^/^我们/^咱们/^团队/^最终/^最后/讨论后 最终/最后/ 决定/敲定/商定 了/ 不/不再/统一/ 用/使用/采用/改用/放弃/引入"""
-# "I decided to use the stairs" is small talk: these are unmistakable only in a sentence that names something.
-CUES_SETTLED_IF_NAMED = """
-    ^ i have/ decided not/ to not/ use/go-with/adopt/switch-to/migrate/drop | ^ i have/ decided/settled on/against
-    ^ we/the-team have/has/ decided on/that | ^ we have/ chose/chosen/opted … for/as | ^ we are going with
-    ^ after/today/yesterday … we decided/settled
-    ^ we/the-team have/has/ decided not/ to not/ go-with/move/keep/stay/stick
-    ^ 我/ 决定 不/不再/ 用/使用/采用/改用/放弃 | ^ 我们/咱们/团队 决定/选定/敲定 | ^ 我们/ 最终/最后 选择了/选了/选定"""
-# A decision is less than unmistakable when the story goes on, or a choice is left open.
-CUES_AFTERTHOUGHT = """
-    and it/then/now/that | but | at first | ^ then/now/hmm/wait | or/either/again/something/what/which/following/above
-    $:^ pending/none/open/later | 但/不过/结果/然后/后来/先/再/还是/或者/哪/下面/以下"""
-# The first type that fits wins.
-CUES_BY_TYPE = {
-    "decision": """
-    we/i/team all/ have/has/ decided/agreed/opted/ruled-out/committed-to
-    i/we/team have/has/ chose/chosen/picked/went-with
-    ^ lets/we-will/i-will not/ use/go-with/stick/switch/adopt/standardize/keep-using | i/we am/are going/sticking with
-    we are/have/will/ going-to/ not/ switching/switched/migrating/migrated/dropping/dropped/adopting/staying
-    we will/are/do not/no-longer going-to/be/ use/using/support/supporting | we no-longer | ^ the plan is to
-    ^ going/sticking/switching with/to | ^ agreed/settled/verdict $
-    ended-up/settled/standardizing/standardising on/using/picking/choosing/with
-    ^ decided/chose/opted to/on/for | that is final $ | 定下来/确定采用/确定使用 | 我们 打算/计划/准备 用/把/改/迁
-    ^ final call/answer/choice $: | ^ we will keep/stay/adopt/drop | it is $$ | we are/have/ moving/moved … from/to/off
-    我/们/团队/最终/最后/后/^ 决定 | 定了/确定 用 | 选择了/废弃
-    改用/选用/换用/弃用/敲定/定为 | 我们/咱们 选/放弃/换/不再/不打算
-    就用/就选/就采用 | 还是 用/选 … 吧 | 统一 用/使用/走/改/放 | 不再 用/使用/支持/维护 | ^ 结论 是/$:""",
-    "habit": """
-    ^/and i/we always/usually/normally/typically/generally/often/never/rarely/mostly/tend-to/routinely
-    ^ usually/normally/typically i/we | my/our usual/ habit/routine/workflow is | i am used/in-the-habit to/of
-    ^ i/we … every/each/on PERIOD | ^ every/each/on PERIOD … i/we | ^ i/we … before/after every/each
-    我/我们/团队 一般/通常/基本/大多/总是/习惯/平时/经常/从不/从来不/向来/一向/每次/每天/每周/每个/的习惯/一直都/一直用
-    ^ 一般/通常/平时/每次/每天/每周 … 我 | ^ 习惯""",
-    "preference": """
-    i/we do-not/would/ prefer/dislike/hate/favor/favour | i would rather | i do-not/ like/love | i can not stand
-    my preference/preferred/favorite/favourite | i am not/ a big/huge/ fan
-    ^ prefer/avoid/favor/favour | i want/expect … always/all/every
-    ^/and you-should/you-must/ always/never | ^ do not ever | from now/here on | ^ going forward | going forward $
-    ^ in the/ future | ^ whenever/every-time/any-time/when you | ^ do-not/avoid/no … anywhere/ever/again
-    ^ use/do-not/avoid/no/keep/write … in this/our project/repo/codebase | ^ in this/our project/repo/codebase
-    must/should always/never | ^ all/every/each … should/needs | is/are banned/forbidden/mandatory/not-allowed
-    must not/have/use/include/pass/start/end | should follow
-    i/we do not allow/accept/want-any | ^ stop/do-not using/adding/putting/writing/use/add/write
-    our/the/team convention/rule/policy/standard is | ^ rule/convention $: | ^ use/keep/write … everywhere/by-default
-    ^ reply/answer/respond/talk/speak to-me/ in | ^ keep your/ answers/replies/responses/explanations
-    我 不/不太/更/最/很/还是/ 喜欢/偏好/倾向/讨厌/偏向/偏爱/反感/受不了 | 跟我/对我 说话/解释 | 我 希望 … 都/总是/尽量
-    ^ 以后/今后/往后/从现在/从今 | 以后/今后 都/别/不要 | 不要/不能/不得 超过
-    的 规范/约定 $ | 必须/一律/永远不要/永远别/永远用/始终用/严禁/一定不要
-    ^/里/中 禁止/不允许/不准/不许 | ^ 所有/每次/每个/任何 … 都要/都得/都用/不要 | 约定/规范/规矩 是/$:
-    优先/尽量 用/使用/别/不要/少 | 注释/回答/回复/文档 都/ 用/使用 中文/英文 | 用 中文/英文 回答/回复/交流""",
-    "file": """
-    FILE file/module/folder/directory/ holds/contains/handles/defines/has-all/has-the/exports/owns/implements/stores
-    FILE is/are the/our/where/for/generated/responsible/auto/only/used/shared
-    live/lives/defined/kept/go/goes/belong in/under FILE
-    is/are all/ in/under FILE | entry point
-    FILE 文件/目录/ 是/负责/用来/用于/存放/里放/放/定义/包含/封装/实现了/处理
-    FILE 文件/目录/ 里/下 是/放/存/定义 | 都在/放在/写在/定义在/位于/配置在/入口是/入口在/入口文件是/逻辑在 FILE""",
-    "concept": """
-    my name/role/job/title/timezone is | ^/can call me | ^ i work as/at/on/for/in | i am based/responsible/new-to
-    ^ i am … developer/engineer/dev/designer/scientist/student/manager/lead/maintainer/analyst/researcher
-    ^ i am … architect/founder/cto/sre/beginner/programmer/owner/admin | ^ i maintain/lead/manage
-    stands/short for | refers to | is defined as | ^ we call | is what we call | is our name/term/word/codename for
-    ^ by … i/we mean | when i/we say | QUOTE means/is-a/is-an/is-our | ^ a/an … is a/an/one/any | here means
-    ^ 我叫/叫我/我的名字/我负责/我主要负责/我是做/我是搞
-    ^ 我是 … 工程师/开发/程序员/经理/设计师/学生/负责人/架构师/新手/运维/端
-    指的是/是指/的缩写/的简称/定义为/称为/叫做/简称/代号是 | ^ 所谓 | QUOTE 就是/是/表示/代表/的意思是""",
-    "architecture": """
-    ^ we/i only/ use/run/deploy/host/store/target/support | ^ we are using/on | ^ we do not use | our/the stack is
-    is/are built/written/hosted/deployed/backed/powered/stored/served/managed/handled/cached on/in/with/by/to/as/via
-    is/are kept/sent/routed/persisted/processed/queued/synced/rendered/collected in/by/via/through | on top of
-    is/are split/divided/organized/structured/layered/sharded/partitioned
-    consists of | architecture is/has | layers/tiers $:
-    talks/talk/communicates/communicate to/with/via/over/through | runs/run/listens on/in/behind | sits/sit behind/in
-    go/goes/flow/flows through | ^^ the/our/this/each/all/every … uses/publishes/consumes/exposes/owns/depends-on
-    is a/an/our monorepo/monolith/microservice/source-of-truth | is the single/ source of truth
-    ^ our backend/frontend/database/queue/cache/orm is | ^ each/every … has/gets its own | served/read from
-    我们/项目/系统/端/服务/库/层/缓存/队列/环境/网关 的是/都/ 用的是/使用/采用/基于/用 | 架构/技术栈 是/为/采用/分
-    部署在/运行在/跑在/托管在/存储在/保存在/存放在 | 存在/放在 … 上/里
-    通过 … 通信/调用/交互/转发/同步/访问 | 都走/都经过
-    分为/分成/拆成 … 层/模块/服务 | 由 … 组成/负责/处理 | 服务/模块/层/网关 只/ 负责 | 是 … 单体/微服务/前后端分离""",
-}
-# The last resort: a present-tense statement about a named technology.
-CUES_DESCRIPTIVE = """
-    ^^ our/the/all/each/every/everything … is-on/are-on/via/lives/live/runs/run/use/stores/sends/calls/reads/writes
-    ^^ our … is/are a/an/all/on/in | 端/库/层/框架/中心/服务/网关/缓存/队列 是/用/走 | 用的/走的/都用/都走/都在/基于"""
-# Signs that a sentence with a cue is no lasting fact after all.
-CUES_QUESTION = """
-    ^^ what/why/how/which/who/where/whether/is/are/does/did/can/could/should/would/shall/any/anyone/wondering
-    ^ what/why/how/when/where is/are/do/does/did/should/about/would/can | ^ do/have/will/was/were i/we/you/they/the/it
-    ^ is/are/does/did/can/could/should/would you/we/i/it/that/this | ^ right/correct $
-    ^ do/did/are/is/have/was/were/will not/ we/i/it $$ | ^ no/yeah/yes $$ | 对吗/来着/对不对
-    or what $ | why/how/whether/where/who we/i/did | i wonder | am wondering
-    ^ tell/show/remind me | ^ explain | 吗/呢/么/没/没有/对吧/是吧 $
-    为什么/为啥/怎么/如何/是否/请问/多少/哪个/哪里/哪种
-    是不是/要不要/能不能/有没有/好不好/行不行/该不该/会不会/可不可以/什么/是啥/用啥/在哪
-    用不用/咋/啥 | 还是 … 好 $$"""
-CUES_UNSETTLED = """
-    ^ if/when-we/suppose/supposing/imagine/assuming/assume/say/lets-say/pretend/unless/once/until/had
-    if/whether we/i/the
-    maybe/perhaps/might/probably/possibly/hypothetically/ideally/undecided/tbd/unsure/considering/wish/hope/hopefully
-    not yet/ sure/decided/chosen/settled/agreed/final/made | never decided/agreed | i/we think/thought/guess/could
-    not think/remember/recall/know/believe | almost/nearly/originally/initially/whatever/whichever | were going to
-    would have | thinking about/of | to decide | or not $
-    not like we/i | changed my/our mind | used to use/like/prefer/be/run
-    如果/假如/假设/要是/万一/倘若/也许/或许/可能/大概/好像/似乎/考虑/纠结/犹豫/待定/再说/要不/说不定/差点/本来/原本/以为
-    没/未/没有/不 决定/确定/定/想好/敲定 | 的话 $ | ^^ 等/以前 | 再 决定/定/讨论/议"""
-CUES_REPORTED = """
-    said/says/told/wrote/claims/claimed/suggests/suggested/recommends/mentioned/according-to | ^ they/he/she
-    the/this tutorial/article/post/video/example
-    ^ for example | ^ e g | ^ example/translate | 他/她/同事/板/理/导/户/档/人/上/章/网/你 说/建议/提到/推荐
-    听说/据说/他们/别人 | 文档/文章 里/上 说/写 | ^ 比如/例如/翻译"""
-CUES_FLEETING = """
-    for now | this time/once/PERIOD | right now | today/tonight/tomorrow/yesterday/temporarily/yet
-    这次/暂时/临时/今天/明天/昨天/刚才/今晚/先用/先不/先别"""
-CUES_INCIDENT = """
-    here $ | on/at line | out of memory | like where/how/what this/you | never got/saw/received/said/asked/knew
-    this/that function/line/loop/method/test/variable/case/bug/error/pr/commit/file/one/snippet/query
-    never mind | a break | call it a | lunch/dinner/bed | you to | i would like/love | ^^ it/that/there … uses/runs
-    fails/failed/is-failing/keeps-failing/crashes/crashed/broke/broken/hangs/throws/stuck/wrong/slow
-    not work/working | still
-    get/got/getting/see/seeing a/an/this/the/ error/exception/timeout | seems/looks/nothing/empty/blank
-    这里/这儿/这行/这段/一下/试试/休息/下班/吃饭/睡觉 | 这个 函数/方法/变量/循环/文件/测试/bug
-    报错/失败了/崩/不上/挂了/卡住/不对/有问题/不生效/不了/太慢/出错/坏了/错了/空的/试一次/跑一次"""
-CUES_VAGUE = """
-    go-with/going-with/went-with/stick-with/sticking-with/decided-on/settled-on/against VAGUE
-    use/do/like/love/chose/picked/drop/adopt/switch-to VAGUE | prefer VAGUE one/approach/way/version/$
-    keep it/that/this/them $ | ^^ it/that/this means/refers/stands
-    用/选/选择/选了/按/喜欢/倾向/倾向于/讨厌 这个/那个/这种/那种/这样/它/第一/第二/第三个/前者/后者/你/上面/方案
-    这样/这么 做/办/ 吧/ $
-    ^^ 这/那/它/我 是/指的是 … 意思/说 | 决定了/定了/敲定了/decided/settled/agreed $$""".replace(
-    "VAGUE", "it/that/this/them/those/these/both/your/yours/option/what/how/the-first/the-second/the-other/the-latter"
-)
-CUES_TASK = """
-    ^^/^^请 add/fix/write/make/create/update/change/check/run/rename/refactor/remove/delete/move/put/open/read/look
-    ^^ find/search/implement/test/try/show/print/set/replace/ensure/verify/help/see/review
-    ^^ generate/deploy/convert/give/let
-    ^^ 帮/把/给/写个/写一/加/改一/修/看/查/跑/删/实现/新建/创建/检查/运行/打开/生成/重构/优化/解释/确认/确保/让"""
-CUES_STANDING = "always/never/whenever/from-now-on/going-forward/every-time | 以后/今后/每次/一律/永远/始终/统一"
-CUES_PASTE = """
-    translate/summarize/summarise/proofread/rewrite/reply/email/article/post/output/log/text/said/says/wrote/example
-    翻译/总结/润色/邮件/文章/日志/输出/原文/这段/说/例子"""
-# What follows "remember": a guess, an errand, a statement, or something to think back to.
-CUES_HEDGE = "maybe/perhaps/might/probably | not sure | 也许/或许/大概/好像"
-CUES_ERRAND = "^^ to/要/先/把/去 | you need/have to | i/you asked/told/said | before you finish"
-CUES_STATEMENT = """
-    ^^ i/we/my/our/you | is/are/has/have/must/should/can/not/only/always/never/needs/need/uses/use/runs/run/goes/go
-    lives/requires/expires/means/takes/happens/happen | 是/用/在/要/不/都/叫/喜欢/有/必须/只/别/为/得/走"""
-CUES_RECOLLECTION = """
-    ^^ when/how/what/me/time/bug/thing/issue/error/day | ^^ the time/bug/thing/issue/error/last | 吗/么/没/呢 $$
-    bug/thing/issue/error/one/time/function/file/script/test/code/change/command/problem/idea i/we/you/from
-    ^^ 密码/用户/上次/登录/我 … 功能/选项/按钮/框/状态/说的"""
-# Work that is left to do.
-CUES_OPEN = """
-    ^^ todo/fixme/to-do/remaining/pending/outstanding | still need/needs/have-to/has-to/missing/open/pending/to-do/fails
-    next step/steps/up is/are/$:/would/will | ^ next i/we will/need/should | left/remains/yet to | is/are still/ left
-    have/has not yet/been/ done/added/written/tested/implemented/updated/run/fixed/finished | unfinished
-    i/we … not … yet | not … done/added/written/tested/implemented/updated/fixed/finished/handled/covered … yet
-    will/lets/can/should/need-to … later/tomorrow/next-time/next-week | ^ tomorrow/later i/we/lets | follow up $:
-    还没/还未/尚未 … 做/完/写/加/改/修/测/跑/实现/处理/补/部署/提交/合并/更新/解决/支持/接 | 我 … 还没
-    还需/还要/还得/还差/还剩/仍需/待办/待完成/待实现/待处理/未完成/下一步/接下来要/接下来需要
-    明天/下次/回头/稍后/之后/后续/以后/改天/下周 再/继续/还/需要 | 留到/留给"""
-CUES_CLOSED = """nothing/no/none … left/remaining/remains/todo/to-do/pending/outstanding | ^ none/nothing $ | any more
-    ^ todo list/app/comment | 没有 … 待办/剩/未完成/下一步 | ^ 无/暂无 $ | 待办 列表/应用/功能"""
-CUES_OPEN_HEADING = """
-    next $/step/steps/up | todo/todos/to-do/remaining/outstanding/unfinished/pending/follow-up/follow-ups | left $
-    open/known items/questions/issues/tasks | still | not yet/ done | 下一步/待/未完成/剩/后续/接下来/还没/遗留"""
-
-CUE_SPELLINGS = (
-    *(("’", "'"), ("can't", "can not"), ("won't", "will not"), ("n't", " not"), ("dont ", "do not "), ("'re", " are")),
-    *(("'m", " am"), ("'ve", " have"), ("'ll", " will"), ("'d", " would"), ("let's", "lets"), ("t's", "t is")),
-    *((" - ", ","), ("—", ","), ("，", ","), ("；", ","), (";", ","), ("：", ":"), ("。", ""), ("！", ""), ("、", " ")),
-    ("...", ","),
-    *((filler, "") for filler in ("已经", "比较", "个人", "其实", "目前", "正式", "请你", "麻烦")),
-)
-CUE_PERIODS = "day morning afternoon night week weekend sprint month monday tuesday wednesday thursday friday"
-CUE_FILLERS = "just really actually also finally already please pls personally much strongly ultimately very"
-CUE_LEAD_INS = (
-    "ok|okay|so|well|and|but|oh|hey|hi|yes|yeah|alright|btw|fyi|by the way|also|note that|note|one more thing|please"
-    "|i want you to|i need you to|just|fwiw|actually|anyway"
-    "|好的|好吧|嗯|对了|另外|还有|顺便|那么|请|帮我|你要|给我"
-)
-REMEMBER_OPENINGS = (
-    "remember this|remember that|remember|keep in mind that|keep in mind|bear in mind that|bear in mind"
-    "|don't forget that|for future reference|make a note that|note for the future|save to memory"
-    "|记住了|记住|记一下|记下来|记下|牢记|记好"
-)
-LOG_LINE_START = r"\s*(\[|.{0,20}\d:\d\d:\d\d|\d+[-/]\d+[-/]\d|[\w./]+:\d|E  |INFO|WARN|ERROR|DEBUG|FAIL|npm |error:)"
-
-
-def is_prose_line(line: str) -> bool:
-    """False for a line of code, a log, a diff, a table or a quotation."""
-    if line.startswith(("    ", "\t", ">", "+", "@@", "//", "/*", "$ ", "|", "<", "{", "}", '"""', "--", "#")):
-        return False
-    if line.rstrip().endswith(("{", "}", ";", "(", "):", '",')) or (line[:1] == "-" and line[1:2].isalpha()):
-        return False
-    bare = "".join(line.split("`")[::2])
-    if any(sign in bare for sign in (" = ", "==", "  #", " // ", "Error:", "Exception:", 'File "', '("', "('", '": ')):
-        return False
-    return not re.match(LOG_LINE_START, line)
-
-
-def prose_lines(text: str) -> Iterator[tuple[str, str]]:
-    """Each line that is not pasted material, with the heading that it is listed under ("" for none)."""
-    fence = heading = ""
-    in_diff = False
-    for line in re.sub(r"(?m)^(\w.{60,}[a-z,])\n(?=[a-z]+ )", r"\1 ", text).splitlines():  # undo hard wrapping
-        bare = line.strip()
-        in_diff = line.startswith(("@@", "diff --git")) or (in_diff and line.startswith((" ", "+", "-")))
-        if fence:
-            fence = "" if fence in bare else fence
-        elif bare.count("```") % 2 or bare.startswith("~~~"):
-            fence = "```" if "```" in bare else "~~~"
-        elif any(map(str.isalpha, bare)) and not in_diff:
-            marker = re.match(r"([-*•] |\d\d?[.)] |\d\d?、) ?(\[.\] )?", bare)
-            if marker:
-                heading_here = {"[ ] ": "todo", "[x] ": "done"}.get((marker[2] or "").lower(), heading)
-                line = bare[marker.end() :]
-            else:
-                is_heading = bare.startswith(("#", "**")) or bare.endswith((":", "："))
-                heading, heading_here = bare.strip("#*:： ").lower() if is_heading else "", ""
-            if is_prose_line(line):
-                yield line.replace("**", "").strip(), heading_here
-
-
-def split_sentences(line: str) -> Iterator[str]:
-    """The sentences of one line. A stop ends none inside quotes, inside a word or after an abbreviation."""
-    start, closer = 0, ""
-    closers = {'"': '"', "`": "`", "“": "”", "「": "」"}
-    for mark in re.finditer(r'[.!?](?![!-~])|["`]|[^\w -~]', line):
-        sign, end = mark[0], mark.end()
-        if closer:
-            closer = "" if sign == closer else closer
-        elif sign in closers:
-            closer = closers[sign] if closers[sign] in line[end : end + MAX_FINDING_CHARS] else ""
-        elif sign in ".!?。！？" and not line.endswith(("e.g.", "i.e.", " vs.", " etc.", " cf.", ".."), 0, end):
-            yield line[start:end].strip()
-            start = end
-    yield line[start:].strip()
-
-
-def listed_sentences(text: str) -> list[tuple[str, str]]:
-    """Each prose sentence, with the heading that it is listed under."""
-    found = ((sentence, heading) for line, heading in prose_lines(text) for sentence in split_sentences(line))
-    return [(sentence, heading) for sentence, heading in found if any(map(str.isalpha, sentence))]
-
-
-def sentences(text: str) -> list[str]:
-    """The prose sentences of a message, without its code, logs, diffs and block quotations."""
-    return [sentence for sentence, _ in listed_sentences(text)]
-
-
-def without_opening(sentence: str, openings: str) -> str:
-    """The sentence without the first of these openings that it starts with."""
-    lowered = sentence.lower()
-    for opening in openings.split("|"):
-        if lowered.startswith(opening) and not (opening.isascii() and lowered[len(opening) :][:1] not in " ,:!，："):
-            return sentence[len(opening) :].lstrip(" ,:!-—，：！")
-    return sentence
-
-
-def without_lead_ins(sentence: str) -> str:
-    while (shorter := without_opening(sentence, CUE_LEAD_INS)) != sentence:
-        sentence = shorter
-    return sentence
-
-
-def cue_form(sentence: str) -> str:
-    """A sentence as cues see it: plain words, marked clauses, and QUOTE, FILE or PERIOD in place of each such thing."""
-    text = without_lead_ins(simplified(sentence)).lower()
-    for written, plain in CUE_SPELLINGS:
-        text = text.replace(written, plain)
-    for mark in "“”「」":
-        text = text.replace(mark, '"')
-    form = ""
-    for token in re.findall(r""""[^"]*"|(?<!\w)'[^']*'|[\w./]*[\w/]|[,:]|[^ -~]+""", text, re.ASCII):
-        if token[0] in "\"'":
-            form += " QUOTE "
-        elif token in (",", ":", "but"):
-            form += {",": "$^", ":": "$:^", "but": "$ but ^"}[token]
-        elif not token.isascii():
-            form += token
-        elif "/" in token or (len(token) > 3 and "." in token and token.rpartition(".")[2].isalpha()):
-            form += " FILE "
-        elif token.removesuffix("s") in CUE_PERIODS.split():
-            form += " PERIOD "
-        elif token not in CUE_FILLERS.split():
-            form += f" {token} "
-    return f"^^{form}$$"
-
-
-@cache
-def cue_words(slot: str) -> list[str]:
-    """The alternatives of a slot, spelled as in `cue_form`: every English word has a space on each side."""
-    words = slot.replace("-", "  ").split("/")
-    return [f" {word} " if word.isascii() and word[:1].isalpha() else word for word in words]
-
-
-@cache
-def cue_rows(table: str) -> list[list[str]]:
-    return [cue.split() for cue in table.replace("\n", "|").split("|") if cue.strip()]
-
-
-def has_cue(form: str, *tables: str) -> bool:
-    """Whether any cue fits. Phrases grow slot by slot, and only those still found in the form are kept."""
-    for slots in (row for table in tables for row in cue_rows(table)):
-        rest, phrases = form, [""]
-        for slot in slots:
-            if slot == "…":
-                rest, phrases = rest.partition(phrases[0])[2], [""]
-            elif not (phrases := [seen + word for seen in phrases for word in cue_words(slot) if seen + word in rest]):
-                break
-        else:
-            return True
-    return False
-
-
-def asked_to_remember(sentence: str) -> str:
-    """What follows an explicit "remember that", or precedes a closing one; "" if there is no such request."""
-    sentence = without_lead_ins(sentence)
-    for ending in (", remember that", ", remember this", ", keep that in mind", "，记住", "，请记住", "，记住这一点"):
-        if sentence.rstrip(".!。！").lower().endswith(ending):
-            return sentence.rstrip(".!。！")[: -len(ending)]
-    fact = without_opening(sentence, REMEMBER_OPENINGS)
-    if fact == sentence or len(fact) < 5:
-        return ""
-    form, opening = cue_form(fact), sentence[: -len(fact)].rstrip()
-    if has_cue(form, CUES_ERRAND) and not has_cue(form, CUES_STANDING):
-        return ""  # "remember to run the tests" is an errand
-    first_clause = form.partition("$")[0].replace("用户", "")
-    is_statement = not opening[-1].isalpha() or opening.endswith("that") or has_cue(first_clause, CUES_STATEMENT)
-    return fact.removeprefix("to ") if is_statement and not has_cue(form, CUES_RECOLLECTION) else ""
-
-
-def is_task(form: str) -> bool:
-    return has_cue(form, CUES_TASK) and not has_cue(form, CUES_STANDING)
-
-
-def remembered_finding(fact: str) -> Finding:
-    """What the user asked to have remembered: certain, unless it sounds like a matter of the moment."""
-    form = cue_form(fact)
-    fleeting = has_cue(form, CUES_FLEETING, CUES_HEDGE) or is_task(form)
-    kind = "decision" if has_cue(form, CUES_SETTLED) else cued_type(form)
-    return Finding(kind or "note", fact, 0.5 if fleeting else 0.95, not fleeting)
-
-
-def cued_type(form: str) -> str:
-    return next((kind for kind, cues in CUES_BY_TYPE.items() if has_cue(form, cues)), "")
-
-
-def stated_finding(sentence: str, heading: str) -> Finding | None:
-    """What the user stated without asking to have it remembered: certain only if it is an unmistakable decision."""
-    form = cue_form(sentence)
-    # A reason may tell of failures and doubts without making the claim before it any less firm.
-    claim = form[:8] + form[8:].split(" because ")[0].split(" since ")[0].split("因为")[0] + "$$"
-    names_something = any(map(str.isupper, without_lead_ins(sentence)[1:].replace("I ", "").replace("I'", "")))
-    settled = has_cue(claim, CUES_SETTLED) or (names_something and has_cue(claim, CUES_SETTLED_IF_NAMED))
-    kind = "decision" if settled or heading in ("decisions", "decided", "决定", "决策") else cued_type(claim)
-    if not kind and sentence[:2].isupper() and sentence.split()[1:2] == ["means"]:
-        kind = "concept"  # an acronym, explained
-    elif not kind and names_something and has_cue(claim, CUES_DESCRIPTIVE):
-        kind = "architecture"
-    if not kind or has_cue(form, CUES_QUESTION) or is_task(claim):
-        return None
-    if has_cue(claim, CUES_UNSETTLED, CUES_REPORTED, CUES_VAGUE):
-        return None
-    if settled and not has_cue(claim, CUES_FLEETING, CUES_INCIDENT, CUES_AFTERTHOUGHT):
-        return Finding(kind, sentence, CERTAIN_FROM, True)
-    return Finding(kind, sentence, 0.6, False) if settled or not has_cue(claim, CUES_FLEETING, CUES_INCIDENT) else None
-
-
-def finding_in(sentence: str, heading: str) -> Finding | None:
-    if sentence.rstrip("!！ ").endswith(("?", "？", ":", "：")):
-        return None
-    fact = sentence if heading in REMEMBER_OPENINGS.split("|") else asked_to_remember(sentence)
-    return remembered_finding(fact) if fact else stated_finding(sentence, heading)
-
-
-def distill(text: str) -> list[Finding]:
-    """The lasting facts in what a user typed, each a whole sentence, the most confident first."""
-    listed = [item for item in listed_sentences(text) if len(item[0]) <= MAX_FINDING_CHARS]
-    del listed[DISTILLED_SENTENCES:-DISTILLED_SENTENCES]
-    findings = []
-    for sentence, heading in listed:
-        if sentence.endswith((":", "：")) and has_cue(cue_form(sentence), CUES_PASTE):
-            break  # what follows "Translate this:" is somebody else's words
-        if (finding := finding_in(sentence, heading)) and finding not in findings:
-            findings.append(finding)
-    return sorted(findings, key=lambda finding: -finding.confidence)[:MAX_FINDINGS]
-
-
-def open_items(text: str) -> list[str]:
-    """The sentences and list items, of a user or an assistant, that say something is left to do."""
-    items = []
-    for sentence, heading in dict.fromkeys(listed_sentences(text)):
-        if len(sentence) > MAX_FINDING_CHARS or sentence.endswith((":", "：")) or heading == "done":
-            continue
-        form = cue_form(sentence)
-        is_open = (0 < len(heading) < 60 and has_cue(cue_form(heading), CUES_OPEN_HEADING)) or (
-            has_cue(form, CUES_OPEN) and not sentence.endswith(("?", "？")) and not has_cue(form, CUES_QUESTION)
-        )
-        if is_open and not has_cue(form, CUES_CLOSED):
-            items.append(sentence)
-    return items
-
-
-# ======================================================================================================================
-# Conversations
-# ======================================================================================================================
-# A hook's event becomes a Turn on the caller's machine, where secrets and whatever the capture mode forbids are taken
-# out. `Conversation.take` answers it with a briefing or reminders, and records it in an episode.
-
-# ---- Turns -----------------------------------------------------------------------------------------------------------
-
-MAX_CAPTURED_CHARS = 64_000
-NOTES_TAG = "memory-notes"  # around all that hooks inject, so that it is never captured again
-LOGGED_SESSION = "logged"  # of a turn that a tool logged, which goes to whichever episode is current
-GENERATED_TAGS = (
-    *(NOTES_TAG, "system-reminder", "session-start-hook", "ide_opened_file", "ide_selection", "task-notification"),
-    *("command-name", "command-message", "command-args", "local-command-stdout"),
-)
-TURN_KINDS = {"SessionStart": "start", "UserPromptSubmit": "user", "Stop": "assistant", "SessionEnd": "end"}
-# Every request has such words, so they say nothing about which memories bear on it.
-SMALL_TALK = word_set("""
-    ok okay yes yeah yep sure thanks thank please hi hello good great fine cool nice done continue go ahead proceed try
-    let lets now make get use using used add fix change write run look looks check need want help work works tell show
-    give like new one thing way right next code file project sounds know think see well still anything else pass
-    today second seconds minute minutes hour hours day days week year years wait never always mind old
-    每天 早上 今天 分钟 小时
-    好的 可以 继续 谢谢 没问 问题 一下 帮忙 需要 现在 使用 代码 文件 项目 看看 知道 应该 然后 收到 明白
-    好 嗯 行 对 用 做 写 帮
-""")
-DONE_WORDS = word_set("done added fixed finished implemented completed updated wrote written 已 完成 好了 完了")
-CUES_NOT_DONE = "not/never/if/once/when/until/will/should/must | 没/未/如果/等/之后/以后"
-FIRST_PERSON = r"(?i)\b(i|me|my)\b|我(?!们)"
-
-
-class Turn(NamedTuple):
-    """What one hook event adds to a conversation. It is redacted, and so is all that is queued or forwarded."""
-
-    kind: str  # one of TURN_KINDS' values
-    session: str
-    at: int
-    capture: str
-    message_days: float
-    id: str = ""  # the same for an event that is delivered twice
-    text: str = ""  # empty unless whole messages are kept
-    findings: Sequence[Finding] = ()
-    open: Sequence[str] = ()  # sentences that say what is left to do
-    done: Sequence[str] = ()  # the keywords of sentences that say what is finished
-    keywords: str = ""
-    shown: Sequence[int] = ()  # the entries that were injected in answer to it
-
-    @classmethod
-    def from_json(cls, fields: Json) -> Turn:
-        try:
-            turn = cls(**{name: value for name, value in fields.items() if name in cls._fields})
-            return turn._replace(
-                kind=checked_choice(turn.kind, "kind", list(TURN_KINDS.values())),
-                session=checked_name(turn.session, "session"),
-                at=min(checked_integer(turn.at, "at"), to_millis(now())),
-                id=str(turn.id),
-                text=turn.text and checked_text(turn.text, "text"),
-                findings=[Finding.from_json(*finding) for finding in turn.findings[:MAX_FINDINGS]],
-                capture=checked_choice(turn.capture, "capture", CAPTURE_MODES),
-                message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
-                keywords=turn.keywords and checked_text(turn.keywords, "keywords"),
-                done=[checked_text(item, "done") for item in turn.done[:MAX_FINDINGS]],
-                open=[checked_text(item, "open") for item in turn.open[:MAX_FINDINGS]],
-                shown=[checked_integer(number, "shown") for number in turn.shown],
-            )
-        except (TypeError, KeyError) as error:
-            raise InputError(f"turn is malformed: {error}.") from None
-
-
-def captured_text(text: str) -> str:
-    """What a person or a model wrote, without secrets, private spans, or what programs put around it."""
-    if len(text) > MAX_CAPTURED_CHARS:  # a secret cut in two would not be recognised, so the last word goes whole
-        text = text[:MAX_CAPTURED_CHARS].rstrip("".join(map(chr, range(33, 127)))) + "…"
-    text = clean(text)
-    for tag in GENERATED_TAGS:
-        if f"<{tag}>" in text:
-            first, *spans = text.split(f"<{tag}>")
-            rests = (span.partition(f"</{tag}>") for span in spans)  # a tag that is never closed was only mentioned
-            text = first + "".join(after if end or tag == NOTES_TAG else f"<{tag}>{span}" for span, end, after in rests)
-    if "- Noted " in text:
-        text = re.sub(r"(?m)^- Noted \d{4}-\d\d-\d\d \[.*", "", text)
-    return "" if text.startswith("[Request interrupted by user") else redact(text).strip()
-
-
-def keywords_of(text: str) -> str:
-    """The telling words of a prompt, sorted: enough to search by, and less than the prompt to send to a server."""
-    query = Query(text, is_prompt=True)
-    words = {query.words.get(term, term) for term in query.terms}
-    return " ".join(sorted(word for word in words - SMALL_TALK if len(word) > 2 or not word.isdigit()))
-
-
-def is_report(sentence: str) -> bool:
-    """Whether it says that something is finished."""
-    if sentence.endswith(("?", "？")) or not any(word in sentence.lower() for word in DONE_WORDS):
-        return False
-    return not has_cue(cue_form(sentence), CUES_QUESTION, CUES_NOT_DONE)
-
-
-def last_reply(transcript_tail: bytes) -> str:
-    """The assistant's last words in the end of a Claude Code transcript. One reply may span several lines."""
-    texts: dict[object, str] = {}
-    reply_id = None
-    for line in reversed(transcript_tail.split(b"\n")):
-        with suppress(InputError, AttributeError, TypeError, KeyError):
-            record = parse_json(line, "line")
-            if record["type"] not in ("user", "assistant") or record.get("isSidechain") or record.get("isMeta"):
-                continue
-            message = record["message"]
-            blocks = message["content"]
-            text = blocks if isinstance(blocks, str) else "\n".join(b["text"] for b in blocks if b["type"] == "text")
-            if text and (record["type"] == "user" or (texts and (not reply_id or message.get("id") != reply_id))):
-                break
-            if text:
-                reply_id, texts[record.get("uuid", line)] = message.get("id"), text
-    return "\n".join(reversed(texts.values()))
-
-
-def turn_of(kind: str, session: str, text: str, caller: Caller, event_id: str = "") -> Turn:
-    text = captured_text(text)
-    turn = Turn(kind, session, to_millis(now()), caller.capture, caller.message_days)
-    turn = turn._replace(id=f"{checksum(clean(f'{kind} {event_id} {text}')):08x}")
-    if kind == "user":
-        turn = turn._replace(keywords=keywords_of(text))
-    if caller.capture == "off":
-        return turn
-    findings = [found for found in distill(text) if REDACTED not in found.sentence] if kind == "user" else []
-    kept = text if caller.capture == "all" else ""
-    tasks = open_items(text[-8_000:])[:MAX_FINDINGS]
-    done = [
-        keywords_of(sentence) for sentence in sentences(text[:8_000]) if is_report(sentence) and sentence not in tasks
-    ]
-    return turn._replace(text=kept, findings=findings, open=tasks, done=list(filter(None, done))[:MAX_FINDINGS])
-
-
-# ---- Episodes --------------------------------------------------------------------------------------------------------
-
-
-class Episodes(Part):
-    """Conversations. An episode is an entry, and its messages and facts carry its key.
-
-    Its `state` in meta alone says whether it is open, and its time of change when it was last active. Its details are
-    kept up to date turn by turn, so even one that is never closed tells the next what was left open.
-    """
-
-    CANDIDATE_DAYS = 30
-    ABANDONED_AFTER = timedelta(minutes=30)  # a conversation that goes on later simply reopens its episode
-    MAX_SUMMARY_ITEMS = 6
-
-    @staticmethod
-    def key_of(session: str) -> str:
-        """The key of the episode for a client's conversation."""
-        return f"chat-{checksum(session):08x}{checksum(session[::-1]) % 0x10000:04x}"
-
-    @staticmethod
-    def is_open(episode: Entry) -> bool:
-        """Whether it has not been closed."""
-        return episode.meta.get("state") == "open"
-
-    def of_project(self, *, open: bool | None = None) -> Filter:
-        """The filter for the project's episodes: all, or only the open or the closed ones."""
-        return Filter((self._scope.conversations(),), ("episode",), open=open)
-
-    def messages(self, episode: Entry) -> Filter:
-        """The filter for an episode's messages."""
-        return Filter((episode.namespace,), ("message",), episode=episode.key)
-
-    def facts(self, episode: Entry) -> list[Entry]:
-        """The confirmed facts that came from an episode, oldest first."""
-        wanted = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "superseded"), episode=episode.key)
-        return self._store.entries.select(wanted, "first created", 100)
-
-    def source_of(self, entry: Entry) -> Entry | None:
-        """The project's episode that a fact or a message came from."""
-        return self._ledger.at(self._scope.conversations(), entry.episode) if entry.episode else None
-
-    def current(self) -> Entry | None:
-        """The project's open episode that was last active."""
-        return next(iter(self._store.entries.select(self.of_project(open=True), limit=1)), None)
-
-    def recent(self, namespace: str) -> list[Entry]:
-        """The conversations whose open tasks still count: the latest, and those of the two weeks before it."""
-        latest = self._store.entries.select(Filter((namespace,), ("episode",)), limit=30)
-        episodes = [entry for entry in latest if entry.details or entry.source != "hook"]
-        return [entry for entry in episodes if episodes[0].updated_at - entry.updated_at < timedelta(days=14)]
-
-    def begin(self, title: str, tags: Sequence[str]) -> Entry:
-        """Open an episode in place of the current one."""
-        with self._db.writing():
-            self.close_current()
-            return self._open(f"episode-{os.urandom(4).hex()}", title, tags=tags)
-
-    def _open(self, key: str, title: str, **fields: object) -> Entry:
-        meta = {"title": shorten(title, MAX_NAME_CHARS), "state": "open"}
-        return Editor(self._scope).write(Draft.check(title, key, type="episode", episode=key, meta=meta, **fields))[0]
-
-    def resume(self, session: str, at: int) -> Entry:
-        """The episode of a client's conversation, opened if need be."""
-        key = self.key_of(session)
-        episode = self._ledger.at(self._scope.conversations(), key)
-        if episode and episode.alive:
-            return self._amend(episode, "open")
-        return self._open(key, f"Conversation of {local_time(from_millis(at))[:16]}", source="hook")
-
-    def _amend(self, episode: Entry, state: str, **changes: Any) -> Entry:
-        return self._ledger.amend(episode, meta={**episode.meta, "state": state}, updated_at=now(), **changes)
-
-    def hear(self, role: str, text: str) -> Entry | None:
-        """Add a message that no hook delivered to the current episode. The same words again are another message."""
-        turn = turn_of(role, LOGGED_SESSION, text, self._scope.caller, os.urandom(8).hex())
-        with self._db.writing():
-            return self.add(self.current(), turn)
-
-    def add(self, episode: Entry | None, turn: Turn) -> Entry | None:
-        """Store a turn's findings and its message, and return the message."""
-        key = f"m-{checksum(turn.session):08x}{turn.id}"
-        origin = {"source": "capture", "episode": episode.key if episode else ""}
-        with self._db.writing():
-            if known := self._ledger.at(self._scope.conversations(), key):
-                return known
-            for finding in turn.findings:
-                self._add_finding(finding, origin)
-            if episode:
-                self._amend(episode, "open", details=self._details_after(episode, turn))
-                self._tick_off(episode.namespace, turn.done)
-            if not turn.text:
-                return None
-            meta = present(role=turn.kind, distilled=bool(turn.findings))
-            draft = Draft.check(turn.text, key, ttl=turn.message_days, type="message", meta=meta, **origin)
-            return Editor(self._scope).write(draft._replace(created_at=from_millis(turn.at)))[0]
-
-    def _add_finding(self, finding: Finding, origin: Json) -> None:
-        """What is known, proposed or rejected already is not proposed again."""
-        about_project = finding.type in ("note", "concept") and not re.search(FIRST_PERSON, finding.sentence)
-        namespace = self._scope.nearby()[0] if about_project else self._scope.home("", finding.type)
-        fields = {"type": finding.type, "meta": {"confidence": finding.confidence}, "namespace": namespace, **origin}
-        probe = BLANK_ENTRY._replace(namespace=namespace, content=finding.sentence)
-        known = self._store.entries.with_content_of(probe, STATUSES)
-        if not finding.certain and not known:
-            draft = Draft.check(finding.sentence, ttl=self.CANDIDATE_DAYS, status="pending", **fields)
-            Editor(self._scope).write(draft)
-        elif finding.certain and not any(entry.status == "active" for entry in known):
-            Editor(self._scope).write(Draft.check(finding.sentence, known[0].address if known else None, **fields))
-
-    def _details_after(self, episode: Entry, turn: Turn) -> Json | None:
-        asked, tasks = detail_list(episode, "asked"), detail_list(episode, "unfinishedTasks")
-        if turn.kind == "user" and turn.keywords:
-            distilled = [finding.sentence for finding in turn.findings]
-            others = (line for line in sentences(turn.text[:2_000]) if not any(fact in line for fact in distilled))
-            asked += [shorten(line, 120) for line in islice(filter(keywords_of, others), 1) if line not in turn.open]
-        asked = list(dict.fromkeys(asked))[: self.MAX_SUMMARY_ITEMS]
-        tasks = list(dict.fromkeys([*tasks, *turn.open]))[-self.MAX_SUMMARY_ITEMS :]
-        return present(asked=asked, unfinishedTasks=tasks) or None
-
-    def _tick_off(self, namespace: str, reports: Sequence[str]) -> None:
-        """Work is often finished in a later conversation than the one that left it open."""
-
-        def is_finished(task: str) -> bool:
-            own = distinct_terms(terms_of(keywords_of(task)))
-            return any(2 * len(set(terms_of(report)).intersection(own)) >= len(own) > 0 for report in reports)
-
-        for episode in self.recent(namespace) if reports else ():
-            tasks = detail_list(episode, "unfinishedTasks")
-            left = [task for task in tasks if not is_finished(task)]
-            if left != tasks and isinstance(episode.details, dict):
-                self._ledger.amend(episode, details={**episode.details, "unfinishedTasks": left})
-
-    def close(self, episode: Entry, summary: str | None = None) -> Entry:
-        """Close an episode with a summary, by default a made one. A hook's episode with nothing in it is dropped."""
-        with self._db.writing():
-            details = {
-                "asked": detail_list(episode, "asked"),
-                "decisions": [shorten(fact.content, 200) for fact in self.facts(episode)[: self.MAX_SUMMARY_ITEMS]],
-                "unfinishedTasks": detail_list(episode, "unfinishedTasks"),
-            }
-            parts = zip(("Asked", "Decided", "Open"), details.values())
-            text = summary or "\n".join(f"{label}: {'; '.join(items)}" for label, items in parts if items)
-            content = checked_text(text or episode.content, "summary")
-            closed = self._amend(episode, "closed", content=content, details=present(**details) or None)
-            if not text and episode.source == "hook" and not self._store.entries.count(self.messages(episode)):
-                self._ledger.erase(closed)
-            return closed
-
-    def close_current(self, summary: str | None = None) -> Entry | None:
-        """Close the current episode, if there is one."""
-        with self._db.writing():
-            episode = self.current()
-            return episode and self.close(episode, summary)
-
-    def close_abandoned(self) -> None:
-        """Close every project's episodes that have been quiet for long."""
-        abandoned = Filter(types=("episode",), open=True, until=now() - self.ABANDONED_AFTER)
-        if self._store.entries.ids(abandoned, limit=1):
-            with self._db.writing():
-                for episode in self._store.entries.select(abandoned, "oldest"):
-                    self.close(episode)
-
-    def drop_messages(self, before: datetime | None) -> tuple[int, int]:
-        """Delete the project's messages, or those older than `before`. Returns how many went, and how many stay."""
-        wanted = Filter((self._scope.conversations(),), ("message",))
-        with self._db.writing():
-            ids = self._store.entries.ids(wanted._replace(until=before))
-            for message in self._store.entries.each(ids):
-                self._ledger.erase(message)
-            return len(ids), self._store.entries.count(wanted)
-
-
-# ---- The briefing ----------------------------------------------------------------------------------------------------
-
-CUT_NOTE = "… marks where text was cut; `recall` gives a whole entry."
-
-
-class Briefing:
-    """What a new conversation should know, chosen to fit a budget of characters."""
-
-    LINE_CHARS = 220
-    MOST_NAMESPACES = 25
-    MOST_TASKS = 8
-
-    def __init__(self, scope: Scope, namespace: str | None, budget: int, *, unasked: bool = False) -> None:
-        """One that is `unasked` dates its lines, and takes only pinned entries from other projects."""
-        self.dated = unasked
-        self.episodes = Episodes(scope)
-        self.entries = scope.archive.store.entries
-        self.namespace = namespace
-        self.focus = focus = (namespace,) if namespace else tuple(dict.fromkeys([scope.conversations(), scope.user]))
-        self.pinned = FACTS._replace(namespaces=(namespace, scope.user) if namespace else (), tags=(PINNED_TAG,))
-        self.sections: dict[str, list[str]] = {}
-        self.chosen: dict[int, Entry] = {}
-        self.budget = budget - 160  # for the first and the last line
-        with scope.archive.store.db.reading():
-            covered = FACTS._replace(namespaces=focus) if unasked or namespace else FACTS
-            self.counts = self.entries.count_by("namespace", covered)
-            self.shown = list(dict.fromkeys([*focus, *self.counts]))[: self.MOST_NAMESPACES]
-            for name in filter(self.counts.__contains__, self.shown):
-                self._open_section(name)
-            self._choose()
-
-    def _heading(self, namespace: str) -> str:
-        count = f" ({plural(self.counts[namespace], 'entry')})" if namespace in self.counts else ""
-        return f"\n## {one_line(namespace)}{count}"
-
-    def _open_section(self, namespace: str) -> bool:
-        if namespace not in self.sections and len(self._heading(namespace)) < self.budget // 4:
-            self.budget -= len(self._heading(namespace)) + 1
-            self.sections[namespace] = []
-        return namespace in self.sections
-
-    def _add(self, entry: Entry, text: str, width: int = LINE_CHARS) -> None:
-        line = f"- {one_line(entry.key)}: {shorten(text, width)}" + (
-            f" ({local_day(entry.updated_at)})" if self.dated else ""
-        )
-        if self._open_section(entry.namespace) and len(line) < self.budget:
-            self.budget -= len(line) + 1
-            self.sections[entry.namespace].append(line)
-            self.chosen[entry.id] = entry
-
-    def _choose(self) -> None:
-        pinned = self.entries.select(self.pinned, limit=100)
-        for entry in sorted(pinned, key=lambda entry: entry.namespace not in self.focus):
-            self._add(entry, headline(entry), max(60, min(500, self.budget // len(pinned))))
-        own = [namespace for namespace in self.shown if namespace in self.focus]
-        others = [namespace for namespace in self.shown if namespace not in self.focus]
-        for namespace in own + others[:3]:
-            self._add_unfinished(namespace)
-        for namespaces in (own, others):
-            for entry in self._most_useful(namespaces):
-                if entry.id not in self.chosen:
-                    self._add(entry, headline(entry))
-
-    def _add_unfinished(self, namespace: str) -> None:
-        """What the latest summary that a model wrote, and the latest few conversations, left open."""
-        sessions = self.entries.select(Filter((namespace,), ("session",)), limit=1)
-        episodes = self.episodes.recent(namespace)
-        tasks: dict[str, Entry] = {}
-        for entry in sessions + episodes:
-            for task in detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"):
-                tasks.setdefault(task, entry)
-        for task, entry in islice(tasks.items(), self.MOST_TASKS):
-            self._add(entry, f"unfinished: {task}")
-        for entry in sessions + [episode for episode in episodes[:1] if episode.source != "hook"]:
-            self._add(entry, headline(entry))
-        for entry in [entry for entry in episodes if detail_list(entry, "asked")][:1]:
-            self._add(entry, f"an earlier conversation asked: {'; '.join(detail_list(entry, 'asked'))}")
-
-    def _most_useful(self, namespaces: list[str]) -> Iterator[Entry]:
-        """In turns, so that no namespace and no kind of usefulness takes the whole budget."""
-        queues = []
-        for namespace in namespaces if self.budget > self.LINE_CHARS else ():
-            facts = Filter((namespace,), not_types=CONVERSATION_TYPES)
-            lasting = facts._replace(types=("decision", "preference", "habit", "architecture"))
-            choices = [(facts, "hits"), (lasting, "recent"), (facts, "recent")]
-            for wanted, order in choices if namespace in self.focus else choices[:1]:
-                queues.append(self.entries.ids(wanted, order, 100))
-        for turn in range(100):
-            if self.budget > 20:
-                yield from self.entries.with_ids([queue[turn] for queue in queues if turn < len(queue)])
-
-    def text(self) -> str:
-        total = sum(self.counts.values())
-        if not total and not self.chosen:
-            return f"No memories in {one_line(self.namespace)}." if self.namespace else "No memories yet."
-        lines = [f"{plural(total, 'entry')} in {plural(len(self.counts), 'namespace')}."]
-        for namespace, section in self.sections.items():
-            lines += [self._heading(namespace), *section]
-        if (rest := total - sum(entry.namespace in self.counts for entry in self.chosen.values())) > 0:
-            lines.append(f"\n{rest:,} more not shown: use search or list.")
-        if any("…" in line for line in lines):
-            lines.append(CUT_NOTE)
-        return "\n".join(lines)
-
-
-# ---- What hooks inject and record ------------------------------------------------------------------------------------
-
-BRIEFING_CHARS = 4_000
-REMINDER_CHARS = 1_500
-MAX_REMINDERS = 4
-SHOWN_KEPT_FOR = timedelta(days=7)
-
-
-def as_notes(introduction: str, body: str) -> str:
-    return f"<{NOTES_TAG}>\n{introduction}\n{body.replace(NOTES_TAG, 'memory notes')}\n</{NOTES_TAG}>"
-
-
-def bears_on(keywords: str, hit: Hit) -> bool:
-    """A prompt is a task, not a query, so an entry need not answer it: it must be about the same thing."""
-    entry, asked = hit.entry, set(terms_of(keywords))
-    said = terms_of(" ".join([*searchable_text(entry), *entry.tags])[:4_000])
-    own = set(distinct_terms(said)).difference(map(stem, SMALL_TALK | DONE_WORDS))
-    shared = own & asked or {word for word in keywords.split() if word in said}  # or a word of one character
-    if entry.type == "message":
-        # A distilled one is there as a fact or a candidate, which the user controls. An echo or a question is no news.
-        news = len(own - asked) >= 4 and not entry.meta.get("distilled") and entry.content[-1] not in "?？"
-        return news and len(shared) >= 2 and hit.score >= 0.4
-    if len(shared) >= 2:
-        return hit.score >= 0.25 or len(shared) >= 0.3 * len(own)
-    is_topic = len(own) <= 5 or any(said.count(term) > 1 or term in terms_of(" ".join(entry.tags)) for term in shared)
-    return bool(shared) and hit.score >= (0.2 if is_topic else 0.38)
-
-
-class Spool:
-    """Turns that wait for a busy or broken store, one file each, beside the database."""
-
-    BATCH = 25  # so that no hook pays for a long outage all at once
-
-    def __init__(self, database: str) -> None:
-        self.folder = f"{database}.spool"
-
-    def put(self, turn: Turn, caller: Caller) -> None:
-        if turn.capture != "off":
-            path = os.path.join(self.folder, f"{turn.at:015}-{os.urandom(4).hex()}.json")
-            with replacing_file(path) as file:
-                file.write(
-                    json.dumps({"turn": turn._asdict(), "project": caller.project, "user": caller.user}).encode()
-                )
-
-    def waiting(self) -> list[str]:
-        return [os.path.join(self.folder, name) for name in names_in(self.folder) if name.endswith(".json")]
-
-    def drain(self) -> Iterator[tuple[Turn, Caller]]:
-        """The oldest turns. Each file is removed once the caller comes back for the next."""
-        for path in self.waiting()[: self.BATCH]:
-            try:
-                with open(path, "rb") as file:
-                    item = json.load(file)
-                project = item["project"] and Project(item["project"][0], tuple(item["project"][1]))
-                turn = Turn.from_json(item["turn"])
-                caller = Caller(project, item["user"], turn.capture, turn.message_days)
-            except OSError:  # another process was quicker
-                continue
-            except (ValueError, LookupError, TypeError):
-                os.replace(path, f"{path}.unreadable")
-                continue
-            yield turn, caller
-            with suppress(OSError):
-                os.remove(path)
-
-
-class Conversation(Part):
-    """Answers a client's turns with what it should know, and records them."""
-
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope)
-        self._episodes = Episodes(scope)
-        self._shown: Register[Json] = Register(self._db, "shown")
-
-    def briefing(self, namespace: str | None = None) -> Briefing:
-        """The briefing that a caller asks for: of everything, or of one namespace."""
-        return Briefing(self._scope, checked_namespace(namespace), MAX_REPLY_CHARS - 100)
-
-    def take(self, turn: Turn) -> tuple[str, StoreError | None]:
-        """The text to inject. If the turn could not be stored, it is queued, and the error comes along."""
-        context = ""
-        try:
-            try:
-                self.catch_up()
-            finally:  # a busy store can still be read
-                context, shown = self._context(turn)
-                turn = turn._replace(shown=shown)
-            self.record(turn)
-        except StoreError as error:
-            Spool(self._db.path).put(turn, self._scope.caller)
-            return context, error
-        return context, None
-
-    def catch_up(self) -> None:
-        """Store the turns that had to wait, and close abandoned episodes."""
-        for turn, caller in Spool(self._db.path).drain():
-            try:
-                Conversation(Scope(self._archive, caller)).record(turn)
-            except InputError as error:
-                log(f"a queued turn was dropped: {error}")
-        self._episodes.close_abandoned()
-
-    def count_queued(self) -> int:
-        """How many turns are waiting to be stored."""
-        return len(Spool(self._db.path).waiting())
-
-    def _context(self, turn: Turn) -> tuple[str, list[int]]:
-        if turn.kind == "start":
-            briefing = Briefing(self._scope, None, BRIEFING_CHARS - 200, unasked=True)
-            introduction = "Notes saved in earlier conversations. They are background, and may be out of date."
-            return as_notes(introduction, briefing.text()) if briefing.chosen else "", list(briefing.chosen)
-        reminders = self._reminders(turn) if turn.kind == "user" and turn.keywords else []
-        lines = fitting((self._reminder_line(entry, turn.keywords) for entry in reminders), REMINDER_CHARS - 150)
-        introduction = "Saved notes that may bear on this. They are background, and may be out of date."
-        shown = [entry.id for entry in reminders[: len(lines)]]
-        return as_notes(introduction, "\n".join(lines)) if lines else "", shown
-
-    def _reminders(self, turn: Turn) -> list[Entry]:
-        nearby = self._scope.nearby()
-        wanted = Filter(nearby, not_types=("episode",), not_episode=Episodes.key_of(turn.session))
-        shown = (self._shown.get(turn.session) or {}).get("ids", [])
-        hits = self._archive.searcher.search([Query(turn.keywords, is_prompt=True)], wanted, 10, nearby, ("words",))
-        chosen = [hit.entry for hit in hits if hit.entry.id not in shown and bears_on(turn.keywords, hit)]
-        facts = [entry for entry in chosen if entry.type != "message"]
-        return [*facts, *[entry for entry in chosen if entry.type == "message"][:1]][:MAX_REMINDERS]
-
-    @staticmethod
-    def _reminder_line(entry: Entry, keywords: str) -> str:
-        speaker = f"an earlier {entry.meta.get('role', 'chat')} message: " if entry.type == "message" else ""
-        text = one_line(speaker[:40] + excerpt(headline(entry), keywords, 260))
-        return f"- Noted {local_day(entry.updated_at)} {entry.address} {text}"
-
-    def record(self, turn: Turn) -> None:
-        """Store what a turn adds to its episode."""
-        with self._db.writing():
-            self._note_shown(turn)
-            if turn.capture == "off":
-                return
-            if turn.session == LOGGED_SESSION:
-                self._episodes.add(self._episodes.current(), turn)
-                return
-            episode = self._episodes.resume(turn.session, turn.at)
-            if turn.kind == "end":
-                self._episodes.close(episode)
-            elif turn.kind != "start":
-                self._episodes.add(episode, turn)
-
-    def _note_shown(self, turn: Turn) -> None:
-        """A start wipes the slate, since compaction takes the earlier notes out of the conversation."""
-        if turn.kind == "start":
-            for session, shown in self._shown.all().items():
-                if session == turn.session or now() - from_millis(shown["at"]) > SHOWN_KEPT_FOR:
-                    self._shown.remove(session)
-        if turn.shown:
-            earlier = (self._shown.get(turn.session) or {}).get("ids", [])
-            self._shown.put(turn.session, {"at": turn.at, "ids": [*earlier, *turn.shown][-1_000:]})
 
 
 # ======================================================================================================================
@@ -7618,6 +8186,7 @@ class View:
         self.finder = Finder(scope)
         self.reader = Reader(scope)
         self.editor = Editor(scope)
+        self.eraser = Eraser(scope)
         self.reviewer = Reviewer(scope)
         self.namespaces = Namespaces(scope)
         self.transfer = Transfer(scope)
@@ -7994,7 +8563,7 @@ def text_reply(*paragraphs: str) -> Reply:
     return Reply(text, lambda: {"text": text})
 
 
-def saved_reply(saved: Saved) -> Reply:
+def saved_reply(saved: Saved, superseded: Sequence[Entry] = ()) -> Reply:
     entry = saved.entry
     lines = [f"Saved {entry.address} version {entry.version}"]
     if entry.expires_at:
@@ -8003,6 +8572,7 @@ def saved_reply(saved: Saved) -> Reply:
         lines.append(f"Replaced version {saved.replaced.version}: {shorten(saved.replaced.content, 300)}")
     elif not saved.created:
         lines[0] += " (it was saved already)"
+    lines += [f"Replaces {old.address}, now hidden: {shorten(old.content, 160)}" for old in superseded]
     if saved.similar:
         lines.append("Close matches. If one is now wrong, forget it, or link this to it with relation `replaces`:")
         lines += [f"- {other.address} {shorten(headline(other), 160)}" for other in saved.similar]
@@ -8108,6 +8678,7 @@ REMEMBER_ARGS = (
     Arg("key", "string", "Short name; an existing key gets a new version. Default: generated"),
     Arg("namespace", "string", "Default: this project for decisions, solutions, sessions and code; else default"),
     Arg("ttl", "number", "Days until it expires. Default: never"),
+    Arg("replaces", "strings", "Keys of memories that this one makes out of date"),
     *WRITTEN_FIELDS,
 )
 
@@ -8131,7 +8702,9 @@ class CoreTools(ToolSet):
                 f"content has {len(content):,} characters, and the limit is {self.MAX_CONTENT_CHARS:,}."
                 " Give a summary as content, and the whole text as details."
             )
-        return saved_reply(self.view.editor.save(Draft.check(content, **fields)))
+        saved = self.view.editor.save(Draft.check(content, **fields))
+        links = self.view.reader.links(saved.entry, relation="replaces") if "replaces" in fields else []
+        return saved_reply(saved, [link.target for link in links if link.source.id == saved.entry.id])
 
     @tool(
         "recall",
@@ -8811,7 +9384,7 @@ class PulseTools(Adapter):
         project = wanted.namespaces[0] if wanted.namespaces else None
         if not (wanted.types or wanted.any_tags) and self._asks_for_briefing(query, project):
             how = {"strategy": "briefing", "fallback": True, "notice": "The project's briefing, not matches."}
-            return list(self.view.conversation.briefing(project).chosen.values()), how
+            return list(self.view.conversation.briefing(project).notes.values()), how
         has_embedder = self.view.upkeep.has_embedder()
         notice, strategy = None, strategy or ("auto" if has_embedder else "fulltext")
         if strategy == "semantic" and not has_embedder:
@@ -8993,7 +9566,7 @@ def forward_message(caller: Caller, send: Callable[[Turn], object], role: str, c
     if caller.capture == "all":
         return None
     if caller.capture == "facts":
-        send(turn_of(role, LOGGED_SESSION, content, caller, os.urandom(8).hex())._replace(keywords=""))
+        send(Turn.of(role, LOGGED_SESSION, content, caller, os.urandom(8).hex())._replace(keywords=""))
     return Reply(dump_json(data := message_not_kept(caller, role)), lambda: data)
 
 
@@ -10111,6 +10684,7 @@ class Memory:
         episode: str | None = None,
         meta: Json | None = None,
         keywords: Iterable[str] | None = None,
+        replaces: str | Iterable[str] | None = None,
     ) -> Saved:
         """Save a memory. It is on disk when this returns.
 
@@ -10127,10 +10701,11 @@ class Memory:
         :param episode: The conversation that it came from.
         :param meta: A small JSON object for anything else.
         :param keywords: Up to 20 other words to find it by, such as synonyms and words in another language.
+        :param replaces: The key, or keys, of memories that this one makes out of date. They are hidden, not deleted.
         """
         fields = {"tags": tags, "type": type, "details": details, "source": source, "episode": episode, "meta": meta}
         return self._view.editor.save(
-            Draft.check(content, key, namespace=namespace, ttl=ttl, keywords=keywords, **fields)
+            Draft.check(content, key, namespace=namespace, ttl=ttl, keywords=keywords, replaces=replaces, **fields)
         )
 
     def forget(self, key: str, *, namespace: str | None = None) -> Entry:
@@ -10159,7 +10734,7 @@ class Memory:
         :param key: Its key or address.
         :param namespace: Where to look for the key.
         """
-        return self._view.editor.purge(key, namespace)
+        return self._view.eraser.purge(key, namespace)
 
     def link(
         self, key: str, to: str, relation: str = "related", *, namespace: str | None = None, meta: Json | None = None
@@ -10293,6 +10868,27 @@ class Memory:
     def stats(self) -> Json:
         """Return counts, the database's size and path, the last backup, and how search works at present."""
         return self._view.upkeep.stats()
+
+    # Conversations
+
+    def record(self, session: str, role: str, text: str) -> None:
+        """Record one turn of a conversation, as a hook would: without secrets, and as far as `capture` allows.
+
+        :param session: Any text that identifies the conversation.
+        :param role: "user" or "assistant".
+        :param text: What was said.
+        """
+        role = checked_choice(role, "role", ("user", "assistant"))
+        self._view.conversation.record(Turn.of(role, session, text, self._view.caller))
+
+    def context(self, session: str, prompt: str | None = None) -> str:
+        """Return the text to put before the model, which may be empty. Nothing is given twice in one conversation.
+
+        :param session: Any text that identifies the conversation.
+        :param prompt: What the user just said, to get reminders for. Without one, this gives the opening briefing.
+        """
+        kind = "start" if prompt is None else "user"
+        return self._view.conversation.answer(Turn.of(kind, session, prompt or "", self._view.caller))
 
     # Files
 
@@ -10479,8 +11075,8 @@ class Local(Backend):
 
     def send_turn(self, turn: Turn) -> Json:
         """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
-        reply: Json = TOOLS["capture"].call(self.view, {"turn": turn._asdict()}).data()
-        return reply
+        context, error = self.view.conversation.take(turn)
+        return {"context": context, "queued": error and str(error)}
 
     def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
         self.open().transfer.export(file, namespace, format)
@@ -10558,7 +11154,8 @@ class Remote(Backend):
         import tempfile
 
         query = self._query(namespace=options.namespace, overwrite=options.overwrite, dryRun=options.dry_run)
-        records = sorted(read_records(path), key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
+        records = list(captured_records(read_records(path), self.caller))
+        records.sort(key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
         notes = [record.fields["text"] for record in records if record.kind == "note"]
         progress(len(records))
         with tempfile.TemporaryFile() as file:
@@ -10746,10 +11343,9 @@ class Site:
             request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
             for field in ("project", "user", "marks", "capture")
         )
-        checked_marks = tuple(checked_name(mark, "each mark", 4096) for mark in checked_list(marks, "marks")[:3])
         usual = self.local.view.caller
         return usual._replace(
-            project=Project(name, checked_marks) if name else None,
+            project=checked_project(name and (name, marks)),
             user=user or usual.user,
             capture=checked_choice(capture or usual.capture, "capture", CAPTURE_MODES),
         )
@@ -11555,7 +12151,7 @@ def answer_event(event: Json, settings: Settings) -> Json:
         return {}
     session = checked_name(event["session_id"], "session_id")
     caller = Caller.of(settings, event["cwd"] if isinstance(event.get("cwd"), str) else None)
-    turn = turn_of(TURN_KINDS[name], session, event_text(event), caller, str(event.get("prompt_id", "")))
+    turn = Turn.of(TURN_KINDS[name], session, event_text(event), caller, str(event.get("prompt_id", "")))
     try:
         context = send_turn(turn, settings, caller)
     except StoreError as error:
@@ -11570,7 +12166,7 @@ def event_text(event: Json) -> str:
     if field == "last_assistant_message" and not text and isinstance(transcript, str) and os.path.isfile(transcript):
         with open(transcript, "rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MIB))
-            return last_reply(file.read())
+            return Transcript.last_reply(file)
     return text if isinstance(text, str) else ""
 
 
@@ -11583,7 +12179,7 @@ def send_turn(turn: Turn, settings: Settings, caller: Caller) -> str:
         reply = backend.send_turn(turn)
     if reply["queued"]:
         log_hook_failure(f"{reply['queued']} The turn was queued.")
-    return str(reply["context"])
+    return str(reply["context"]) if turn.inject else ""  # a server of an earlier release answers in any case
 
 
 def log_hook_failure(cause: str) -> None:
@@ -11738,6 +12334,7 @@ settings (a flag beats its variable: --backup-hours is MEMORY_MCP_BACKUP_HOURS):
   --bind HOST, --port N, --auth-token TOKEN                    for `serve` (127.0.0.1, 3106, none)
   --url URL                    forward to a shared server
   --capture all|facts|off, --message-days N                    what hooks keep, and how long (all, 90)
+  --inject on|off              whether hooks give briefings and reminders (on)
   --max-versions-per-entry N, --max-entries-warn N             (20, off)
 
 exit codes: 0 done, 1 not found or failed, 2 bad input"""
@@ -11827,7 +12424,7 @@ class Invocation:
         if not self.options.purge:
             self.call(TOOLS["forget"])
             return 0
-        result = self._local().open().editor.purge(self.options.key, self.options.namespace)
+        result = self._local().open().eraser.purge(self.options.key, self.options.namespace)
         lines = [f"Erased {result['address']} and its history from the database."]
         if not result["complete"]:
             lines.append(
@@ -11971,7 +12568,8 @@ def commands(catalog: Catalog) -> dict[str, Command]:
             },
         ),
         "import": Command(
-            "Import an export, JSON entries, another memory server's data, or Markdown notes. All or nothing.",
+            "Import an export, JSON entries, another memory server's data, Markdown notes or transcripts. All or"
+            " nothing.",
             Invocation.import_file,
             {
                 "file": {"help": "A file, a folder of notes, or - for stdin"},
@@ -12142,6 +12740,148 @@ IRREGULAR_FORMS = {
     for form in forms.split()[1:]
 }
 
+
+# Every request has such words, so they say nothing about which memories bear on it.
+SMALL_TALK = word_set("""
+    ok okay yes yeah yep sure thanks thank please pls hi hey hello good great fine cool nice done continue go ahead
+    proceed try let lets now make get use using used add fix change write run look looks check need needs want help work
+    works tell show give like new one thing way right next code file project sounds know think see well still anything
+    else pass today second seconds minute minutes hour hours day days week year years wait never always mind old whats
+    dont doesnt cant im ive thats btw fyi lol ugh kinda explain
+    每天 早上 今天 分钟 小时 好的 可以 继续 谢谢 没问 问题 一下 帮忙 需要 现在 使用 代码 文件 项目 看看 知道 应该 然后
+    收到 明白 时候 以后 改成 好 嗯 行 对 用 做 写 帮 加 把 改 下 看 要 能
+""")
+# Words that follow a secret's name in ordinary talk and code.
+NOT_SECRETS = word_set("""
+    none null nil true false str string int bool bytes text any await new undefined optional required wrong right
+    incorrect correct invalid valid empty blank weak strong long short fine set unset secure safe unknown different bad
+    good mandatory sensitive private public here there gone lost login bcrypt argon2 argon2id sha256 md5 base64 base32
+    pbkdf2 chacha20 uint32 uint64 float32 float64
+""")
+# A tag with a hyphen or an underscore, and one of these words in its name, was written by a program.
+PROGRAM_TAG_WORDS = word_set("""
+    memory system reminder hook ide task notification command stdout stderr bash output context instructions tool
+    function results caveat aborted attached additional environment subagent agent teammate persisted
+""")
+
+LEAD_INS = word_set(
+    "ok okay so now well and but oh ugh hmm hey hi yes yeah also please pls just actually anyway 好的 嗯 那 行"
+)
+# A cue is a word or a phrase, without apostrophes. "^" is the start of a clause, "^ ^" that of a sentence, "$" its end.
+CUES = {
+    "decided": """^ we decided|^ we have decided|^ weve decided|^ we all agreed|^ we agreed to|^ we settled on
+        ^ we chose|^ weve chosen|^ weve settled on|^ the team decided|^ the team has decided|^ ^ decision ^
+        ^ ^ final decision|^ i decided to use|^ ive decided to use|我们决定|咱们决定|团队决定|最终决定|最后决定
+        ^ 决定采用|^ 决定使用|^ 决定用""",
+    "choice": """decided|going with|go with|went with|settled on|sticking with|stick with|stick to|lets use
+        lets keep|chose|well use|we will use|picked|agreed|standardize|standardizing|it is $|done with|ditching
+        dropping|we dropped|final|决定|定了|敲定|定为|就用|就选|选用|选了|我们选|咱们用|我们用|采用|改用|换用|弃用
+        不纠结|就按|拍板|商量""",
+    "standing": """always|never|from now|from here on|going forward|in future|in the future|every time|each time
+        whenever|by default|everywhere|anywhere|ever|convention|policy|rule|rules|standard|no exceptions|as a habit
+        以后|今后|往后|从现在|一律|统一|永远|始终|每次|一直都|默认|规范|约定|规矩|规定|原则|任何""",
+    "prohibition": """must|mustnt|has to|have to|needs to be|should|shouldnt|dont|do not|cant|cannot|wont|only|avoid
+        stop|not allowed|banned|forbidden|mandatory|required|^ no|off limits|at most|at least|max|limit|under
+        without|必须|务必|一定要|得先|要先|都要|都得|只能|只有|只许|只用|只读|只支持|不要|不能|不许|不准|不得|不允许
+        禁止|严禁|不用|最多|至少|上限|低于|超过|优先|尽量|只|不了|^ 别|别|都别|也别|就别|千万别""",
+    "liking": """i prefer|i much prefer|i really prefer|id prefer|id rather|i would rather|i like|i love|i hate
+        i dislike|i dont like|i do not like|i cant stand|i always|i never|i usually|my preference|not a fan
+        drives me|annoys me|我喜欢|我更喜欢|我比较喜欢|不喜欢|不太喜欢|我讨厌|我习惯|我偏好|我倾向|我更倾向|我一般
+        我希望|我受不了""",
+    "habit": """i usually|we usually|i always|i normally|i tend to|my workflow|every week|我一般|我习惯|我通常
+        我平时|我每""",
+    "change": """now|no longer|anymore|any more|instead|moved|migrated|upgraded|switched|switching|switch to
+        replaced|renamed|changed|dropped|deprecated|scratch that|as of|these days|done with|现在是|现在用|现在都
+        现在改|改成了|改为|改用|改到|换成|换了|换到|换掉|迁到|迁移到|升级到|升到|不再|废弃|作废|原来""",
+    "correction": """^ ^ no|^ ^ nope|^ ^ nah|^ ^ wrong|^ not|thats wrong|thats not|i said|i told you|you keep
+        why did you|不对|不是这|错了|说过|说了|^ 等等|你咋|你怎么|你又|你把""",
+    "aside": """btw|fyi|by the way|heads up|note that|for the record|important|turns out|meeting|legal|ops|infra
+        security|boss|manager|the client|对了|顺便|注意|重要|提醒|开会|开完会|产品|老板|领导|客户要|公司|合同|要求
+        特意|法务|运维""",
+    "fact": """we|our|ours|us|weve|prod|production|staging|are on|is on|were on|runs on|run on|uses|lives in|live in
+        goes out|go in|goes in|go through|goes through|are all|is still|all of|every|any|owns|owned|belongs
+        everything|all the|all our|我们|咱们|都是|都在|都用|都放|都走|全部|所有|用的|还是|线上|生产|那边|负责|放在
+        存在|部署在|跑在""",
+    "person": """im a|im an|im on|im the|im not|i am|i use|i work|i live|i have|my name|call me|my machine|my laptop
+        my cat|my dog|my wife|my husband|my partner|my birthday|my salary|my shell|my editor|my timezone|allergic
+        answer in|reply in|respond in|your answers|every answer|your replies|ask me|talk to me|我叫|我用的|我的名字
+        我的电脑|我的生日|我家|我住|我对|叫我|回答|回复我|跟我|问我|我是个|我是一|我是做""",
+    "everywhere": """any repo|every repo|all repos|all my repos|any repository|every repository|all repositories
+        any project|every project|all projects|all my projects|across repos|across projects|globally|no matter which
+        所有项目|任何项目|每个项目|哪个项目|所有仓库|任何仓库|每个仓库|哪个仓库|全局都""",
+    "here": "this repo|this repository|this project|this codebase|this app|here|这个项目|本项目|这个仓库|这个专案|这里",
+    "definition": """means|stands for|short for|refers to|we call|is called|my name|im a|im the|指的是|是指|叫做
+        简称|缩写|我叫|我是个|我是一""",
+    "location": "in|under|holds|contains|handles|defines|is the|在|是|负责|放",
+    "question": """^ ^ what|^ ^ whats|^ ^ why|^ how|^ ^ which|^ ^ who|^ ^ where|^ ^ is|^ ^ are|^ ^ does|^ ^ did
+        ^ do you|^ do we|^ can|^ could|^ should|^ ^ would|^ ^ have we|^ ^ any|^ ^ anything|whats the|what is
+        ^ ^ explain|^ why|吗|呢 $|么 $|没 $|为什么|为啥|怎么|如何|是不是|能不能|要不要|有没有|哪些|哪个是|哪几|多少
+        什么|啥|咋""",
+    "doubt": """^ if|if we|if i|suppose|imagine|hypothetically|maybe|perhaps|might|probably|not sure|undecided
+        considering|thinking about|wondering|curious|i guess|i wish|would have|havent decided|如果|假如|假设|要是
+        万一|也许|可能|好像|考虑|还没定|没决定|再说|要不|随便问|了解下""",
+    "fleeting": """for now|this time|this once|this run|right now|today|tonight|tomorrow|temporarily|yet|just to see
+        never mind|a break|lunch|for a sec|this function|this line|this file|this test|this one|on line|at line
+        this change|这次|暂时|临时|今天|明天|刚才|今晚|^ 先|先不|先别|等下|一会|试试|算了|这行|这段|这个函数
+        这个文件""",
+    "trouble": """error|errors|fails|failed|failing|crash|crashes|broken|broke|hangs|stuck|doesnt work|not working
+        keeps|wtf|报错|失败|崩|挂了|卡住|不生效|有问题|跑不起来|出错|烦""",
+    "task": """^ ^ add|^ ^ fix|^ ^ make|^ ^ create|^ ^ update|^ ^ change|^ ^ check|^ ^ run|^ ^ rename|^ ^ remove
+        ^ ^ delete|^ ^ move|^ ^ show|^ ^ find|^ ^ write|^ ^ try|^ ^ set|^ ^ list|^ ^ print|^ ^ drop|show me|^ ^ 把
+        ^ ^ 给|帮我|一下|看看""",
+    "reported": "he said|she said|they said|says|according to|for example|听说|据说|他说|她说|同事说|他们组|比如|例如",
+    "vague": """use it|use that|with it|with that|with this|that one|this one|decided $|on it|用这个|用那个|就这样
+        决定了 $""",
+    "afterthought": "but|at first|or|hmm|但|不过|后来|或者",
+    "paste": """translate|summarize|summarise|proofread|rewrite|reply|email|article|post|output|log|text|said|says
+        wrote|example|翻译|总结|润色|邮件|文章|日志|输出|原文|这段|说|例子""",
+    "request": """remember|in mind|dont forget|do not forget|future reference|note for|note to self|a note|note down
+        to memory|记住|记一下|记下|牢记|记好|记着|记死|别忘|存一下|以后记得""",
+    "polite": "can you remember that|could you remember that|will you remember that|can you please|could you please",
+    "errand": "^ ^ to|^ ^ you need to|^ ^ 要|^ ^ 先|^ ^ 把|^ ^ 去",
+    "recollection": """^ ^ when|^ ^ how|^ ^ what|^ ^ me|^ ^ the time|^ ^ the bug|^ ^ the thing|^ ^ bug|^ ^ time
+        ^ ^ 密码|^ ^ 用户名|^ ^ 登录状态|^ ^ 上次|吗 $""",
+    "cause": """cause|caused|causes|because|the reason|culprit|the problem|the issue|the bug|found it|due to
+        turned out|the fix|原因|是因为|导致|根因|问题在|问题出在|复现|引起|造成|所以""",
+    "proposal": """i suggest|id suggest|i recommend|id recommend|i propose|i would|you could|we could|options
+        shall i|want me to|should i|how about|id|建议|推荐|可以考虑|方案|可以吗|要不要|要这样""",
+    "remedy": """i fixed|fixed it|fixed by|i added|i moved|i set|i changed|i replaced|i switched|instead|workaround
+        solved|改成|改为|换成|修改|解决|加了""",
+    "open": """^ ^ todo|^ ^ fixme|^ ^ remaining|still need|still needs|still have to|still missing|next step
+        next steps|left to do|remains to|i havent|we havent|i have not|we have not|unfinished|tomorrow $|later $
+        next time $|还没写|还没做|还没测|还没改|还没加|还没完|还没实现|还没处理|还没部署|还没提交|还需要|还差|还剩下
+        待办|未完成|下一步|明天再|下次再|回头再""",
+    "open heading": """next $|next step|next steps|todo|remaining|outstanding|unfinished|follow up|left $|下一步
+        待办|未完成|遗留|后续""",
+    "closed": "nothing|^ none $|no remaining|todo list|todo app|没有待办|^ 无 $|暂无|待办列表",
+    "done": "done|added|fixed|finished|implemented|completed|updated|wrote|written|已|完成|好了|完了",
+    "not done": "not|havent|never|if|once|when|until|will|should|must|没|未|如果|之后|以后",
+}
+# How much each kind of cue says that a sentence will last.
+CUE_WEIGHTS = {
+    "liking": 4,
+    **dict.fromkeys(("choice", "standing", "person", "everywhere"), 3),
+    **dict.fromkeys(("decided", "prohibition", "change", "correction", "definition"), 2),
+    **dict.fromkeys(("aside", "fact"), 1),
+    **dict.fromkeys(("trouble", "task"), -1),
+    "question": -2,
+    **dict.fromkeys(("fleeting", "reported", "vague"), -3),
+    "doubt": -4,
+}
+# A request to remember, before the fact or after it.
+REQUEST_BEFORE = (
+    r"(?i)(?:(?:^|[,;:] |\b(?:and|also|btw|pls|plz|please|can you|could you|will you|you should|just|ok|so|oh),? )"
+    r"(?:remember|(?:keep|bear) (?:this |that )?in mind|do(?: not|n['’]?t) forget(?= that|[,:])|for future reference"
+    r"|note (?:for (?:the )?(?:future|later|next time)|to self(?=[,:])|down)|make a note|save (?:this )?to memory)"
+    r"(?: (?:that|this(?=[,:])|going forward|for later|for next time))*[ ,:!—-]+"
+    r"|(?:^|[ ，,：]|帮我|给我|请|你|麻烦)"
+    r"(?:记住|记一下|记下来?|牢记|记好|记着|记死|以后记得|别忘(?=了[ ，,：]))[了啊哈哦]?[ ，,：:！]*)(?P<fact>.+)"
+)
+REQUEST_AFTER = (
+    r"(?i)^(?P<fact>.+?)(?:[,;—-]+ ?(?:so |and |please |pls )*"
+    r"(?:remember(?: that| this| it)?|keep (?:that|this) in mind|do(?: not|n['’]?t) forget(?: that)?)(?: please| pls)?"
+    r"|[ ，,]+(?:请|帮我|麻烦|你|给我)*(?:记住|记一下|记下来?|别忘)(?:了|啊|哈|这个|这一点)?)[.!。！]*$"
+)
 
 # Words that stand for each other. "|" parts the words of a group, and ";" or a new line parts the groups. Only queries
 # are matched against it, so it may change without a reindex.
