@@ -1,0 +1,269 @@
+"""Real PostgreSQL, PgBouncer and Valkey servers on loopback, each in a temporary folder, with passwords and TLS.
+
+`python -m support.engines` starts all three, prints their URLs, and stops them when it is interrupted.
+"""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+from support import outside
+from support.product import PATIENCE, environment, run, wait_for
+
+TELLTALE = "zqhorse"  # in every password, and the same however that is encoded
+PASSWORD = f"p@ss/{TELLTALE}:50%#"
+ADMIN_PASSWORD = f"admin-{TELLTALE}"
+
+
+def program(name):
+    """Debian keeps these servers off PATH, and .ci/engines puts Valkey among the tools."""
+    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    folders = [outside.TOOLS / "valkey" / "bin", *versions, "/usr/sbin"]
+    return shutil.which(name, path=os.pathsep.join(map(str, folders))) or outside.need(name)
+
+
+def make_certificate(folder, name="server"):
+    """A self-signed certificate for 127.0.0.1 alone, so `localhost` is a wrong name for it. Returns its file."""
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    about = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-out", folder / f"{name}.crt", "-keyout", folder / f"{name}.key"]
+    run([outside.need("openssl"), *request.split(), *about, *files]).ok()
+    return folder / f"{name}.crt"
+
+
+@contextmanager
+def reserved_port():
+    """A port that our own server can listen on again and again, and that refuses connections in between."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+def account():
+    """The arguments that run a program as someone other than root, whom PostgreSQL and PgBouncer refuse."""
+    return {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+class Server(ExitStack):
+    """Runs for the length of a `with` block. A subclass gives `prepare`, `command`, `answers` and `url`."""
+
+    STOP, CRASH = signal.SIGTERM, signal.SIGKILL
+    process = None
+
+    def __enter__(self):
+        try:
+            self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="memory-engine-")))
+            self.data = self.folder / "data"
+            self.data.mkdir(mode=0o700)
+            self.port = self.enter_context(reserved_port())
+            self.certificate = make_certificate(self.folder)
+            self.callback(self.stop)
+            self.prepare()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def spawn(self, command):
+        owner = self.owner()
+        for path in (self.folder, *self.folder.rglob("*")) if owner else ():
+            os.chown(path, owner["user"], owner["group"])
+        with open(self.folder / "log", "ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            env = environment({"LC_ALL": "C"})
+            return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=env, **streams, **owner)
+
+    owner = staticmethod(account)
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self):
+        self.process = self.spawn(self.command())
+        wait_for(lambda: self.process.poll() is not None or self.answers())
+        assert self.process.poll() is None, self.log
+
+    def stop(self, *, crash=False):
+        if self.process:
+            self.process.send_signal(self.CRASH if crash else self.STOP)
+            self.process.wait(PATIENCE)
+
+    @contextmanager
+    def stopped(self, *, crash=False):
+        self.stop(crash=crash)
+        try:
+            yield
+        finally:
+            self.start()
+
+    def address(self, scheme, user, password, host, port, path, query):
+        login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if password else f"{user}@" if user else ""
+        return f"{scheme}://{login}{host}:{port}/{path}{'?' if query else ''}{urlencode(query, safe='/')}"
+
+
+class Postgres(Server):
+    """The role `memory` owns the database `memory`, and is no superuser."""
+
+    name, variable = "postgresql", "DATABASE_URL"
+    STOP, CRASH = signal.SIGINT, signal.SIGQUIT  # SIGQUIT ends every backend at once, with no checkpoint
+
+    def __init__(self, *, tls=True):
+        super().__init__()
+        self.tls = tls
+
+    def prepare(self):
+        (self.folder / "password").write_text(ADMIN_PASSWORD)
+        options = "-D data -U admin --pwfile password -A scram-sha-256 -E UTF8 --locale C --no-sync --wal-segsize 4"
+        assert self.spawn([program("initdb"), *options.split()]).wait(PATIENCE) == 0, self.log
+        self.start()
+        self.sql(f"CREATE ROLE memory LOGIN PASSWORD '{PASSWORD}'; CREATE DATABASE memory OWNER memory", "postgres")
+
+    def command(self):
+        settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
+        settings.update(ssl=self.tls, ssl_cert_file=self.certificate, ssl_key_file=self.folder / "server.key")
+        settings.update(shared_buffers="32MB", log_connections=True)
+        return [program("postgres"), "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
+
+    def answers(self):
+        return run([program("pg_isready"), "-h", "127.0.0.1", "-p", self.port, "-U", "admin"]).returncode == 0
+
+    def url(self, *, user="memory", password=PASSWORD, host="127.0.0.1", port=None, database="memory", **query):
+        return self.address("postgresql", user, password, host, port or self.port, database, query)
+
+    def client(self, name, *arguments, database="memory", stdin=""):
+        url = self.url(user="admin", password=ADMIN_PASSWORD, database=database)
+        return run([program(name), "-d", url, *arguments], stdin=stdin, env={"PGCLIENTENCODING": "UTF8"}).ok().stdout
+
+    def sql(self, statements, database="memory"):
+        """Run statements as the superuser, and return the lines that psql prints."""
+        return self.client("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", database=database, stdin=statements).splitlines()
+
+    def names(self):
+        return set(self.sql("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"))
+
+    def records(self, prefix):
+        """All that is stored under a prefix, as text."""
+        return self.client("pg_dump", "--data-only", "--table", f"{prefix}_*")
+
+    @contextmanager
+    def undone(self, prefix):
+        """Back up, and at the end of the block restore that backup."""
+        dump = self.client("pg_dump", "--clean", "--table", f"{prefix}_*")
+        yield
+        self.sql(dump)
+
+
+class Pooler(Server):
+    """PgBouncer in transaction mode, which hands each transaction the next of a few connections."""
+
+    name, variable = "postgresql", "DATABASE_URL"
+    CRASH = signal.SIGKILL
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.postgres = postgres
+        self.names, self.records, self.undone = postgres.names, postgres.records, postgres.undone
+
+    def prepare(self):
+        (self.folder / "users").write_text(f'"memory" "{PASSWORD}"\n')
+        settings = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        settings.update(auth_type="scram-sha-256", auth_file="users", pool_mode="transaction", default_pool_size=3)
+        settings.update(server_round_robin=1, server_reset_query_always=1)  # so no state outlives a transaction
+        settings.update(client_tls_sslmode="allow", client_tls_cert_file="server.crt", client_tls_key_file="server.key")
+        lines = ["[databases]", f"memory = host=127.0.0.1 port={self.postgres.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+        self.start()
+
+    def command(self):
+        return [program("pgbouncer"), "pgbouncer.ini"]
+
+    answers = Postgres.answers
+    url = Postgres.url
+
+
+class Valkey(Server):
+    """The user `memory` may run all but the administrator's commands, as on a hosted service. Every write is synced."""
+
+    name, variable = "valkey", "VALKEY_URL"
+    owner = staticmethod(dict)
+
+    def prepare(self):
+        self.tls_port = self.enter_context(reserved_port())
+        self.start()
+
+    def command(self):
+        settings = f"""--bind 127.0.0.1 --port {self.port} --tls-port {self.tls_port} --tls-auth-clients no
+            --tls-cert-file ../server.crt --tls-key-file ../server.key --dir data --rdbcompression no
+            --appendonly yes --appendfsync always --requirepass {ADMIN_PASSWORD}
+            --user memory on >{PASSWORD} ~* &* +@all -@admin"""
+        return [program("valkey-server"), *settings.split(), "--save", ""]
+
+    def cli(self, *words):
+        command = [program("valkey-cli"), "-h", "127.0.0.1", "-p", self.port, "-e", "--raw", *words]
+        return run(command, env={"REDISCLI_AUTH": ADMIN_PASSWORD})
+
+    def call(self, *words):
+        """Run a command as the administrator, and return the lines of its reply."""
+        return self.cli(*words).ok().stdout.strip().splitlines()
+
+    def answers(self):
+        return self.cli("PING").stdout.strip() == "PONG"
+
+    def url(self, *, user="memory", password=PASSWORD, host="127.0.0.1", port=None, database=0, tls=False, **query):
+        scheme, usual_port = ("rediss", self.tls_port) if tls else ("redis", self.port)
+        return self.address(scheme, user, password, host, port or usual_port, database, query)
+
+    def names(self, database=0):
+        return set(self.call("-n", database, "KEYS", "*"))
+
+    def records(self, prefix):
+        """All that is stored, under this prefix or another, as text."""
+        assert any(prefix in name for name in self.names())
+        self.call("SAVE")
+        return (self.data / "dump.rdb").read_bytes().decode(errors="replace")
+
+    @contextmanager
+    def undone(self, _prefix):
+        """Back up, and at the end of the block restore that backup."""
+        with self.stopped():
+            backup = shutil.copytree(self.data, self.folder / "backup")
+        yield
+        with self.stopped():
+            shutil.rmtree(self.data)
+            backup.rename(self.data)
+
+    @contextmanager
+    def configured(self, name, value):
+        before = self.call("CONFIG", "GET", name)[1]
+        self.call("CONFIG", "SET", name, value)
+        try:
+            yield
+        finally:
+            self.call("CONFIG", "SET", name, before)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Postgres() as postgres, Pooler(postgres) as pooler, Valkey() as valkey:
+        urls = {
+            "PG": postgres.url(),
+            "PG_TLS": postgres.url(sslmode="verify-full", sslrootcert=postgres.certificate),
+            "PG_ADMIN": postgres.url(user="admin", password=ADMIN_PASSWORD),
+            "POOLER": pooler.url(),
+            "VALKEY": valkey.url(),
+            "VALKEY_TLS": valkey.url(tls=True),
+            "VALKEY_ADMIN": valkey.url(user="default", password=ADMIN_PASSWORD),
+            "VALKEY_CERTIFICATE": valkey.certificate,
+            "ENGINES_PID": os.getpid(),
+        }
+        print(*(f"{name}='{value}'" for name, value in urls.items()), sep="\n", flush=True)
+        signal.pause()
