@@ -48,13 +48,14 @@ Entrances, which call the documented methods of a View and nothing behind them:
     Library         the class Memory, and attach
     Backends        where a call goes: to the local file, or to a shared server
     Transports      stdio and HTTP
-    Setup           registering with clients
     Hooks           events from clients
+    Setup           registering with clients
     Doctor          checking an installation
     Commands        the command line
 
 Data:
-    Word lists      what Text and Search know of English and Chinese
+    Word lists      what the sections above know of English and Chinese
+    Written files   what `setup` puts on disk
     Dashboard       the page
 
 Clients and hooks start this file many times a day, so importing it does no work: slow modules are imported by the
@@ -404,6 +405,9 @@ def flag_of(name: str) -> str:
 
 def variable_of(setting: str) -> str:
     return f"MEMORY_MCP_{setting.upper()}"
+
+
+SECRET_SETTINGS = ("auth_token", "embed_key")  # these are never shown
 
 
 class Settings(NamedTuple):
@@ -1611,9 +1615,11 @@ def current_project(named: str | None, folder: str | None = None) -> Project | N
 
     CLAUDE_PROJECT_ROOT, which comes first, is what configurations for the `episodes` server call that variable.
     """
+    declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
+    if "${" in (named or declared or ""):  # an editor with no folder open leaves ${workspaceFolder} as it is
+        return None
     if named is not None:
         return Project(named) if named else None
-    declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
     return project_around(declared or folder or os.curdir, declared=bool(declared))
 
 
@@ -1798,10 +1804,12 @@ def explain(error: Exception, path: str) -> StoreError:
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
+def explained(path: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Raise a failure of SQLite or of the system, or only one of these `kinds`, as a StoreError about `path`."""
+    kinds = kinds or (*SQLITE_ERRORS, OSError)
     try:
         yield
-    except (*SQLITE_ERRORS, OSError) as error:
+    except kinds as error:
         raise explain(error, path) from error
 
 
@@ -2098,9 +2106,11 @@ class Database:
 
     def owns(self, path: str) -> bool:
         """Whether `path` is the database or one of its side files, none of which may be opened as a plain file."""
-        for suffix in ("", "-wal", "-shm", ".lock", ".backup-lock"):
+        for own in (self.path + suffix for suffix in ("", "-wal", "-shm", ".lock", ".backup-lock")):
             with suppress(OSError, ValueError):
-                if os.path.realpath(path) == self.path + suffix or os.path.samefile(path, self.path + suffix):
+                if os.path.normcase(os.path.realpath(path)) == os.path.normcase(own):
+                    return True
+                if os.path.samefile(path, own) and os.stat(own).st_ino:  # on Windows, 0 means that it is not known
                     return True
         return False
 
@@ -2246,6 +2256,11 @@ def placeholders(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 
+def tag_form(tag: str) -> str:
+    """A tag as it is indexed and compared."""
+    return simplified(tag.casefold())
+
+
 def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     """`wanted` as a condition on `entries e`. `probing` suits a test of a few known rows; else tags may lead."""
     clauses: list[str] = []
@@ -2271,9 +2286,9 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.episode != ?", wanted.not_episode)
     add("e.source = ?", wanted.source)
     add("(e.type != 'message' OR e.namespace = ?)", wanted.messages_of)
-    add(tagged, *(tag.casefold() for tag in wanted.any_tags))
+    add(tagged, *map(tag_form, wanted.any_tags))
     for tag in wanted.tags:
-        add(tagged, tag.casefold())
+        add(tagged, tag_form(tag))
     if wanted.open is not None:
         clauses.append(OPEN_EPISODE if wanted.open else f"NOT coalesce({OPEN_EPISODE}, 0)")
     add("e.hits = ?", 0 if wanted.unfetched else None)
@@ -2551,7 +2566,7 @@ class TextIndex:
     def put(self, entry: Entry, *, keep_vectors: bool = False) -> None:
         """Index an entry as it now is. If its text is unchanged, it keeps its place and its vectors."""
         self.db.rows("DELETE FROM tags WHERE id = ?", entry.id)
-        for tag in {tag.casefold() for tag in entry.tags}:
+        for tag in set(map(tag_form, entry.tags)):
             self.db.rows("INSERT INTO tags VALUES (?, ?)", entry.id, tag)
         if entry.status == "deleted":
             self._remove_text(entry.id)
@@ -2974,7 +2989,7 @@ class Backups:
 
     def _write_copy(self, source: sqlite3.Connection, path: str, *, verify: bool) -> None:
         """The copy gets its name only once it is whole and on disk."""
-        with self._partial_file(os.path.dirname(path)) as partial_path:
+        with explained(path, OSError), self._partial_file(os.path.dirname(path)) as partial_path:
             with closing(connect(partial_path)) as copy:
                 copy_database(source, copy)
                 copy.execute("PRAGMA journal_mode=DELETE").fetchall()  # one file, with no log beside it
@@ -4218,10 +4233,13 @@ class Selector:
         asked = {name for name, significant in self.query.terms.items() if significant} - self.query.date_terms
         if not 0 < len(asked) <= self.LONGEST_QUESTION:
             return False
-        known = {typed for name, term in self.terms.items() if term.frequency for typed in term.stands_for or [name]}
-        familiarity = len(asked & known) / len(asked)
+        known = {name for name in asked if name in self.terms and self.terms[name].frequency}
+        if any(map(is_cjk, asked)) and not all(map(is_cjk, known)):  # a Latin word among Chinese ones is a name
+            return False
+        through_glossary = asked.intersection(name for term in self.terms.values() for name in term.stands_for) - known
+        familiarity = (len(known) + len(through_glossary) / 2) / len(asked)
         answered = max((found.coverage for found in candidates if found.relevant), default=0)
-        enough = min(0.72, 0.3 + self.population / 500)
+        enough = min(0.67, 0.3 + self.population / 450)
         return familiarity + answered < enough and all(found.likeness < self.min_likeness for found in candidates)
 
     def _is_exact(self, document: Document) -> bool:
@@ -5555,7 +5573,11 @@ class Sentence:
 
     @property
     def asks(self) -> bool:
-        return self.text.rstrip("!！ ").endswith(("?", "？"))
+        """Whether it ends with a question. People often leave the mark out."""
+        last_clause = self.form[self.form.rindex(" ^ ") - 2 :]
+        return self.text.rstrip("!！ ").endswith(("?", "？")) or any(
+            cue in last_clause for cue in self._cues("question")
+        )
 
 
 def prose_of(text: str) -> list[Sentence]:
@@ -5610,7 +5632,7 @@ def requested_finding(sentence: Sentence) -> Finding | None:
         if not sentence.has("request"):
             return None
         found = re.search(REQUEST_AFTER, simplified(text)) or re.search(REQUEST_BEFORE, simplified(text))
-        if not found or (sentence.asks and not sentence.has("polite")):
+        if not found or (text.endswith(("?", "？")) and not sentence.has("polite")):
             return None
         text = text[found.start("fact") : found.end("fact")].rstrip("?？ ")
     fact = Sentence(text)
@@ -5688,7 +5710,7 @@ def open_items(text: str) -> list[str]:
         if sentence.text.endswith((":", "：")) or sentence.heading == "done" or sentence.has("closed"):
             continue
         listed = 0 < len(sentence.heading) < 60 and Sentence(sentence.heading).has("open heading")
-        if listed or (sentence.has("open") and not sentence.asks and not sentence.has("question")):
+        if listed or (sentence.has("open") and not sentence.asks):
             items.append(sentence.text)
     return list(dict.fromkeys(items))
 
@@ -5698,7 +5720,7 @@ def finished_items(text: str) -> list[str]:
     return [
         sentence.text
         for sentence in prose_of(text)
-        if sentence.has("done") and not (sentence.asks or sentence.has("question", "not done"))
+        if sentence.has("done") and not (sentence.asks or sentence.has("not done"))
     ]
 
 
@@ -6087,9 +6109,8 @@ class Meter:
 class Upgrade:
     """Upgrades a database in a thread of its own, so that each caller may choose how long to wait."""
 
-    TIMEOUT = 3600.0  # for another process that is at it
-
-    def __init__(self, settings: Settings, scheduler: Scheduler) -> None:
+    def __init__(self, settings: Settings, scheduler: Scheduler, timeout: float) -> None:
+        self._timeout = timeout
         self._settings = settings
         self._scheduler = scheduler
         self._lock = threading.Lock()
@@ -6109,9 +6130,11 @@ class Upgrade:
 
     def _run(self) -> None:
         try:
-            with closing(Database(self._settings.db, self.TIMEOUT, any_version=True)) as db:
+            with closing(Database(self._settings.db, self._timeout, any_version=True)) as db:
                 Backups(Store(db), self._settings.backup_dir).upgrade()
             self._failure = None
+        except BusyError:
+            self._failure = OutdatedError("An upgrade is under way, or is waiting for another writer. Try again.")
         except StoreError as error:
             self._failure = StoreError(f"The database could not be upgraded, and is as it was. {error}")
 
@@ -6129,7 +6152,7 @@ class Archive:
         self.tally = Tally(self.store, self.ledger)
         self.meter = Meter()
         self.scheduler = Scheduler()
-        self._upgrade = Upgrade(settings, self.scheduler)
+        self._upgrade = Upgrade(settings, self.scheduler, timeout)
         self.store.db.after_commit = self._wake_embedder
 
     def open(self, wait: float | None = None) -> None:
@@ -6589,6 +6612,18 @@ class Reader(Part):
         """How a query is read: each term, and whether a match on it alone is significant."""
         return Query(query).terms
 
+    def wording_found(self, entry: Entry, wordings: Sequence[str]) -> str:
+        """What to look for in a hit to show its match: the wording that it has as it is, or else every word for it."""
+        text = fold("\n".join(searchable_text(entry))[:20_000])
+        for wording in wordings:
+            if phrase_of(wording) in text:
+                return wording
+        equivalents = self._archive.searcher.lexicon.glossary.equivalents(wordings[0][: Query.LONG_CHARS])
+        spellings = (spelling for group in equivalents.values() for spelling in group)
+        return " ".join(
+            [*wordings, *(spelling for spelling in spellings if spelling.split()[0].removesuffix("i") in text)]
+        )
+
     def related(self, entry: Entry, limit: int) -> list[Hit]:
         """The facts most like this entry. From a score of 0.7, they are about the same thing."""
         searcher = self._archive.searcher
@@ -6684,6 +6719,15 @@ class Reviewer(Part):
             asking = self._archive.scheduler.spawn("close matches", lambda: answers.append(searcher.vector_of(entry)))
             asking.join(self.EMBEDDER_TIMEOUT)
         return answers[-1]
+
+    def want_of_project(self, draft: Draft, entry: Entry) -> str | None:
+        """What to say if a memory that belongs in a project went to the user's namespace, for want of one."""
+        if draft.namespace or entry.type not in PROJECT_TYPES or self._scope.caller.project:
+            return None
+        return (
+            f"There is no project here, so this went to {one_line(entry.namespace)}, which every project shares. If it"
+            " is about one project, give that project's name as the namespace."
+        )
 
     def warning(self, entry: Entry, soft_cap: int = 0) -> str | None:
         """What to warn of: a secret, or more entries than the user's cap, or than `soft_cap` if they set none."""
@@ -6946,7 +6990,7 @@ class Eraser(Part):
 
 NOTES_TAG = "memory-notes"  # around all that hooks inject, so that it is never captured again
 LOGGED_SESSION = "logged"  # of a turn that a tool logged, which goes to whichever episode is current
-TURN_KINDS = {"SessionStart": "start", "UserPromptSubmit": "user", "Stop": "assistant", "SessionEnd": "end"}
+TURN_KINDS = ("start", "user", "assistant", "end")
 
 
 def captured_text(text: str) -> str:
@@ -6974,7 +7018,7 @@ def keywords_of(text: str) -> str:
 class Turn(NamedTuple):
     """What one event adds to a conversation. Only this is ever queued or forwarded, and every release reads it."""
 
-    kind: str  # one of TURN_KINDS' values
+    kind: str  # one of TURN_KINDS
     session: str
     at: int
     capture: str
@@ -7027,7 +7071,7 @@ class Turn(NamedTuple):
             turn = cls(**{name: value for name, value in fields.items() if name in cls._fields})
             findings = [Finding.from_json(*finding) for finding in turn.findings[:MAX_FINDINGS]]
             return turn._replace(
-                kind=checked_choice(turn.kind, "kind", list(TURN_KINDS.values())),
+                kind=checked_choice(turn.kind, "kind", TURN_KINDS),
                 session=checked_name(turn.session, "session"),
                 at=min(checked_integer(turn.at, "at"), to_millis(now())),
                 id=str(turn.id)[:MAX_WORD_CHARS],
@@ -7069,7 +7113,7 @@ class Statements(Part):
         subjects = self.on_subject_of(finding, namespace)
         days = 0
         if not finding.certain and not any(other.status == "active" for other in subjects):
-            days = self.LIKELY_DAYS if finding.likely else self.UNLIKELY_DAYS
+            days = self.LIKELY_DAYS if finding.likely or tells_of_change(finding.sentence) else self.UNLIKELY_DAYS
         if days and said_at + timedelta(days=days) < now():
             return
         draft = Draft.check(
@@ -8424,12 +8468,12 @@ class ToolSet:
     """Some tools, for one call. Defining a subclass adds its tools to TOOLS."""
 
     NAME = "core"
-    INSTRUCTIONS = (  # the first 512 characters must stand alone
-        "Long-term memory that lasts between conversations. Call `summarize` when a conversation starts. Call"
-        " `search` before answering about the user, the project or past work, and before asking what they may have told"
-        " you already. Call `remember` when you learn a lasting fact, preference, decision or fix, and before finishing"
-        " (type `session`, with unfinishedTasks in details). To correct a memory, save to its key again. Give"
-        " `remember` keywords and `search` other wordings (`also`), in Chinese and English."
+    # Codex shows only the first 250 characters, which begin with the project, and other clients the first 512.
+    INSTRUCTIONS = (
+        "Long-term memory. Call `summarize` first, `search` before answering or asking about the user or past work, and"
+        " `remember` for each lasting fact, decision or fix. Give `remember` keywords and `search` other wordings"
+        " (`also`), in Chinese and English. To correct a memory, save to its key again, or name it in `replaces`."
+        " Before finishing, save a `session` with unfinishedTasks in its details."
     )
     STRICT = True  # an unknown argument is refused, so that a misspelt name drops no data unseen
     MIME_TYPE = "text/plain"  # of its resources
@@ -8475,7 +8519,7 @@ class Catalog:
 
     def instructions(self, whereabouts: str) -> str:
         """The first set's guidance is enough: all are views of one store."""
-        return f"{next(iter(self.sets.values()))} {whereabouts} {self.advice()}"
+        return f"{whereabouts} {next(iter(self.sets.values()))} {self.advice()}"
 
     def listing(self, *, annotated: bool = True) -> list[Json]:
         """The tools as `tools/list` gives them."""
@@ -8563,7 +8607,7 @@ def text_reply(*paragraphs: str) -> Reply:
     return Reply(text, lambda: {"text": text})
 
 
-def saved_reply(saved: Saved, superseded: Sequence[Entry] = ()) -> Reply:
+def saved_reply(saved: Saved, *remarks: str | None) -> Reply:
     entry = saved.entry
     lines = [f"Saved {entry.address} version {entry.version}"]
     if entry.expires_at:
@@ -8572,7 +8616,7 @@ def saved_reply(saved: Saved, superseded: Sequence[Entry] = ()) -> Reply:
         lines.append(f"Replaced version {saved.replaced.version}: {shorten(saved.replaced.content, 300)}")
     elif not saved.created:
         lines[0] += " (it was saved already)"
-    lines += [f"Replaces {old.address}, now hidden: {shorten(old.content, 160)}" for old in superseded]
+    lines += filter(None, remarks)
     if saved.similar:
         lines.append("Close matches. If one is now wrong, forget it, or link this to it with relation `replaces`:")
         lines += [f"- {other.address} {shorten(headline(other), 160)}" for other in saved.similar]
@@ -8702,9 +8746,15 @@ class CoreTools(ToolSet):
                 f"content has {len(content):,} characters, and the limit is {self.MAX_CONTENT_CHARS:,}."
                 " Give a summary as content, and the whole text as details."
             )
-        saved = self.view.editor.save(Draft.check(content, **fields))
-        links = self.view.reader.links(saved.entry, relation="replaces") if "replaces" in fields else []
-        return saved_reply(saved, [link.target for link in links if link.source.id == saved.entry.id])
+        draft = Draft.check(content, **fields)
+        saved = self.view.editor.save(draft)
+        links = self.view.reader.links(saved.entry, relation="replaces") if draft.links else []
+        remarks = [
+            f"Replaces {link.target.address}, now hidden: {shorten(link.target.content, 160)}"
+            for link in links
+            if link.source.id == saved.entry.id
+        ]
+        return saved_reply(saved, *remarks, self.view.reviewer.want_of_project(draft, saved.entry))
 
     @tool(
         "recall",
@@ -8753,8 +8803,8 @@ class CoreTools(ToolSet):
     def search(self, query: str, also: Sequence[str] = (), limit: int = 10, **filters: Any) -> Reply:
         hits = self.view.reader.search(query, checked_filter(**filters), min(limit, MAX_LISTED), also=also)
         elsewhere = self.view.reader.namespaces_matching([query, *also]) if filters and not hits else []
-        query = " ".join([query, *also])
-        excerpts = [entry_excerpt(hit.entry, query, line_width(len(hits))) for hit in hits]
+        wordings = [self.view.reader.wording_found(hit.entry, [query, *also]) for hit in hits]
+        excerpts = [entry_excerpt(hit.entry, wording, line_width(len(hits))) for hit, wording in zip(hits, wordings)]
         lines = [entry_line(hit.entry, text, by_meaning=hit.level == "meaning") for hit, text in zip(hits, excerpts)]
         lines = fit(lines, LIST_BUDGET, "… {} more were cut. Narrow the query or add a filter.", CUT_NOTE)
         if elsewhere:
@@ -8772,9 +8822,9 @@ class CoreTools(ToolSet):
                     "score": score,
                     "level": level,
                     "excerpt": text,
-                    "marks": match_spans(text, query),
+                    "marks": match_spans(text, wording),
                 }
-                for (entry, score, level), text in zip(hits, excerpts)
+                for (entry, score, level), text, wording in zip(hits, excerpts, wordings)
             ]
             return {"hits": found, "elsewhere": bool(elsewhere), "notice": hits.notice}
 
@@ -9296,7 +9346,7 @@ class PulseTools(Adapter):
             "id": self._id(saved.entry),
             "success": True,
             "autoRelations": automatic,
-            **present(warning=saved.warning),
+            **present(warning=saved.warning, notice=self.view.reviewer.want_of_project(draft, saved.entry)),
         }
 
     def _link_to_alike(self, entry: Entry) -> int:
@@ -9712,7 +9762,8 @@ class EpisodeTools(Adapter):
         episode = self.view.episodes.current()
         draft = Draft.check(content, type=entity_type, details=present(reason=reason), episode=episode and episode.key)
         saved = self.view.editor.save(draft)
-        return self._entity_json(saved.entry) | present(warning=saved.warning)
+        notice = self.view.reviewer.want_of_project(draft, saved.entry)
+        return self._entity_json(saved.entry) | present(warning=saved.warning, _tip=notice)
 
     @tool(
         "memory_confirm_entity",
@@ -10413,7 +10464,18 @@ class Protocol:
     META = "io.modelcontextprotocol/"
     SERVER_INFO: Mapping[str, str] = {"name": "memory-mcp", "version": __version__}
 
-    def __init__(self, call: CallTool, catalog: Catalog, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        call: CallTool,
+        catalog: Catalog,
+        headers: Mapping[str, str] | None = None,
+        *,
+        wants_workspace: bool = False,
+    ) -> None:
+        """With `wants_workspace`, a client that has MCP roots is asked for them."""
+        self.client = ""  # what the client calls itself
+        self.workspace: str | None = None  # the folder that it has open, once it has said; "" for none
+        self.wants_workspace = wants_workspace
         self.call = call
         self.catalog = catalog
         self.headers = headers
@@ -10438,6 +10500,10 @@ class Protocol:
         message = message if isinstance(message, dict) else {}
         method, request_id = message.get("method"), message.get("id")
         is_response = "method" not in message and ("result" in message or "error" in message)
+        if is_response and request_id == "roots" and self.wants_workspace:
+            self.workspace = self._first_folder(message)
+        if method in ("notifications/initialized", "notifications/roots/list_changed") and self.wants_workspace:
+            return Answer({"jsonrpc": "2.0", "id": "roots", "method": "roots/list"})
         if is_response or (isinstance(method, str) and "id" not in message):
             return Answer(None, 202)
         if isinstance(request_id, bool) or not isinstance(request_id, (str, int)):
@@ -10460,6 +10526,17 @@ class Protocol:
             log(f"{method} failed: {error!r}")
             return RpcError(RpcError.INTERNAL_ERROR, clean(f"Internal error: {error!r:.300}")).answer(request_id)
 
+    @staticmethod
+    def _first_folder(response: Json) -> str:
+        with suppress(TypeError, LookupError):
+            if match := re.fullmatch(r"file://(?:localhost)?(/.*)", response["result"]["roots"][0]["uri"]):
+                return re.sub(r"^/(?=[A-Za-z]:)", "", percent_decode(match[1]))
+        return ""
+
+    def _note_client(self, about: object) -> None:
+        if isinstance(about, dict) and isinstance(about.get("name"), str):
+            self.client = shorten(clean(about["name"]), MAX_WORD_CHARS)
+
     def _result(self, method: str, params: Json) -> Json:
         meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
         modern = (
@@ -10469,6 +10546,7 @@ class Protocol:
         )
         if modern:
             self._check_modern(method, params, meta)
+            self._note_client(meta.get(self.META + "clientInfo"))
         methods: dict[str, Callable[[], Json]] = {
             "tools/list": lambda: {
                 "tools": self.catalog.listing(annotated=modern or self.version >= self.BATCHING_VERSION)
@@ -10521,16 +10599,23 @@ class Protocol:
             )
 
     def _initialize(self, params: Json) -> Json:
+        self._note_client(params.get("clientInfo"))
+        capabilities = params.get("capabilities")
+        has_roots = isinstance(capabilities, dict) and "roots" in capabilities
+        self.wants_workspace &= has_roots and self.client != "opencode"  # which starts the server in its workspace
         asked = params.get("protocolVersion")
         self.version = asked if asked in self.LEGACY_VERSIONS else self.LEGACY_VERSIONS[-1]
         return {"protocolVersion": self.version, "serverInfo": self.SERVER_INFO, **self._introduction()}
 
     def _discover(self) -> Json:
+        self.wants_workspace = False  # in this revision a server sends no requests
         return {"supportedVersions": [self.MODERN_VERSION, *reversed(self.LEGACY_VERSIONS)], **self._introduction()}
 
     def _introduction(self) -> Json:
         try:
             whereabouts = self.call(TOOLS["whereabouts"], {})
+            if self.wants_workspace:
+                whereabouts = "The current project is the open workspace, if there is one."
         except OutdatedError:
             whereabouts = "The memory is being upgraded, so the first calls may have to wait."
         except MemoryMCPError as error:
@@ -10653,7 +10738,7 @@ class Memory:
         self._settings = Settings.load(settings | present(db=path), isolated=isolated)
         self._variables: Mapping[str, str] = {} if isolated else os.environ
         self._archive = Archive(self._settings, embed, timeout)
-        self._view = View(self._archive, Caller.of(self._settings))
+        self._view = View(self._archive, Caller.of(self._settings)._replace(client="library"))
         self._archive.open()
         if upkeep:
             self._archive.start_upkeep()
@@ -11009,9 +11094,11 @@ TRANSFER_SECONDS = 600.0  # for an import or an export over HTTP
 class Backend(ABC):
     """One caller's way to the memories."""
 
+    caller: Caller
+
     @abstractmethod
-    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False) -> Any:
-        """Run a tool on checked arguments, and return its reply's text, or its data."""
+    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
+        """Run a tool on checked arguments, perhaps for another caller, and return its reply's text, or its data."""
 
     @abstractmethod
     def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
@@ -11026,7 +11113,7 @@ class Backend(ABC):
         """Let go of whatever is open."""
 
     def send_turn(self, turn: Turn) -> Json:
-        """Returns the `context` to inject, and if the turn was only `queued`, why."""
+        """Returns the `context` to inject, and if a fault had the turn `queued`, which."""
         reply: Json = self.call(TOOLS["capture"], {"turn": turn._asdict()}, as_data=True)
         return reply
 
@@ -11044,6 +11131,7 @@ class Local(Backend):
                 " `serve` on one machine, and set MEMORY_MCP_URL on the others."
             )
         self.archive = Archive(settings, timeout=timeout)
+        self.caller = caller
         self.view = View(self.archive, caller)
         self.upgrade_wait: float | None = None  # a command waits to the end
 
@@ -11076,7 +11164,8 @@ class Local(Backend):
     def send_turn(self, turn: Turn) -> Json:
         """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
         context, error = self.view.conversation.take(turn)
-        return {"context": context, "queued": error and str(error)}
+        is_fault = error and not isinstance(error, OutdatedError)
+        return {"context": context, "queued": str(error) if is_fault else None}
 
     def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
         self.open().transfer.export(file, namespace, format)
@@ -11092,22 +11181,26 @@ class Remote(Backend):
     """A shared server, of this release or any other. Calls never fall back to a local store."""
 
     def __init__(self, settings: Settings, caller: Caller, timeout: float = WRITE_TIMEOUT + 15) -> None:
-        from urllib.parse import quote
-
         self.url = settings.url.rstrip("/").removesuffix("/mcp")
         self.caller = caller
         self.timeout = timeout
         self.token = settings.auth_token
-        self.identity = {"Memory-User": quote(caller.user), "Memory-Capture": caller.capture}
-        if project := caller.project:
-            self.identity |= {"Memory-Project": quote(project.name), "Memory-Marks": quote(json.dumps(project.marks))}
+
+    @staticmethod
+    def _identity(caller: Caller) -> dict[str, str]:
+        from urllib.parse import quote
+
+        fields = {"User": caller.user, "Capture": caller.capture, "Client": caller.client}
+        if caller.project:
+            fields |= {"Project": caller.project.name, "Marks": json.dumps(caller.project.marks)}
+        return {f"Memory-{name}": quote(value) for name, value in fields.items()}
 
     @contextmanager
     def _request(self, path: str, body: bytes | IO[bytes] | None, headers: Json, timeout: float) -> Iterator[Any]:
         from http.client import HTTPException
 
         server = re.sub(r"//.*@", "//", self.url)
-        headers = self.identity | bearer(self.token) | headers
+        headers = self._identity(self.caller) | bearer(self.token) | headers
         try:
             with http_request(self.url + path, body, headers, timeout) as reply:
                 if reply.status != 200 or not reply.headers.get("Memory-Mcp"):  # a sign-in page says 200 too
@@ -11132,7 +11225,8 @@ class Remote(Backend):
             return InputError(f"The request is too large for a proxy in front of {server}.")
         return StoreError(f"The memory server at {server} is down, or is not one: it answered with status {status}.")
 
-    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False) -> Any:
+    def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
+        self.caller = caller or self.caller  # only the stdio server passes one, and it has one caller at a time
         if tool.forwarder and (answer := tool.forwarder(self.caller, self.send_turn, **arguments)):
             return answer.shown(as_data)
         timeout = min(self.timeout, 3) if tool.name == "whereabouts" else self.timeout  # clients wait for that to start
@@ -11177,8 +11271,8 @@ class Remote(Backend):
         """Each request had its own connection."""
 
 
-def backend_for(settings: Settings) -> Backend:
-    return (Remote if settings.url else Local)(settings, Caller.of(settings))
+def backend_for(settings: Settings, client: str = "") -> Backend:
+    return (Remote if settings.url else Local)(settings, Caller.of(settings)._replace(client=client))
 
 
 # ======================================================================================================================
@@ -11339,23 +11433,28 @@ class Site:
 
     def _caller(self, request: Request) -> Caller:
         """Who is asking. There is no project, unless the request names one."""
-        name, user, marks, capture = (
+        name, user, marks, capture, client = (
             request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
-            for field in ("project", "user", "marks", "capture")
+            for field in ("project", "user", "marks", "capture", "client")
         )
         usual = self.local.view.caller
         return usual._replace(
             project=checked_project(name and (name, marks)),
             user=user or usual.user,
+            client=shorten(clean(client), MAX_WORD_CHARS) or "http",
             capture=checked_choice(capture or usual.capture, "capture", CAPTURE_MODES),
         )
 
     def _mcp(self, request: Request) -> Response:
         def call(tool: Tool, arguments: Json) -> str:
-            return str(self.local.call(tool, arguments, caller=self._caller(request)))
+            caller = self._caller(request)
+            return str(
+                self.local.call(tool, arguments, caller=caller._replace(client=protocol.client or caller.client))
+            )
 
+        protocol = Protocol(call, self.catalog, request.headers)
         try:
-            answer = Protocol(call, self.catalog, request.headers).answer(b"".join(request.body(MAX_MESSAGE_BYTES)))
+            answer = protocol.answer(b"".join(request.body(MAX_MESSAGE_BYTES)))
         except HttpError as error:
             answer = RpcError(RpcError.INVALID_REQUEST, str(error), status=error.response.status).answer()
         return Response(answer.status, b"" if answer.message is None else answer.encode())
@@ -11654,23 +11753,187 @@ def serve_http(local: Local, settings: Settings) -> None:
 
 
 # ======================================================================================================================
+# Hooks
+# ======================================================================================================================
+# `run_hook` takes one event from a client, and answers with the context to inject. It is quick, and always exits with
+# 0. Clients read each other's settings, so the event itself, and not the command, tells which client sent it.
+
+
+class Dialect(NamedTuple):
+    """The names that one client gives to its events and their fields. A dot leads into a field."""
+
+    events: tuple[str, str, str, str]  # for each of TURN_KINDS
+    name: str = "hook_event_name"
+    session: str = "session_id"
+    turn: str = "timestamp"  # tells a second delivery from the same words said again
+    prompt: str = "prompt"
+    reply: str = "last_assistant_message"
+    folder: str = "cwd"
+    takes_context: tuple[str, ...] = ("start", "user")
+
+
+CLAUDE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+DIALECTS = {
+    "claude-code": Dialect(CLAUDE_EVENTS, turn="prompt_id"),
+    "codex": Dialect(CLAUDE_EVENTS, turn="turn_id"),
+    "opencode": Dialect(CLAUDE_EVENTS, turn="message_id"),  # as our own plugin sends them
+    "gemini": Dialect(("SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"), reply="prompt_response"),
+    "cursor": Dialect(
+        ("sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "sessionEnd"),
+        session="conversation_id",
+        turn="generation_id",
+        reply="text",
+        folder="workspace_roots.0",
+    ),
+    "vscode": Dialect(CLAUDE_EVENTS, name="hookEventName", session="sessionId", takes_context=("start",)),
+    "cline": Dialect(
+        ("TaskStart", "UserPromptSubmit", "TaskComplete", "SessionShutdown"),
+        name="hookName",
+        session="taskId",
+        prompt="userPromptSubmit.prompt",
+        reply="taskComplete.taskMetadata.result",
+        folder="workspaceRoots.0",
+        takes_context=(),
+    ),
+}
+
+
+class HookEvent:
+    """One event, from any client."""
+
+    STORE_TIMEOUT = 0.25  # seconds that a hook waits for the store before it queues the turn
+    SERVER_TIMEOUT = 1.2  # and for a shared server
+
+    def __init__(self, fields: object) -> None:
+        self.fields: Json = fields if isinstance(fields, dict) else {}
+        self.client = self._client()
+        self.dialect = DIALECTS[self.client]
+        self.name = self._text(self.dialect.name) or self._text("hook_event_name")
+        self.session = self._text(self.dialect.session) or self._text("session_id")
+        if not (self.name and self.session):
+            raise InputError("The event is not a JSON object with a hook_event_name and a session_id.")
+        self.kind = dict(zip(self.dialect.events, TURN_KINDS)).get(self.name)
+
+    def _client(self) -> str:
+        own_fields = {"conversation_id": "cursor", "hookName": "cline", "opencode": "opencode", "turn_id": "codex"}
+        for field, client in own_fields.items():
+            if field in self.fields:
+                return client
+        gemini_session = os.environ.get("GEMINI_SESSION_ID")
+        if self._text("hook_event_name").endswith("Agent") or (
+            gemini_session and gemini_session == self._text("session_id")
+        ):
+            return "gemini"
+        return "vscode" if "sessionId" in self.fields or "timestamp" in self.fields else "claude-code"
+
+    def _text(self, path: str) -> str:
+        value: Any = self.fields
+        try:
+            for name in path.split("."):
+                value = value[int(name) if name.isdigit() else name]
+        except (LookupError, TypeError):
+            return ""
+        return str(value) if isinstance(value, (str, int)) else ""
+
+    def answer(self, settings: Settings) -> Json:
+        """Record the event, and return what the client expects to be told."""
+        if not self.kind:
+            return {}
+        caller = Caller.of(settings, self._text(self.dialect.folder) or None)
+        caller = caller._replace(client=self.client, inject=caller.inject and self._wants_context())
+        event_id = self._text(self.dialect.turn) or (self.session if self.name == "sessionStart" else "")
+        try:
+            context = self._send(Turn.of(self.kind, self.session, self._said(), caller, event_id), settings, caller)
+        except StoreError as error:
+            log_hook_failure(f"{self.name}: {error}")
+            return {"systemMessage": f"memory-mcp: {error}"} if self.kind in ("start", "user") else {}
+        if not (context and caller.inject):  # a server of an earlier release answers in any case
+            return {}
+        if self.client == "cursor":
+            return {"additional_context": context, **present(**{"continue": self.kind == "user"})}
+        return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
+
+    def _wants_context(self) -> bool:
+        """A resumed conversation still has its briefing, except in Gemini CLI, which drops it from the history."""
+        resumed = self._text("source") in ("resume", "fork") and self.client != "gemini"
+        return self.kind in self.dialect.takes_context and not resumed
+
+    def _said(self) -> str:
+        if self.kind == "user":
+            return self._text(self.dialect.prompt)
+        if self.kind != "assistant":
+            return ""
+        reply, transcript = self._text(self.dialect.reply), self._text("transcript_path")
+        if reply or not os.path.isfile(transcript):
+            return reply
+        with open(transcript, "rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MIB))
+            return Transcript.last_reply(file)
+
+    def _send(self, turn: Turn, settings: Settings, caller: Caller) -> str:
+        if settings.url:
+            backend: Backend = Remote(settings, caller, self.SERVER_TIMEOUT)
+        else:
+            backend = Local(settings._replace(model="", embed_url=""), caller, self.STORE_TIMEOUT)
+        with closing(backend):
+            reply = backend.send_turn(turn)
+        if reply["queued"]:
+            log_hook_failure(f"{reply['queued']} The turn was queued.")
+        return str(reply["context"])
+
+
+def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
+    """Any other exit code shows the user an error, and 2 erases their prompt. So failures are only logged."""
+    try:
+        if unknown:
+            log_hook_failure(f"ignored unknown arguments: {' '.join(unknown)}")
+        data = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
+        if len(data) > MAX_MESSAGE_BYTES:
+            raise InputError(f"The event is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB.")
+        event = HookEvent(parse_json(data.decode(errors="replace"), "The event"))
+        if output := event.answer(Settings.load(flags)):
+            write_out(json.dumps(output).encode() + b"\n")
+    except (Exception, KeyboardInterrupt) as error:
+        log_hook_failure(str(error) if isinstance(error, MemoryMCPError) else repr(error))
+    return 0
+
+
+def hook_log_path() -> str:
+    return os.path.join(home_folder(), "hooks.log")
+
+
+def log_hook_failure(cause: str) -> None:
+    with suppress(OSError):
+        path = hook_log_path()
+        if os.path.exists(path) and os.path.getsize(path) > 64 * 1024:
+            os.replace(path, f"{path}.old")
+        create_private_file(path)
+        with open(path, "a", encoding="utf-8", errors="replace") as file:
+            print(iso_utc(now()), shorten(redact(cause), 400), file=file)
+
+
+# ======================================================================================================================
 # Setup
 # ======================================================================================================================
-# `set_up` registers this file with a client by editing the client's own settings. It keeps a copy of each file that it
-# changes, and leaves alone any that it cannot rewrite faithfully.
+# `Setup` registers this file with a client by editing the client's own settings. It keeps a copy of each file that it
+# changes, leaves alone any that it cannot rewrite faithfully, and grants nothing unless it is asked to.
 
-# ---- Where clients keep their settings -------------------------------------------------------------------------------
+# ---- The clients -----------------------------------------------------------------------------------------------------
 
 SERVER_NAME = "memory"
-CLIENT_SETTINGS = ("tools", "project")  # these differ between clients; the rest are shared through settings_path()
 
 
 class Client(NamedTuple):
-    """How one client lists its servers."""
+    """Where and how one client lists its servers and its hooks."""
 
     file: Callable[[], str]
     section: str = "mcpServers"
     type: str = ""  # the "type" of an entry, where one is needed
+    needs: Mapping[str, Any] = {}  # other fields of the entry. They are merged with what the user has there
+    grant: Mapping[str, Any] = {}  # the fields that let the tools run unasked
+    hooks_file: Callable[[], str] | None = None
+    hook_timeouts: tuple[int, ...] = (10, 10, 10, 10)  # for each event, in the client's own unit
+    advice: str = ""  # what the user must still do, apart from allowing the tools
 
 
 def user_path(variable: str, default: str, *parts: str) -> str:
@@ -11706,20 +11969,60 @@ def usual_or_present(usual: str, other: str) -> str:
     return other if os.path.exists(other) and not os.path.exists(usual) else usual
 
 
-def hooks_file() -> str:
+def claude_settings_file() -> str:
     return user_path("CLAUDE_CONFIG_DIR", "~/.claude", "settings.json")
 
 
+def gemini_file() -> str:
+    return user_path("GEMINI_CLI_HOME", "~", ".gemini/settings.json")
+
+
 CLIENTS = {
-    "claude-code": Client(lambda: user_path("CLAUDE_CONFIG_DIR", "~", ".claude.json"), type="stdio"),
+    "claude-code": Client(
+        lambda: user_path("CLAUDE_CONFIG_DIR", "~", ".claude.json"),
+        type="stdio",
+        hooks_file=claude_settings_file,
+        advice="Trust the folder when Claude Code asks.",
+    ),
     "claude-desktop": Client(claude_desktop_file),
-    "cursor": Client(lambda: user_path("", "~", ".cursor/mcp.json")),
+    "cursor": Client(
+        lambda: user_path("", "~", ".cursor/mcp.json"),
+        needs={"env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}},
+        hooks_file=partial(user_path, "", "~", ".cursor/hooks.json"),
+        advice="Switch the server on in Cursor's MCP settings.",
+    ),
+    # VS Code does not start a server whose entry names ${workspaceFolder} while no folder is open, so it is asked.
     "vscode": Client(lambda: application_path("Code/User/mcp.json"), "servers", "stdio"),
-    "opencode": Client(opencode_file, "mcp", "local"),
-    "cline": Client(cline_file),
-    "codex": Client(lambda: user_path("CODEX_HOME", "~/.codex", "config.toml"), "mcp_servers"),
-    "gemini": Client(lambda: user_path("GEMINI_CLI_HOME", "~", ".gemini/settings.json")),
+    "opencode": Client(
+        opencode_file,
+        "mcp",
+        "local",
+        hooks_file=partial(user_path, "XDG_CONFIG_HOME", "~/.config", "opencode/plugins/memory-mcp.js"),
+    ),
+    "cline": Client(
+        cline_file,
+        needs={"timeout": 60},
+        grant={"autoApprove": []},  # Setup fills in the names
+        advice="Cline cannot tell a server its project. Give `--project NAME`, or have the assistant name a namespace.",
+    ),
+    "codex": Client(
+        lambda: user_path("CODEX_HOME", "~/.codex", "config.toml"),
+        "mcp_servers",
+        # Its hooks see every variable, and its servers only those named here.
+        needs={"env_vars": [*map(variable_of, ("project", "user_namespace", "db", "url", "auth_token", "capture"))]},
+        grant={"default_tools_approval_mode": "approve"},
+        hooks_file=partial(user_path, "CODEX_HOME", "~/.codex", "hooks.json"),
+        hook_timeouts=(10, 10, 10, 3),
+    ),
+    "gemini": Client(
+        gemini_file,
+        grant={"trust": True},
+        hooks_file=gemini_file,
+        hook_timeouts=(10_000,) * 4,
+        advice="Trust the folder when Gemini CLI asks: it starts no server in one that is not trusted.",
+    ),
 }
+
 
 # ---- Reading and rewriting those files -------------------------------------------------------------------------------
 
@@ -11777,17 +12080,17 @@ def toml_string(token: str) -> str:
 
 
 def read_toml_config(text: str) -> Json:
-    """Only what setup manages: the command and the arguments of the server that has our name."""
+    """Only what setup manages, of the server that has our name."""
     servers: Json = {}
     for key, statement in toml_statements(text):
         if key == TOML_TABLE[:1] and not re.match(r"\s*\[[^[]", statement):
             raise InputError(f"Its {key[0]} is not a table that can be added to.")
         if key[:2] == TOML_TABLE:
             entry = servers.setdefault(SERVER_NAME, {})
-            if key[2:] in (("command",), ("args",)):
+            if len(key) == 3 and key[2] in ("command", "args", "env_vars", "default_tools_approval_mode"):
                 tokens = re.findall(rf"#[^\n]*|({TOML_STRING})", statement.partition("=")[2], re.DOTALL)
                 strings = [toml_string(token) for token in tokens if token]
-                entry[key[2]] = strings if key[2] == "args" else "".join(strings)
+                entry[key[2]] = strings if key[2] in ("args", "env_vars") else "".join(strings)
     return {TOML_TABLE[0]: servers}
 
 
@@ -11808,6 +12111,10 @@ def rewrite_toml_config(text: str, document: Json) -> str:
             kept.append(f"{statement.partition('=')[0]}= {dump_json(new[name])}\n")
         elif kept[-1:] == ["\n"]:  # the blank line above a dropped one goes with it
             kept.pop()
+        if new and key == (*TOML_TABLE, "command"):  # new fields follow it, with any dotted prefix that it has
+            prefix = re.sub(r"""["']?command["']?\s*$""", "", statement.partition("=")[0])
+            kept[-1] = kept[-1].rstrip("\n") + "\n"
+            kept += [f"{prefix}{field} = {dump_json(new[field])}\n" for field in new if field not in old]
     return "".join(kept)
 
 
@@ -11830,7 +12137,10 @@ class ConfigFile:
     def save(self) -> str | None:
         """Write the document, and return where the old file was copied to."""
         text = self.rewrite(self.text, self.document)
-        if self.original is None:
+        if not text and self.path.endswith(".js"):
+            os.remove(self.path)
+            return None
+        if self.original is None or self.path.endswith(".js"):  # the plugin is all ours, and needs no copy
             replace_file(self.path, text.encode(errors="backslashreplace"), 0o600)
             return None
         if not os.access(self.path, os.W_OK):
@@ -11844,6 +12154,8 @@ class ConfigFile:
 
 
 def config_format(path: str) -> tuple[Callable[[str], Json], Callable[[str, Json], str]]:
+    if path.endswith(".js"):
+        return lambda text: {"source": text}, lambda _, document: str(document["source"])
     if path.endswith(".toml"):
         return read_toml_config, rewrite_toml_config
     return read_json_config, rewrite_json_config
@@ -11869,15 +12181,54 @@ def config_section(parent: Json, name: str, kind: type = dict) -> Any:
     return parent[name]
 
 
-# ---- The server's entry ----------------------------------------------------------------------------------------------
-
-SCRIPT_PATH = os.path.abspath(__file__)
+# ---- The launcher ----------------------------------------------------------------------------------------------------
 
 
-def servers_in(document: Json, client: Client) -> Json:
-    servers: Json = config_section(document, client.section)
-    nested = servers.get("servers")  # opencode 2 keeps them one level down
-    return nested if client.type == "local" and isinstance(nested, dict) and "type" not in nested else servers
+class Launcher:
+    """A small file that starts this one from cached bytecode. Python would compile a script anew on every run."""
+
+    SCRIPT = os.path.abspath(__file__)
+    # This began the code that 1.0.0 put into Claude Code's hooks. Every release has it, and so is known by it.
+    MARK = "# memory-mcp: runs the hook from cached bytecode, and always exits with 0"
+
+    def __init__(self) -> None:
+        self.path = os.path.join(home_folder(), "launch.py")
+
+    def command(self) -> list[str]:
+        return [sys.executable, "-I", "-S", self.path]
+
+    def hook_command(self) -> str:
+        """One string that sh, bash and PowerShell read alike, and that gives 0 even if there is nothing to run."""
+        return f"{' '.join(map(self._shell_word, self.command()))} hook ; exit 0"
+
+    @staticmethod
+    def _shell_word(word: str) -> str:
+        """PowerShell takes a word that opens with a quote for a mere string, so the quote opens after the root."""
+        word = word.replace(os.sep, "/")
+        if re.fullmatch(r"[\w/:.-]+", word):
+            return word
+        root, slash, rest = word.partition("/")
+        return root + slash + "'" + re.sub("['‘’‚‛]+", lambda quotes: f"'\"{quotes[0]}\"'", rest) + "'"
+
+    def script(self) -> str:
+        """The file that the launcher starts at present."""
+        found = re.search(r"(?m)^SCRIPT = (.*)", read_small_file(self.path))
+        return str(parse_json(found[1], self.path)) if found else ""
+
+    def install(self) -> None:
+        """Write it, and run it once, so that the first conversation does not wait for the compiler."""
+        import subprocess
+
+        source = LAUNCHER_SOURCE.replace('"memory_mcp.py"', dump_json(self.SCRIPT))
+        try:
+            if read_small_file(self.path) != source.strip():
+                replace_file(self.path, source.encode(), 0o600)
+            subprocess.run([*self.command(), "--version"], input=b"", capture_output=True)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot write {self.path}: {error}.") from error
+
+
+# ---- Our entries in those files --------------------------------------------------------------------------------------
 
 
 def command_of(entry: object) -> list[str]:
@@ -11890,137 +12241,169 @@ def command_of(entry: object) -> list[str]:
     return words if all(isinstance(word, str) for word in words) else []
 
 
-def is_our_server(entry: object) -> bool:
-    """Whether it runs a copy of this file. A script that is gone can only be told by its name."""
-    script = "".join(command_of(entry)[1:2])
-    if os.path.isfile(script):
-        return HOOK_MARK in read_small_file(script)
-    return os.path.isabs(script) and os.path.basename(script) in ("memory_mcp.py", os.path.basename(SCRIPT_PATH))
+class ServerEntry:
+    """Our server, in a client's list of them."""
+
+    OWN_SETTINGS = ("tools", "project")  # these differ between clients; the rest are shared through settings_path()
+
+    def __init__(self, client: Client, document: Json) -> None:
+        self.client = client
+        self.document = document
+
+    def _servers(self) -> Json:
+        servers: Json = config_section(self.document, self.client.section)
+        nested = servers.get("servers")  # opencode 2 keeps them one level down
+        return nested if self.client.type == "local" and isinstance(nested, dict) and "type" not in nested else servers
+
+    def parts(self) -> tuple[list[str], list[str]] | None:
+        """If the entry is ours, the files that it runs and the flags that it gives. 1.0.0's has no launcher."""
+        words = command_of(self._servers().get(SERVER_NAME)) if self.client.section in self.document else []
+        if words[1:3] == ["-I", "-S"] and "".join(words[3:4]).endswith(os.path.join(".memory-mcp", "launch.py")):
+            return [words[0], words[3]], words[4:]
+        script = "".join(words[1:2])
+        if os.path.isfile(script):
+            is_ours = Launcher.MARK in read_small_file(script)
+        else:  # a script that is gone can only be told by its name
+            names = ("memory_mcp.py", os.path.basename(Launcher.SCRIPT))
+            is_ours = os.path.isabs(script) and os.path.basename(script) in names
+        return (words[:2], words[2:]) if is_ours else None
+
+    def add(self, chosen: Json, fields: Mapping[str, Any]) -> None:
+        servers, earlier = self._servers(), self.parts()
+        if SERVER_NAME in servers and not earlier:
+            raise InputError(f'It has another server named "{SERVER_NAME}". Rename or delete that one first.')
+        entry: Json = servers.setdefault(SERVER_NAME, present(type=self.client.type))
+        command = [*Launcher().command(), *self._flags(earlier[1] if earlier else [], chosen)]
+        if self.client.type == "local":
+            entry.update(command=command)
+        else:
+            entry.update(command=command[0], args=command[1:])
+        for name, value in fields.items():
+            if isinstance(value, list):
+                entry[name] = list(dict.fromkeys([*config_section(entry, name, list), *value]))
+            elif isinstance(value, dict):
+                entry[name] = value | config_section(entry, name)
+            elif name in self.client.grant or name not in entry:
+                entry[name] = value
+
+    def _flags(self, earlier: list[str], chosen: Json) -> list[str]:
+        """The earlier flags with the new choices put in.
+
+        An old flag for a shared setting would beat its saved value.
+        """
+        flags = [part for word in earlier for part in (word.split("=", 1) if word.startswith("--") else [word])]
+        for name, value in chosen.items():
+            flag = flag_of(name)
+            place = flags.index(flag) if flag in flags else len(flags)
+            flags[place : place + 2] = [flag, str(value)] if name in self.OWN_SETTINGS else []
+        return flags
+
+    def remove(self) -> None:
+        if self.parts():
+            del self._servers()[SERVER_NAME]
 
 
-def server_flags(earlier: list[str], chosen: Json) -> list[str]:
-    """The earlier flags with the new choices put in. An old flag for a shared setting would beat its saved value."""
-    flags = [part for word in earlier for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    for name, value in chosen.items():
-        flag = flag_of(name)
-        place = flags.index(flag) if flag in flags else len(flags)
-        flags[place : place + 2] = [flag, str(value)] if name in CLIENT_SETTINGS else []
-    return flags
+class HookEntries:
+    """Our hooks, in a client's settings. Cursor lists an event's hooks directly, and the others in groups."""
+
+    def __init__(self, client: str, document: Json) -> None:
+        self.document = document
+        self.timeouts = dict(zip(DIALECTS[client].events, CLIENTS[client].hook_timeouts))
+        self.grouped = client != "cursor"
+
+    @staticmethod
+    def _files_of(hook: Json) -> list[str]:
+        """The files that a hook runs, if it is ours."""
+        import shlex
+
+        words = command_of(hook)
+        if len(words) > 5 and words[4].startswith(Launcher.MARK):  # as 1.0.0 wrote it
+            return [words[0], words[5]]
+        if len(words) == 1 and re.search(r" -I -S .*\.memory-mcp/launch\.py'? hook\b", words[0]):
+            words = shlex.split(words[0])
+            return [words[0], words[3]]
+        return []
+
+    def _ours(self) -> list[tuple[str, list[Any], Json]]:
+        """The event of each of our hooks, the list that holds it, and the hook."""
+
+        def objects(value: object) -> list[Json]:
+            return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+        events = config_section(self.document, "hooks") if "hooks" in self.document else {}
+        lists = list(events.items())
+        if self.grouped:
+            lists = [(event, group.get("hooks")) for event, groups in lists for group in objects(groups)]
+        return [(event, hooks, hook) for event, hooks in lists for hook in objects(hooks) if self._files_of(hook)]
+
+    def files(self) -> list[str]:
+        return [path for _, _, hook in self._ours() for path in self._files_of(hook)]
+
+    def missing(self) -> list[str]:
+        present_events = {event for event, _, _ in self._ours()}
+        return [event for event in self.timeouts if event not in present_events]
+
+    def add(self, *, complete: bool) -> None:
+        """Point the hooks that are there at the launcher. Add the others if asked to, or if there are none."""
+        command = Launcher().hook_command()
+        for _, _, hook in self._ours():
+            hook.update(command=command)
+            hook.pop("args", None)
+        if not self.grouped:
+            self.document.setdefault("version", 1)
+        for event in self.missing() if complete or not self._ours() else ():
+            hook = {"command": command, "timeout": self.timeouts[event]}
+            listed = config_section(config_section(self.document, "hooks"), event, list)
+            listed.append({"hooks": [{"type": "command", **hook}]} if self.grouped else hook)
+
+    def remove(self) -> None:
+        for event, hooks, hook in self._ours():
+            hooks.remove(hook)
+            events = self.document["hooks"]
+            if self.grouped and not hooks:
+                events[event] = [
+                    group for group in events[event] if not isinstance(group, dict) or group.get("hooks") is not hooks
+                ]
+            if not events[event]:
+                del events[event]
+            if not events:
+                del self.document["hooks"]
 
 
-def add_server(document: Json, client: Client, chosen: Json) -> None:
-    servers = servers_in(document, client)
-    if SERVER_NAME in servers and not is_our_server(servers[SERVER_NAME]):
-        raise InputError(f'It has another server named "{SERVER_NAME}". Rename or delete that one first.')
-    entry: Json = servers.setdefault(SERVER_NAME, {"type": client.type} if client.type else {})
-    command = [sys.executable, SCRIPT_PATH, *server_flags(command_of(entry)[2:], chosen)]
-    if client.type == "local":
-        entry.update(command=command)
-    else:
-        entry.update(command=command[0], args=command[1:])
+class PluginEntries(HookEntries):
+    """opencode has no hooks in its settings. It gets a plugin, which sends the same events."""
+
+    def files(self) -> list[str]:
+        found = re.search(r"(?m)\A// memory-mcp\b[\s\S]*^const COMMAND = (.*)", self.document["source"])
+        words = parse_json(found[1], "The plugin's command") if found else []
+        return [*words[:1], *words[3:4]]
+
+    def missing(self) -> list[str]:
+        return []
+
+    def add(self, *, complete: bool) -> None:
+        if self.document["source"] and not self.files():
+            raise InputError("It is another plugin. Rename or delete that one first.")
+        self.document["source"] = OPENCODE_PLUGIN.replace(
+            '["memory-mcp", "hook"]', json.dumps([*Launcher().command(), "hook"])
+        )
+
+    def remove(self) -> None:
+        if self.files():
+            self.document["source"] = ""
 
 
-def our_server(document: Json, client: Client) -> list[str]:
-    entry = servers_in(document, client).get(SERVER_NAME) if client.section in document else None
-    return command_of(entry) if is_our_server(entry) else []
+def hook_entries(client: str, document: Json) -> HookEntries:
+    return (PluginEntries if client == "opencode" else HookEntries)(client, document)
 
 
-def remove_server(document: Json, client: Client) -> None:
-    if our_server(document, client):
-        del servers_in(document, client)[SERVER_NAME]
-
-
-# ---- Claude Code's hooks ---------------------------------------------------------------------------------------------
-
-HOOK_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
-HOOK_TIMEOUT_SECONDS = 10
-HOOK_MARK = "# memory-mcp: runs the hook from cached bytecode, and always exits with 0"  # how setup knows its own work
-
-# Python compiles a script anew on every run, and exits with 2 if it is gone, which would erase the user's prompt.
-# The cache prefix covers this file alone, so that the standard library keeps using its own bytecode.
-HOOK_LAUNCHER = """
-import gc, os, sys, time
-gc.disable()
-script, cache, log, *arguments = sys.argv[1:]
-try:
-    os.umask(0o077)
-    from importlib.machinery import SourceFileLoader
-    sys.pycache_prefix = cache
-    code = SourceFileLoader('memory_mcp', script).get_code('memory_mcp')
-    sys.pycache_prefix = None
-    module = sys.modules['memory_mcp'] = type(sys)('memory_mcp')
-    module.__file__ = script
-    exec(code, vars(module))
-    module.main(arguments)
-    sys.stdout.flush()
-except BaseException as error:
-    if getattr(error, 'code', 1):
-        os.makedirs(os.path.dirname(log), exist_ok=True)
-        with open(log, 'a', encoding='utf-8', errors='replace') as file:
-            moment = time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())
-            print(moment, type(error).__name__ + ':', *str(error).split(), file=file)
-    sys.stdout.flush()
-finally:
-    os._exit(0)
-"""
-
-
-def hook_log_path() -> str:
-    return os.path.join(home_folder(), "hooks.log")
-
-
-def launcher_command(argument: str) -> list[str]:
-    paths = [SCRIPT_PATH, os.path.join(home_folder(), "bytecode"), hook_log_path()]
-    return [sys.executable, "-I", "-S", "-c", HOOK_MARK + HOOK_LAUNCHER, *paths, argument]
-
-
-def is_our_hook(hook: object) -> bool:
-    return any(word.startswith(HOOK_MARK) for word in command_of(hook))
-
-
-def our_hooks(document: Json) -> list[tuple[str, Json, Json]]:
-    """The event, the group and the entry of each hook that setup wrote."""
-
-    def objects(value: object) -> list[Json]:
-        return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-    events = config_section(document, "hooks") if "hooks" in document else {}
-    groups = [(event, group) for event in events for group in objects(events[event])]
-    hooks = [(event, group, hook) for event, group in groups for hook in objects(group.get("hooks"))]
-    return [(event, group, hook) for event, group, hook in hooks if is_our_hook(hook)]
-
-
-def add_hooks(document: Json, *, complete: bool) -> None:
-    """Point the hooks that are there at this file. Add the others if asked to, or if there are none."""
-    command, *arguments = launcher_command("hook")
-    entry = {"type": "command", "command": command, "args": arguments}
-    missing = dict.fromkeys(HOOK_EVENTS if complete or not our_hooks(document) else ())
-    for event, _, hook in our_hooks(document):
-        hook.update(entry)
-        missing.pop(event, None)
-    for event in missing:
-        groups = config_section(config_section(document, "hooks"), event, list)
-        groups.append({"hooks": [{**entry, "timeout": HOOK_TIMEOUT_SECONDS}]})
-
-
-def remove_hooks(document: Json) -> None:
-    for event, group, hook in our_hooks(document):
-        group["hooks"].remove(hook)
-        if not group["hooks"]:
-            document["hooks"][event].remove(group)
-        if not document["hooks"][event]:
-            del document["hooks"][event]
-        if not document["hooks"]:
-            del document["hooks"]
-
-
-def cache_bytecode() -> None:
-    """Run the launcher once, so that the first conversation does not wait for the compiler."""
-    import subprocess
-
-    with suppress(OSError):
-        os.makedirs(home_folder(), 0o700, exist_ok=True)
-        subprocess.run(launcher_command("--help"), input=b"", capture_output=True)
+def registered_hooks(client: str) -> HookEntries | None:
+    """Our hooks in a client's present settings, if it has any. A file that cannot be read registers nothing."""
+    with suppress(OSError, ValueError):
+        if path := CLIENTS[client].hooks_file:
+            hooks = hook_entries(client, ConfigFile(path()).document)
+            return hooks if hooks.files() else None
+    return None
 
 
 # ---- The command -----------------------------------------------------------------------------------------------------
@@ -12031,165 +12414,134 @@ class Edit(NamedTuple):
 
     what: str
     path: str
-    apply: Callable[[Json], None]
+    apply: Callable[[Json], object]
 
     def snippet(self) -> str:
+        """What the change makes of an empty file."""
         read, rewrite = config_format(self.path)
         document = read("")
         self.apply(document)
         return rewrite("", document).rstrip()
 
 
-def set_up(client: str, chosen: Json, *, hooks: bool, print_only: bool, remove: bool) -> tuple[str, bool]:
-    """Register this file with a client, or take it out. Returns the report, and whether all of it was done."""
-    if client not in CLIENTS:
-        raise InputError(f"Unknown client {client!r}. Choose one of {', '.join(CLIENTS)}.")
-    if hooks and client != "claude-code":
-        raise InputError(f"--hooks is for claude-code only. Run setup {client} without it.")
-    if "db" in chosen and "url" in chosen:
-        raise InputError("Choose a database or a server to forward to, not both. MEMORY_MCP_DB counts as --db.")
-    Settings.load(chosen)  # a bad value, once saved, would stop every later command
-    edits = planned_edits(client, chosen, hooks=hooks, remove=remove)
-    shared = {} if remove else {name: value for name, value in chosen.items() if name not in CLIENT_SETTINGS}
-    if print_only:
-        return "\n\n".join(preview(edits, shared, remove=remove)), True
-    lines = [save_settings(shared)] if shared else []
-    outcomes = [make_edit(edit, remove=remove) for edit in edits]
-    lines += [line for _, line in outcomes]
-    for variable in map(variable_of, shared):
-        if re.search(rf"\b{variable}\b", read_small_file(edits[0].path)):
-            lines.append(f"{edits[0].path} also sets {variable}, which beats the saved value. Take it out.")
-    succeeded = all(done for done, _ in outcomes)
-    if len(edits) > 1 and not remove:
-        cache_bytecode()
-    if remove and saved_settings():
-        lines.append(f"Commands still take {', '.join(saved_settings())} from {settings_path()}.")
-    if succeeded and not remove:
-        lines.append(f"Restart {client} if it is running.")
-    return "\n".join(lines), succeeded
+class Setup:
+    """Registers this file with one client, or takes it out."""
 
+    CLAUDE_RULE = f"mcp__{SERVER_NAME}"
 
-def planned_edits(name: str, chosen: Json, *, hooks: bool, remove: bool) -> list[Edit]:
-    client = CLIENTS[name]
-    change = partial(remove_server, client=client) if remove else partial(add_server, client=client, chosen=chosen)
-    edits = [Edit(f'the server "{SERVER_NAME}"', client.file(), change)]
-    # Hooks that are already there follow the server: to a new path, or out.
-    if hooks or (name == "claude-code" and HOOK_MARK in read_small_file(hooks_file())):
-        add = partial(add_hooks, complete=hooks)
-        edits.append(Edit("the hooks", hooks_file(), remove_hooks if remove else add))
-    return edits
+    def __init__(self, name: str, chosen: Json, *, hooks: bool, allow: bool, remove: bool) -> None:
+        """`chosen` has the settings that the user gave."""
+        self.name, self.client, self.chosen = name, CLIENTS[name], chosen
+        self.hooks, self.allow, self.remove = hooks, allow, remove
+        if hooks and not self.client.hooks_file:
+            names = ", ".join(name for name in CLIENTS if CLIENTS[name].hooks_file)
+            raise InputError(f"--hooks is for {names}. Run setup {name} without it.")
+        if "db" in chosen and "url" in chosen:
+            raise InputError("Choose a database or a server to forward to, not both. MEMORY_MCP_DB counts as --db.")
+        self.settings = Settings.load(chosen)  # a bad value, once saved, would stop every later command
+        self.shared = {} if remove else {name: chosen[name] for name in chosen if name not in ServerEntry.OWN_SETTINGS}
 
+    def _edits(self) -> list[Edit]:
+        edits = [Edit(f'the server "{SERVER_NAME}"', self.client.file(), self._change_server)]
+        # Hooks that are already there follow the server: to a new path, or out.
+        if self.client.hooks_file and (self.hooks or registered_hooks(self.name)):
+            edits.append(Edit("the hooks", self.client.hooks_file(), self._change_hooks))
+        if self.allow and self.name == "claude-code" and not self.remove:
+            edits.append(Edit("the permission", claude_settings_file(), self._allow_in_claude))
+        return edits
 
-def preview(edits: list[Edit], shared: Json, *, remove: bool) -> list[str]:
-    if remove:
-        return [f"Would remove {edit.what} from {edit.path}." for edit in edits]
-    parts = [f"Add {edit.what} to {edit.path}:\n{edit.snippet()}" for edit in edits]
-    if shared:
-        shown = {name: "(as given)" if name in ("auth_token", "embed_key") else shared[name] for name in shared}
-        parts.append(f"Add these settings to {settings_path()}:\n{dump_json(shown, indent=2)}")
-    return parts
+    def _change_server(self, document: Json) -> None:
+        if self.remove:
+            ServerEntry(self.client, document).remove()
+            return
+        fields = {**self.client.needs, **(self.client.grant if self.allow else {})}
+        if "autoApprove" in fields:
+            fields["autoApprove"] = list(Catalog(self.settings.tools).offered())
+        ServerEntry(self.client, document).add(self.chosen, fields)
 
+    def _change_hooks(self, document: Json) -> None:
+        if self.remove:
+            hook_entries(self.name, document).remove()
+        else:
+            hook_entries(self.name, document).add(complete=self.hooks)
 
-def save_settings(shared: Json) -> str:
-    saved = saved_settings()
-    settings = {name: value for name, value in saved.items() if name != "url" or "db" not in shared} | shared
-    if settings != saved:
+    def _allow_in_claude(self, document: Json) -> None:
+        rules = config_section(config_section(document, "permissions"), "allow", list)
+        if self.CLAUDE_RULE not in rules:
+            rules.append(self.CLAUDE_RULE)
+
+    def preview(self) -> str:
+        """What `run` would write."""
+        if self.remove:
+            return "\n\n".join(f"Would remove {edit.what} from {edit.path}." for edit in self._edits())
+        parts = [f"Add {edit.what} to {edit.path}:\n{edit.snippet()}" for edit in self._edits()]
+        if self.shared:
+            shown = self.shared | {name: "(as given)" for name in self.shared if name in SECRET_SETTINGS}
+            parts.append(f"Add these settings to {settings_path()}:\n{dump_json(shown, indent=2)}")
+        if Launcher().script() != Launcher.SCRIPT:
+            parts.append(f"These entries need {Launcher().path}, which setup writes when it is run without --print.")
+        return "\n\n".join(parts)
+
+    def run(self) -> tuple[list[str], bool]:
+        """Make the changes. Returns the lines of a report, and whether all of it was done."""
+        lines = [self._save_settings()] if self.shared else []
+        if not self.remove:
+            Launcher().install()
+        outcomes = list(map(self._make, self._edits()))
+        lines += [line for line, _ in outcomes]
+        for variable in map(variable_of, self.shared):
+            if re.search(rf'\b{variable}"?\s*[:=]', read_small_file(self.client.file())):
+                lines.append(f"{self.client.file()} also sets {variable}, which beats the saved value. Take it out.")
+        succeeded = all(done for _, done in outcomes)
+        if self.remove and saved_settings():
+            lines.append(f"Commands still take {', '.join(saved_settings())} from {settings_path()}.")
+        if succeeded and not self.remove:
+            lines += self._next_steps()
+        return lines, succeeded
+
+    def _make(self, edit: Edit) -> tuple[str, bool]:
         try:
-            replace_file(settings_path(), (json.dumps(settings, indent=2) + "\n").encode(), 0o600)
-        except OSError as error:
-            raise InputError(f"Cannot write {settings_path()}: {error}.") from error
-    return f"The server, the hooks and the commands now take {', '.join(shared)} from {settings_path()}."
+            file = ConfigFile(edit.path)
+            edit.apply(file.document)
+            if not file.changed:
+                return f"Nothing to {'remove' if self.remove else 'change'} for {edit.what} in {edit.path}.", True
+            copy = file.save()
+        except (OSError, ValueError) as error:
+            advice = f"Remove {edit.what} by hand." if self.remove else f"To add {edit.what} by hand:\n{edit.snippet()}"
+            return f"Left {edit.path} alone. {str(error).rstrip('.')}.\n{advice}", False
+        done = f"Removed {edit.what} from" if self.remove else f"Registered {edit.what} in"
+        return f"{done} {edit.path}." + (f" The old file is {copy}." if copy else ""), True
 
+    def _save_settings(self) -> str:
+        saved = saved_settings()
+        settings = {name: value for name, value in saved.items() if name != "url" or "db" not in self.shared}
+        settings |= self.shared
+        if settings != saved:
+            try:
+                replace_file(settings_path(), (json.dumps(settings, indent=2) + "\n").encode(), 0o600)
+            except OSError as error:
+                raise InputError(f"Cannot write {settings_path()}: {error}.") from error
+        return f"The server, the hooks and the commands now take {', '.join(self.shared)} from {settings_path()}."
 
-def make_edit(edit: Edit, *, remove: bool) -> tuple[bool, str]:
-    try:
-        file = ConfigFile(edit.path)
-        edit.apply(file.document)
-        if not file.changed:
-            return True, f"Nothing to {'remove' if remove else 'change'} for {edit.what} in {edit.path}."
-        copy = file.save()
-    except (OSError, ValueError) as error:
-        advice = f"Remove {edit.what} by hand." if remove else f"To add {edit.what} by hand:\n{edit.snippet()}"
-        return False, f"Left {edit.path} alone. {str(error).rstrip('.')}.\n{advice}"
-    done = f"Removed {edit.what} from" if remove else f"Registered {edit.what} in"
-    return True, f"{done} {edit.path}." + (f" The old file is {copy}." if copy else "")
+    def _next_steps(self) -> Iterator[str]:
+        """What the client still needs before it works."""
+        yield f"Restart {self.name} if it is running."
+        if self.client.advice:
+            yield self.client.advice
+        if self.name == "codex" and registered_hooks(self.name):
+            yield "Trust the hooks with /hooks in Codex. Until then it skips them without a word."
+        if self.name == "opencode" or self._is_granted():
+            return
+        if self.client.grant or self.name == "claude-code":
+            yield f"Allow the memory tools when {self.name} asks, or for good by running this again with --allow."
+        else:
+            yield f"Allow the memory tools when {self.name} asks. No setting can do that for you."
 
-
-# ======================================================================================================================
-# Hooks
-# ======================================================================================================================
-# `run_hook` takes one event from a client and answers with the context to inject. It is quick, and always exits with 0.
-
-HOOK_STORE_TIMEOUT = 0.25  # seconds that a hook waits for the store before it queues the turn
-HOOK_SERVER_TIMEOUT = 1.2  # and for a shared server
-MAX_HOOK_LOG_BYTES = 64 * 1024
-
-
-def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
-    """Any other exit code shows the user an error, and 2 erases their prompt. So failures are only logged."""
-    try:
-        if unknown:
-            log_hook_failure(f"ignored unknown arguments: {' '.join(unknown)}")
-        data = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
-        if len(data) > MAX_MESSAGE_BYTES:
-            raise InputError(f"The event is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB.")
-        event = parse_json(data.decode(errors="replace"), "The event")
-        if not isinstance(event, dict) or not all(
-            isinstance(event.get(name), str) for name in ("hook_event_name", "session_id")
-        ):
-            raise InputError("The event is not a JSON object with a hook_event_name and a session_id.")
-        if output := answer_event(event, Settings.load(flags)):
-            write_out(json.dumps(output).encode() + b"\n")
-    except (Exception, KeyboardInterrupt) as error:
-        log_hook_failure(str(error) if isinstance(error, MemoryMCPError) else repr(error))
-    return 0
-
-
-def answer_event(event: Json, settings: Settings) -> Json:
-    name = event["hook_event_name"]
-    if name not in TURN_KINDS:
-        return {}
-    session = checked_name(event["session_id"], "session_id")
-    caller = Caller.of(settings, event["cwd"] if isinstance(event.get("cwd"), str) else None)
-    turn = Turn.of(TURN_KINDS[name], session, event_text(event), caller, str(event.get("prompt_id", "")))
-    try:
-        context = send_turn(turn, settings, caller)
-    except StoreError as error:
-        log_hook_failure(f"{name}: {error}")
-        return {"systemMessage": f"memory-mcp: {error}"} if turn.kind in ("start", "user") else {}
-    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}} if context else {}
-
-
-def event_text(event: Json) -> str:
-    field = {"UserPromptSubmit": "prompt", "Stop": "last_assistant_message"}.get(event["hook_event_name"])
-    text, transcript = event.get(field or ""), event.get("transcript_path")
-    if field == "last_assistant_message" and not text and isinstance(transcript, str) and os.path.isfile(transcript):
-        with open(transcript, "rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MIB))
-            return Transcript.last_reply(file)
-    return text if isinstance(text, str) else ""
-
-
-def send_turn(turn: Turn, settings: Settings, caller: Caller) -> str:
-    if settings.url:
-        backend: Backend = Remote(settings, caller, HOOK_SERVER_TIMEOUT)
-    else:
-        backend = Local(settings._replace(model="", embed_url=""), caller, HOOK_STORE_TIMEOUT)
-    with closing(backend):
-        reply = backend.send_turn(turn)
-    if reply["queued"]:
-        log_hook_failure(f"{reply['queued']} The turn was queued.")
-    return str(reply["context"]) if turn.inject else ""  # a server of an earlier release answers in any case
-
-
-def log_hook_failure(cause: str) -> None:
-    with suppress(OSError):
-        path = hook_log_path()
-        if os.path.exists(path) and os.path.getsize(path) > MAX_HOOK_LOG_BYTES:
-            os.replace(path, f"{path}.old")
-        create_private_file(path)
-        with open(path, "a", encoding="utf-8", errors="replace") as file:
-            print(iso_utc(now()), shorten(redact(cause), 400), file=file)
+    def _is_granted(self) -> bool:
+        if self.name == "claude-code":
+            return f'"{self.CLAUDE_RULE}"' in read_small_file(claude_settings_file())
+        entry = ConfigFile(self.client.file()).document[self.client.section].get(SERVER_NAME, {})
+        return any(entry.get(field) for field in self.client.grant)
 
 
 # ======================================================================================================================
@@ -12273,9 +12625,32 @@ class Doctor:
             view.upkeep.check_embedder()
             yield "ok", f"search by meaning works: {view.upkeep.embedder().text}"
 
+    def _registrations(self) -> Iterator[tuple[str, str]]:
+        """A finding for each client's entry, and for its hooks, wherever there are any."""
+        for name, client in CLIENTS.items():
+            with suppress(OSError, ValueError):  # a file that cannot be read registers nothing
+                if parts := ServerEntry(client, ConfigFile(client.file()).document).parts():
+                    yield self._verdict(name, client.file(), parts[0], [], f"setup {name}")
+            if client.hooks_file and (hooks := registered_hooks(name)):
+                faults = [f"no {event} hook" for event in hooks.missing()]
+                yield self._verdict(
+                    f"{name} hooks", client.hooks_file(), hooks.files(), faults, f"setup {name} --hooks"
+                )
+
+    @staticmethod
+    def _verdict(name: str, path: str, files: list[str], faults: list[str], remedy: str) -> tuple[str, str]:
+        import shutil
+
+        if any(file.endswith("launch.py") for file in files) and (script := Launcher().script()):
+            files = [*files, script]
+        gone = [f"{file} is gone" for file in dict.fromkeys(files) if not (os.path.isfile(file) or shutil.which(file))]
+        if gone or faults:
+            return "FAIL", f"{name} ({path}): {'; '.join(gone + faults)}. Run `{remedy}` again."
+        return "ok", f"{name}: registered in {path}"
+
     def _clients(self) -> Iterator[tuple[str, str]]:
-        registrations = registration_checks()
-        yield from (("ok" if sound else "FAIL", line) for sound, line in registrations)
+        registrations = list(self._registrations())
+        yield from registrations
         if not registrations:
             yield "warn", "no client's own settings name this server; `setup CLIENT` adds it"
         length, most = len(Catalog(self.settings.tools).instructions(" " * 120)), self.MAX_INSTRUCTIONS_CHARS
@@ -12284,35 +12659,6 @@ class Doctor:
         week_ago = iso_utc(now() - timedelta(days=7))
         failures = [line for line in read_small_file(hook_log_path()).splitlines() if line >= week_ago]
         yield from (("warn", f"a hook failed at {line}") for line in failures[-5:])
-
-
-def registration_checks() -> list[tuple[bool, str]]:
-    """For `doctor`: a verdict on each client's entry, and on the hooks, wherever there are any."""
-    checks = []
-    for name, client in CLIENTS.items():
-        with suppress(OSError, ValueError):  # a file that cannot be read registers nothing
-            if command := our_server(ConfigFile(client.file()).document, client):
-                checks.append(verdict(name, client.file(), missing_files([command[:2]]), f"setup {name}"))
-    with suppress(OSError, ValueError):
-        if hooks := our_hooks(ConfigFile(hooks_file()).document):
-            commands = [command_of(hook) for _, _, hook in hooks]
-            faults = missing_files([command[0], *command[5:6]] for command in commands)  # as in launcher_command
-            faults += [f"no {event} hook" for event in HOOK_EVENTS if all(event != hook[0] for hook in hooks)]
-            checks.append(verdict("claude-code hooks", hooks_file(), faults, "setup claude-code --hooks"))
-    return checks
-
-
-def missing_files(commands: Iterable[list[str]]) -> list[str]:
-    import shutil
-
-    paths = dict.fromkeys(path for command in commands for path in command)
-    return [f"{path} is gone" for path in paths if not (os.path.isfile(path) or shutil.which(path))]
-
-
-def verdict(name: str, path: str, faults: list[str], remedy: str) -> tuple[bool, str]:
-    if faults:
-        return False, f"{name} ({path}): {'; '.join(faults)}. Run `{remedy}` again."
-    return True, f"{name}: registered in {path}"
 
 
 # ======================================================================================================================
@@ -12388,7 +12734,7 @@ class Invocation:
         self.flags = flags
         self.options = options
         self.settings = Settings.load(flags)
-        self.backend = backend_for(self.settings)
+        self.backend = backend_for(self.settings, "command line")
 
     def _local(self) -> Local:
         if not isinstance(self.backend, Local):
@@ -12418,7 +12764,10 @@ class Invocation:
         try:
             return sys.stdin.buffer.read(MAX_TEXT_BYTES + 1).decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
         except UnicodeError as error:
-            raise InputError("The text on stdin is not UTF-8, or is too long.") from error
+            raise InputError(
+                "The text on stdin is not UTF-8, or is too long. On Windows, first run `chcp 65001` in cmd, or"
+                " `$OutputEncoding = [Text.Encoding]::UTF8` in PowerShell."
+            ) from error
 
     def forget(self) -> int:
         if not self.options.purge:
@@ -12504,9 +12853,9 @@ class Invocation:
         given = {*self.flags, *Settings.variables()}
         chosen = {name: value for name, value in self.settings._asdict().items() if name in given}
         options = self.options
-        report, done = set_up(
-            options.client, chosen, hooks=options.hooks, print_only=options.print, remove=options.remove
-        )
+        setup = Setup(options.client, chosen, hooks=options.hooks, allow=options.allow, remove=options.remove)
+        lines, done = ([setup.preview()], True) if options.print else setup.run()
+        report = "\n".join(lines)
         self._show(report, {"ok": done, "report": report})
         return 0 if done else 1
 
@@ -12590,13 +12939,14 @@ def commands(catalog: Catalog) -> dict[str, Command]:
         ),
         "embed": Command("Fill in the vectors for search by meaning now.", Invocation.embed),
         "serve": Command("Serve the dashboard, MCP over HTTP and the JSON routes.", Invocation.serve),
-        "hook": Command("Take one Claude Code hook event from stdin. Always exits with 0.", Invocation.hook),
+        "hook": Command("Take one hook event from stdin. Always exits with 0.", Invocation.hook),
         "setup": Command(
             "Register this server with a client. Settings given here are saved for all commands.",
             Invocation.setup,
             {
                 "client": {"choices": list(CLIENTS)},
-                "--hooks": switch("Also capture conversations and inject memories (claude-code)"),
+                "--hooks": switch("Also capture conversations, and give briefings and reminders"),
+                "--allow": switch("Let the tools run without asking, where the client's settings can"),
                 "--print": switch("Show what would be written, and change nothing"),
                 "--remove": switch("Take the server and its hooks out again"),
             },
@@ -12656,6 +13006,22 @@ def split_settings(argv: Sequence[str]) -> tuple[Json, list[str]]:
     return flags, rest
 
 
+def protocol_for(backend: Backend, catalog: Catalog, settings: Settings) -> Protocol:
+    """An editor may start its server outside the workspace. Then only the editor itself can name the project."""
+    usual = backend.caller
+
+    def call(tool: Tool, arguments: Json) -> str:
+        caller = usual._replace(client=protocol.client)
+        if protocol.workspace is not None:
+            project = project_around(protocol.workspace, declared=True) if protocol.workspace else None
+            caller = caller._replace(project=project)
+        return str(backend.call(tool, arguments, caller=caller))
+
+    at_home = usual.project == project_around(os.path.expanduser("~"), declared=False)  # which may be a repository
+    protocol = Protocol(call, catalog, wants_workspace=settings.project is None and (at_home or not usual.project))
+    return protocol
+
+
 def run_server(flags: Json) -> int:
     """Whatever is wrong with the settings or the store, the client gets answers that say so."""
     exit_on_sigterm()
@@ -12676,7 +13042,7 @@ def run_server(flags: Json) -> int:
     with closing(backend):
         if isinstance(backend, Local):
             backend.start()
-        serve_stdio(Protocol(backend.call, catalog))
+        serve_stdio(protocol_for(backend, catalog, settings))
         return 1 if isinstance(backend, Local) and not backend.check() else 0
 
 
@@ -12815,20 +13181,20 @@ CUES = {
     "location": "in|under|holds|contains|handles|defines|is the|在|是|负责|放",
     "question": """^ ^ what|^ ^ whats|^ ^ why|^ how|^ ^ which|^ ^ who|^ ^ where|^ ^ is|^ ^ are|^ ^ does|^ ^ did
         ^ do you|^ do we|^ can|^ could|^ should|^ ^ would|^ ^ have we|^ ^ any|^ ^ anything|whats the|what is
-        ^ ^ explain|^ why|吗|呢 $|么 $|没 $|为什么|为啥|怎么|如何|是不是|能不能|要不要|有没有|哪些|哪个是|哪几|多少
-        什么|啥|咋""",
+        ^ ^ explain|^ why|how do i|how to|吗|呢 $|么 $|没 $|为什么|为啥|怎么|如何|是不是|能不能|要不要|有没有|哪些
+        哪个是|哪几|多少|什么|啥|咋""",
     "doubt": """^ if|if we|if i|suppose|imagine|hypothetically|maybe|perhaps|might|probably|not sure|undecided
         considering|thinking about|wondering|curious|i guess|i wish|would have|havent decided|如果|假如|假设|要是
         万一|也许|可能|好像|考虑|还没定|没决定|再说|要不|随便问|了解下""",
     "fleeting": """for now|this time|this once|this run|right now|today|tonight|tomorrow|temporarily|yet|just to see
         never mind|a break|lunch|for a sec|this function|this line|this file|this test|this one|on line|at line
-        this change|这次|暂时|临时|今天|明天|刚才|今晚|^ 先|先不|先别|等下|一会|试试|算了|这行|这段|这个函数
-        这个文件""",
+        this change|i meant|the other one|that variable|this variable|my branch|这次|暂时|临时|今天|明天|刚才|今晚
+        ^ 先|先不|先别|等下|一会|试试|算了|这行|这段|这个函数|这个文件|我说的是|不是这个""",
     "trouble": """error|errors|fails|failed|failing|crash|crashes|broken|broke|hangs|stuck|doesnt work|not working
         keeps|wtf|报错|失败|崩|挂了|卡住|不生效|有问题|跑不起来|出错|烦""",
     "task": """^ ^ add|^ ^ fix|^ ^ make|^ ^ create|^ ^ update|^ ^ change|^ ^ check|^ ^ run|^ ^ rename|^ ^ remove
-        ^ ^ delete|^ ^ move|^ ^ show|^ ^ find|^ ^ write|^ ^ try|^ ^ set|^ ^ list|^ ^ print|^ ^ drop|show me|^ ^ 把
-        ^ ^ 给|帮我|一下|看看""",
+        ^ ^ delete|^ ^ move|^ ^ show|^ ^ find|^ ^ write|^ ^ try|^ ^ set|^ ^ list|^ ^ print|^ ^ drop|show me|^ rename
+        ^ ^ 把|^ ^ 给|帮我|一下|看看""",
     "reported": "he said|she said|they said|says|according to|for example|听说|据说|他说|她说|同事说|他们组|比如|例如",
     "vague": """use it|use that|with it|with that|with this|that one|this one|decided $|on it|用这个|用那个|就这样
         决定了 $""",
@@ -12863,8 +13229,8 @@ CUE_WEIGHTS = {
     **dict.fromkeys(("choice", "standing", "person", "everywhere"), 3),
     **dict.fromkeys(("decided", "prohibition", "change", "correction", "definition"), 2),
     **dict.fromkeys(("aside", "fact"), 1),
-    **dict.fromkeys(("trouble", "task"), -1),
-    "question": -2,
+    "trouble": -1,
+    **dict.fromkeys(("question", "task"), -1.5),
     **dict.fromkeys(("fleeting", "reported", "vague"), -3),
     "doubt": -4,
 }
@@ -13201,102 +13567,207 @@ fund|etf|基金; tax|报税|税务|个税; insurance|保险; income|revenue|earn
 # Traditional characters, each above its simplified form. Derived by tests/data/characters.py from the Unihan database,
 # © 1991-2022 Unicode, Inc., under the Unicode License (https://www.unicode.org/license.txt).
 CHARACTER_FORMS = """
-丟並乾亂亞佇佈佔併來侖侶俁係俔俠俥倀倆倈倉個們倫偉側偵偽傑傖傘備傢傭傯傳傴債傷傾僂僅僉僑僕僞僥僨價儀儂億儈儉儐儔
-丢并干乱亚伫布占并来仑侣俣系伣侠伡伥俩俫仓个们伦伟侧侦伪杰伧伞备家佣偬传伛债伤倾偻仅佥侨仆伪侥偾价仪侬亿侩俭傧俦
-儕儘償優儲儷儺儻儼兌兒兗內兩冊冪凈凍凜凱別刪剄則剋剎剗剛剝剮剴創劃劇劉劊劌劍劑勁動務勛勝勞勢勩勱勵勸勻匭匯匱區協
-侪尽偿优储俪傩傥俨兑儿兖内两册幂净冻凛凯别删刭则克刹刬刚剥剐剀创划剧刘刽刿剑剂劲动务勋胜劳势勚劢励劝匀匦汇匮区协
-卻厙厭厲厴參叄叢吒吳吶呂咼員唄唚唸問啓啞啟啢喚喪喬單喲嗆嗇嗊嗎嗚嗩嗶嘆嘍嘓嘔嘖嘗嘜嘩嘮嘯嘰嘵嘸嘽噓噝噠噥噦噯噲噴
-却厍厌厉厣参叁丛咤吴呐吕呙员呗吣念问启哑启唡唤丧乔单哟呛啬唝吗呜唢哔叹喽啯呕啧尝唛哗唠啸叽哓呒啴嘘咝哒哝哕嗳哙喷
-噸噹嚀嚇嚌嚕嚙嚦嚨嚲嚳嚴嚶囀囁囂囅囈囉囑囪圇國圍園圓圖團垵埡埰執堅堊堖堝堯報場塊塋塏塒塗塢塤塵塹墊墜墮墳墶墾壇壋
-吨当咛吓哜噜啮呖咙亸喾严嘤啭嗫嚣冁呓啰嘱囱囵国围园圆图团埯垭采执坚垩垴埚尧报场块茔垲埘涂坞埙尘堑垫坠堕坟垯垦坛垱
-壓壘壙壚壞壟壠壢壩壪壯壺壼壽夠夢夥夾奐奧奩奪奬奮奼妝妳姍姦娛婁婦婭媧媯媼媽嫗嫵嫻嫿嬃嬈嬋嬌嬙嬡嬤嬪嬰嬸孌孫學孿宮
-压垒圹垆坏垄垅坜坝塆壮壶壸寿够梦伙夹奂奥奁夺奨奋姹妆你姗奸娱娄妇娅娲妫媪妈妪妩娴婳媭娆婵娇嫱嫒嬷嫔婴婶娈孙学孪宫
-寢實寧審寫寬寵寶將專尋對導尷屆屍屓屜屢層屨屬岡峯峴島峽崍崗崢崬嵐嶁嶄嶇嶔嶗嶠嶢嶧嶨嶮嶴嶸嶺嶼巋巒巔巰帥師帳帶幀幃
-寝实宁审写宽宠宝将专寻对导尴届尸屃屉屡层屦属冈峰岘岛峡崃岗峥岽岚嵝崭岖嵚崂峤峣峄峃崄岙嵘岭屿岿峦巅巯帅师帐带帧帏
-幗幘幟幣幫幬幹幺幾庫廁廂廄廈廎廚廝廟廠廡廢廣廩廬廳弒弳張強彈彌彎彙彞彠彥彲後徑從徠復徵徹恆恥悅悞悵悶惡惱惲惻愛愜
-帼帻帜币帮帱干么几库厕厢厩厦庼厨厮庙厂庑废广廪庐厅弑弪张强弹弥弯汇彝彟彦彨后径从徕复征彻恒耻悦悮怅闷恶恼恽恻爱惬
-愨愴愷愾慄態慍慘慚慟慣慪慫慮慳慶憂憊憐憑憒憖憚憤憫憮憲憶懇應懌懍懞懟懣懨懲懶懷懸懺懼懾戀戇戔戠戧戩戰戱戲戶拋挩挾
-悫怆恺忾栗态愠惨惭恸惯怄怂虑悭庆忧惫怜凭愦慭惮愤悯怃宪忆恳应怿懔蒙怼懑恹惩懒怀悬忏惧慑恋戆戋只戗戬战戯戏户抛捝挟
-捨捫捲掃掄掗掙掛採揀揚換揮損搖搗搵搶摑摜摟摯摳摶摺摻撈撏撐撓撟撣撥撫撲撳撻撾撿擁擄擇擊擋擔據擠擬擯擰擱擲擴擷擺擻
-舍扪卷扫抡挜挣挂采拣扬换挥损摇捣揾抢掴掼搂挚抠抟折掺捞挦撑挠挢掸拨抚扑揿挞挝捡拥掳择击挡担据挤拟摈拧搁掷扩撷摆擞
-擼擾攄攆攏攔攖攙攛攜攝攢攣攤攪攬敗敘敵數斂斃斆斕斬斷於時晉晝暈暉暘暢暫曄曆曇曉曏曖曠曨曬書會朧東柵桿梔梘條梟梲棄
-撸扰摅撵拢拦撄搀撺携摄攒挛摊搅揽败叙敌数敛毙敩斓斩断于时晋昼晕晖旸畅暂晔历昙晓向暧旷昽晒书会胧东栅杆栀枧条枭棁弃
-棖棗棟棧棲棶椏楊楓楨業極榪榮榲榿構槍槤槧槨槮槳槶槼樁樂樅樓標樞樣樳樸樹樺樿橈橋機橢橫檁檉檔檜檟檢檣檮檯檳檸檻櫃櫓
-枨枣栋栈栖梾桠杨枫桢业极杩荣榅桤构枪梿椠椁椮桨椢椝桩乐枞楼标枢样桪朴树桦椫桡桥机椭横檩柽档桧槚检樯梼台槟柠槛柜橹
-櫚櫛櫝櫞櫟櫥櫧櫨櫪櫫櫬櫱櫳櫸櫻欄權欏欒欖欞欽歐歟歡歲歷歸歿殘殞殤殫殮殯殲殺殼毀毆毿氂氈氌氣氫氬氳汙決沒沖況洶浹涇
-榈栉椟橼栎橱槠栌枥橥榇蘖栊榉樱栏权椤栾榄棂钦欧欤欢岁历归殁残殒殇殚殓殡歼杀壳毁殴毵牦毡氇气氢氩氲污决没冲况汹浃泾
-涼淚淥淪淵淶淺渙減渢渦測渾湊湞湯溈準溝溫溮溳滄滅滌滎滬滯滲滸滻滾滿漁漊漚漢漣漬漲漵漸漿潁潑潔潛潤潯潰潷潿澀澆澇澐
-凉泪渌沦渊涞浅涣减沨涡测浑凑浈汤沩准沟温浉涢沧灭涤荥沪滞渗浒浐滚满渔溇沤汉涟渍涨溆渐浆颍泼洁潜润浔溃滗涠涩浇涝沄
-澗澠澤澦澩澮澱濁濃濕濘濚濛濜濟濤濫濰濱濺濼濾瀂瀅瀆瀉瀋瀏瀕瀘瀝瀟瀠瀦瀧瀨瀲瀾灃灄灑灕灘灝灠灣灤灧災為烏烴無煉煒煙
-涧渑泽滪泶浍淀浊浓湿泞溁蒙浕济涛滥潍滨溅泺滤澛滢渎泻沈浏濒泸沥潇潆潴泷濑潋澜沣滠洒漓滩灏漤湾滦滟灾为乌烃无炼炜烟
-煢煥煩煬熅熒熗熱熲熾燁燈燒燙燜營燦燭燴燼燾爍爐爛爭爲爺爾牆牘牠牽犖犢犧狀狹狽猙猶猻獁獄獅獎獨獪獫獮獰獲獵獷獸獺獻
-茕焕烦炀煴荧炝热颎炽烨灯烧烫焖营灿烛烩烬焘烁炉烂争为爷尔墙牍它牵荦犊牺状狭狈狰犹狲犸狱狮奖独狯猃狝狞获猎犷兽獭献
-獼玀現琺琿瑋瑒瑣瑤瑩瑪瑲璉璡璣璦璫環璵璸璽瓊瓏瓔瓚甌產甦畝畢畫異當疇疊痙痾瘂瘋瘍瘓瘞瘡瘧瘮瘲瘺療癆癇癉癘癟癢癤癥
-猕猡现珐珲玮玚琐瑶莹玛玱琏琎玑瑷珰环玙瑸玺琼珑璎瓒瓯产苏亩毕画异当畴叠痉疴痖疯疡痪瘗疮疟瘆疭瘘疗痨痫瘅疠瘪痒疖症
-癧癩癬癭癮癰癱癲發皚皰皸皺盜盞盡監盤盧盪眥眾睏睜睞瞘瞞瞭瞶瞼矇矓矚矯硃硜硤硨硯碩碭碸確碼磑磚磠磣磧磯磽礄礆礎礙礦
-疬癞癣瘿瘾痈瘫癫发皑疱皲皱盗盏尽监盘卢荡眦众困睁睐眍瞒了瞆睑蒙眬瞩矫朱硁硖砗砚硕砀砜确码硙砖硵碜碛矶硗硚硷础碍矿
-礪礫礬礱祕祿禍禎禕禡禦禪禮禰禱禿秈稅稈稟種稱穀穌積穎穠穡穢穩穫穭窩窪窮窯窵窶窺竄竅竇竈竊競筆筍筧箋箏節範築篋篔篤
-砺砾矾砻秘禄祸祯祎祃御禅礼祢祷秃籼税秆禀种称谷稣积颖秾穑秽稳获稆窝洼穷窑窎窭窥窜窍窦灶窃竞笔笋笕笺筝节范筑箧筼笃
-篩篳簀簍簞簡簣簫簹簽簾籃籌籙籛籜籟籠籩籪籬籮籲粵糝糞糧糲糴糶糹糾紀紂約紅紆紇紈紉紋納紐紓純紕紖紗紘紙級紛紜紝紡細
-筛筚箦篓箪简篑箫筜签帘篮筹箓篯箨籁笼笾簖篱箩吁粤糁粪粮粝籴粜纟纠纪纣约红纡纥纨纫纹纳纽纾纯纰纼纱纮纸级纷纭纴纺细
-紱紲紳紵紹紺紼紿絀終組絆絎結絕絛絝絞絡絢給絨絰統絲絳絹綁綃綆綈綌綏經綜綞綠綢綣綫綬維綯綰綱網綴綸綹綺綻綽綾綿緄緇
-绂绁绅纻绍绀绋绐绌终组绊绗结绝绦绔绞络绚给绒绖统丝绛绢绑绡绠绨绤绥经综缍绿绸绻线绶维绹绾纲网缀纶绺绮绽绰绫绵绲缁
-緊緋緒緓緔緗緘緙線緝緞締緡緣緦編緩緬緯緱緲練緶緹緻縈縉縊縋縐縑縕縗縛縝縞縟縣縧縫縭縮縱縲縵縶縷縹總績繃繅繆繒織繕
-紧绯绪绬绱缃缄缂线缉缎缔缗缘缌编缓缅纬缑缈练缏缇致萦缙缢缒绉缣缊缞缚缜缟缛县绦缝缡缩纵缧缦絷缕缥总绩绷缫缪缯织缮
-繚繞繡繢繩繪繫繭繮繯繰繳繹繼繽繾纇纈纊續纍纏纓纔纖纘纜缽罈罌罰罵罷羅羆羈羋羣羥義習翬翹翽耬耮聖聞聯聰聲聳聵聶職聹
-缭绕绣缋绳绘系茧缰缳缲缴绎继缤缱颣缬纩续累缠缨才纤缵缆钵坛罂罚骂罢罗罴羁芈群羟义习翚翘翙耧耢圣闻联聪声耸聩聂职聍
-聽聾肅脅脈脛脫脹腎腖腡腦腫腳腸膃膕膚膠膩膽膾膿臉臍臏臘臚臟臠臢臨臺與興舉舊艙艤艦艫艱艷芻苧茲荊莊莖莢莧華菸萇萊萬
-听聋肃胁脉胫脱胀肾胨脶脑肿脚肠腽腘肤胶腻胆脍脓脸脐膑腊胪脏脔臜临台与兴举旧舱舣舰舻艰艳刍苎兹荆庄茎荚苋华烟苌莱万
-萴萵葉葒著葤葦葷蒐蒔蒞蒼蓀蓋蓮蓯蓴蓽蔔蔞蔣蔥蔦蔭蕁蕆蕎蕒蕓蕕蕘蕢蕩蕪蕭蕷薀薈薊薌薑薔薘薟薦薩薴薺藉藍藎藝藥藪藶藹
-荝莴叶荭着荮苇荤搜莳莅苍荪盖莲苁莼荜卜蒌蒋葱茑荫荨蒇荞荬芸莸荛蒉荡芜萧蓣蕰荟蓟芗姜蔷荙莶荐萨苎荠借蓝荩艺药薮苈蔼
-藺蘀蘄蘆蘇蘊蘋蘚蘞蘢蘭蘺蘿虆處虛虜號虧虯蛺蛻蜆蝕蝟蝦蝸螄螞螢螻螿蟄蟈蟎蟣蟬蟯蟲蟶蟻蠁蠅蠆蠐蠑蠟蠣蠨蠱蠶蠻衆衊術衕
-蔺萚蕲芦苏蕴苹藓蔹茏兰蓠萝蔂处虚虏号亏虬蛱蜕蚬蚀猬虾蜗蛳蚂萤蝼螀蛰蝈螨虮蝉蛲虫蛏蚁蚃蝇虿蛴蝾蜡蛎蟏蛊蚕蛮众蔑术同
-衚衛衝袞裊裏補裝裡製複褌褘褲褳褸褻襇襌襏襖襝襠襤襪襯襲襴覆見覎規覓視覘覡覥覦親覬覯覲覷覺覽覿觀觴觶觸訁訂訃計訊訌
-胡卫冲衮袅里补装里制复裈袆裤裢褛亵裥褝袯袄裣裆褴袜衬袭襕复见觃规觅视觇觋觍觎亲觊觏觐觑觉览觌观觞觯触讠订讣计讯讧
-討訐訒訓訕訖託記訛訝訟訣訥訩訪設許訴訶診註詁詆詎詐詒詔評詖詗詘詛詞詠詡詢詣試詩詫詬詭詮詰話該詳詵詼詿誄誅誆誇誌認
-讨讦讱训讪讫托记讹讶讼诀讷讻访设许诉诃诊注诂诋讵诈诒诏评诐诇诎诅词咏诩询诣试诗诧诟诡诠诘话该详诜诙诖诔诛诓夸志认
-誑誒誕誘誚語誠誡誣誤誥誦誨說誰課誶誹誼誾調諂諄談諉請諍諏諑諒論諗諛諜諝諞諢諤諦諧諫諭諮諱諳諶諷諸諺諼諾謀謁謂謄謅
-诳诶诞诱诮语诚诫诬误诰诵诲说谁课谇诽谊訚调谄谆谈诿请诤诹诼谅论谂谀谍谞谝诨谔谛谐谏谕谘讳谙谌讽诸谚谖诺谋谒谓誊诌
-謊謎謐謔謖謗謙謚講謝謠謨謫謬謭謳謹謾證譎譏譖識譙譚譜譫譯議譴護譸譽譾讀讅變讋讎讒讓讕讖讜讞豈豎豐豬豶貓貝貞貟負財
-谎谜谧谑谡谤谦谥讲谢谣谟谪谬谫讴谨谩证谲讥谮识谯谭谱谵译议谴护诪誉谫读谉变詟雠谗让谰谶谠谳岂竖丰猪豮猫贝贞贠负财
-貢貧貨販貪貫責貯貰貲貳貴貶買貸貺費貼貽貿賀賁賂賃賄賅資賈賊賑賒賓賕賙賚賜賞賠賡賢賣賤賦賧質賬賭賴賵賺賻購賽賾贄贅
-贡贫货贩贪贯责贮贳赀贰贵贬买贷贶费贴贻贸贺贲赂赁贿赅资贾贼赈赊宾赇赒赉赐赏赔赓贤卖贱赋赕质账赌赖赗赚赙购赛赜贽赘
-贇贈贊贋贍贏贐贓贔贖贗贛赬趕趙趨趲跡踐踴蹌蹕蹣蹤蹺躂躉躊躋躍躑躒躓躕躚躡躥躦躪軀車軋軌軍軑軒軔軛軟軤軫軲軸軹軺軻
-赟赠赞赝赡赢赆赃赑赎赝赣赪赶赵趋趱迹践踊跄跸蹒踪跷跶趸踌跻跃踯跞踬蹰跹蹑蹿躜躏躯车轧轨军轪轩轫轭软轷轸轱轴轵轺轲
-軼軾較輅輇輈載輊輒輓輔輕輛輜輝輞輟輥輦輩輪輬輯輳輸輻輾輿轀轂轄轅轆轉轍轎轔轟轡轢轤辦辭辮辯農迴逕這連週進遊運過達
-轶轼较辂辁辀载轾辄挽辅轻辆辎辉辋辍辊辇辈轮辌辑辏输辐辗舆辒毂辖辕辘转辙轿辚轰辔轹轳办辞辫辩农回迳这连周进游运过达
-違遙遜遞遠適遲遷選遺遼邁還邇邊邏邐郟郵鄆鄉鄒鄔鄖鄧鄭鄰鄲鄴鄶鄺酇酈醜醞醫醬醱釀釁釃釅釋釐釒釓釔釕釗釘釙針釣釤釧釩
-违遥逊递远适迟迁选遗辽迈还迩边逻逦郏邮郓乡邹邬郧邓郑邻郸邺郐邝酂郦丑酝医酱酦酿衅酾酽释厘钅钆钇钌钊钉钋针钓钐钏钒
+丟並乾亂亞佇佈佔併來侖侶侷俁係俔俠俥倀倆倈倉個們倖倫偉側偵偽傑傖傘備傢傭傯傳傴債傷傾僂僅僉僑僕僞僥僨僱價儀儂億儈
+丢并干乱亚伫布占并来仑侣局俣系伣侠伡伥俩俫仓个们幸伦伟侧侦伪杰伧伞备家佣偬传伛债伤倾偻仅佥侨仆伪侥偾雇价仪侬亿侩
+儉儐儔儕儘償優儲儷儺儻儼兇兌兒兗內兩冊冪凈凍凜凱別刪剄則剋剎剗剛剝剮剴創劃劇劉劊劌劍劑勁動務勛勝勞勢勩勱勳勵勸勻
+俭傧俦侪尽偿优储俪傩傥俨凶兑儿兖内两册幂净冻凛凯别删刭则克刹刬刚剥剐剀创划剧刘刽刿剑剂劲动务勋胜劳势勚劢勋励劝匀
+匭匯匱區協卻厙厭厲厴參叄叢吒吳吶呂咼員唄唚唸問啓啞啟啢喚喪喫喬單喲嗆嗇嗊嗎嗚嗩嗶嘆嘍嘓嘔嘖嘗嘜嘩嘮嘯嘰嘵嘸嘽噓噝
+匦汇匮区协却厍厌厉厣参叁丛咤吴呐吕呙员呗吣念问启哑启唡唤丧吃乔单哟呛啬唝吗呜唢哔叹喽啯呕啧尝唛哗唠啸叽哓呒啴嘘咝
+噠噥噦噯噲噴噸噹嚀嚇嚌嚐嚕嚙嚥嚦嚨嚮嚲嚳嚴嚶囀囁囂囅囈囉囑囪圇國圍園圓圖團垵埡埰執堅堊堖堝堯報場塊塋塏塒塗塢塤塵
+哒哝哕嗳哙喷吨当咛吓哜尝噜啮咽呖咙向亸喾严嘤啭嗫嚣冁呓啰嘱囱囵国围园圆图团埯垭采执坚垩垴埚尧报场块茔垲埘涂坞埙尘
+塹墊墜墮墳墶墾壇壋壓壘壙壚壞壟壠壢壩壪壯壺壼壽夠夢夥夾奐奧奩奪奬奮奼妝妳姍姦娛婁婦婭媧媯媼媽嫗嫵嫻嫿嬃嬈嬋嬌嬙嬡
+堑垫坠堕坟垯垦坛垱压垒圹垆坏垄垅坜坝塆壮壶壸寿够梦伙夹奂奥奁夺奨奋姹妆你姗奸娱娄妇娅娲妫媪妈妪妩娴婳媭娆婵娇嫱嫒
+嬤嬪嬰嬸孌孫學孿宮寢實寧審寫寬寵寶將專尋對導尷屆屍屓屜屢層屨屬岡峯峴島峽崍崗崢崬嵐嶁嶄嶇嶔嶗嶠嶢嶧嶨嶮嶴嶸嶺嶼嶽
+嬷嫔婴婶娈孙学孪宫寝实宁审写宽宠宝将专寻对导尴届尸屃屉屡层屦属冈峰岘岛峡崃岗峥岽岚嵝崭岖嵚崂峤峣峄峃崄岙嵘岭屿岳
+巋巒巔巖巰帥師帳帶幀幃幗幘幟幣幫幬幹幺幾庫廁廂廄廈廎廚廝廟廠廡廢廣廩廬廳弒弔弳張強彈彌彎彙彞彠彥彫彲彿後徑從徠復
+岿峦巅岩巯帅师帐带帧帏帼帻帜币帮帱干么几库厕厢厩厦庼厨厮庙厂庑废广廪庐厅弑吊弪张强弹弥弯汇彝彟彦雕彨佛后径从徕复
+徵徹恆恥悅悞悵悶悽惡惱惲惻愛愜愨愴愷愾慄態慍慘慚慟慣慪慫慮慳慶慾憂憊憐憑憒憖憚憤憫憮憲憶懇應懌懍懞懟懣懨懲懶懷懸
+征彻恒耻悦悮怅闷凄恶恼恽恻爱惬悫怆恺忾栗态愠惨惭恸惯怄怂虑悭庆欲忧惫怜凭愦慭惮愤悯怃宪忆恳应怿懔蒙怼懑恹惩懒怀悬
+懺懼懾戀戇戔戠戧戩戰戱戲戶拋挩挾捨捫捲掃掄掗掙掛採揀揚換揮損搖搗搵搶摑摜摟摯摳摶摺摻撈撏撐撓撟撣撥撫撲撳撻撾撿擁
+忏惧慑恋戆戋只戗戬战戯戏户抛捝挟舍扪卷扫抡挜挣挂采拣扬换挥损摇捣揾抢掴掼搂挚抠抟折掺捞挦撑挠挢掸拨抚扑揿挞挝捡拥
+擄擇擊擋擔據擠擬擯擰擱擲擴擷擺擻擼擾攄攆攏攔攖攙攛攜攝攢攣攤攪攬敗敘敵數斂斃斆斕斬斷於昇時晉晝暈暉暘暢暫曄曆曇曉
+掳择击挡担据挤拟摈拧搁掷扩撷摆擞撸扰摅撵拢拦撄搀撺携摄攒挛摊搅揽败叙敌数敛毙敩斓斩断于升时晋昼晕晖旸畅暂晔历昙晓
+曏曖曠曨曬書會朧東柵桿梔梘條梟梲棄棖棗棟棧棲棶椏楊楓楨業極榦榪榮榲榿構槍槓槤槧槨槮槳槶槼樁樂樅樑樓標樞樣樳樸樹樺
+向暧旷昽晒书会胧东栅杆栀枧条枭棁弃枨枣栋栈栖梾桠杨枫桢业极干杩荣榅桤构枪杠梿椠椁椮桨椢椝桩乐枞梁楼标枢样桪朴树桦
+樿橈橋機橢橫檁檉檔檜檟檢檣檮檯檳檸檻櫃櫓櫚櫛櫝櫞櫟櫥櫧櫨櫪櫫櫬櫱櫳櫸櫻欄權欏欒欖欞欽歎歐歟歡歲歷歸歿殘殞殤殫殮殯
+椫桡桥机椭横檩柽档桧槚检樯梼台槟柠槛柜橹榈栉椟橼栎橱槠栌枥橥榇蘖栊榉樱栏权椤栾榄棂钦叹欧欤欢岁历归殁残殒殇殚殓殡
+殲殺殼毀毆毿氂氈氌氣氫氬氳氾汎汙決沒沖況洩洶浹涇涼淒淚淥淨淪淵淶淺渙減渢渦測渾湊湞湧湯溈準溝溫溮溳溼滄滅滌滎滬滯
+歼杀壳毁殴毵牦毡氇气氢氩氲泛泛污决没冲况泄汹浃泾凉凄泪渌净沦渊涞浅涣减沨涡测浑凑浈涌汤沩准沟温浉涢湿沧灭涤荥沪滞
+滲滷滸滻滾滿漁漊漚漢漣漬漲漵漸漿潁潑潔潛潤潯潰潷潿澀澆澇澐澗澠澤澦澩澮澱濁濃濕濘濚濛濜濟濤濫濰濱濺濼濾瀂瀅瀆瀉瀋
+渗卤浒浐滚满渔溇沤汉涟渍涨溆渐浆颍泼洁潜润浔溃滗涠涩浇涝沄涧渑泽滪泶浍淀浊浓湿泞溁蒙浕济涛滥潍滨溅泺滤澛滢渎泻沈
+瀏瀕瀘瀝瀟瀠瀦瀧瀨瀰瀲瀾灃灄灑灕灘灝灠灣灤灧災為烏烴無煉煒煙煢煥煩煬熅熒熗熱熲熾燁燈燉燒燙燜營燦燬燭燴燻燼燾爍爐
+浏濒泸沥潇潆潴泷濑弥潋澜沣滠洒漓滩灏漤湾滦滟灾为乌烃无炼炜烟茕焕烦炀煴荧炝热颎炽烨灯炖烧烫焖营灿毁烛烩熏烬焘烁炉
+爛爭爲爺爾牆牘牠牽犖犢犧狀狹狽猙猶猻獁獄獅獎獨獪獫獮獰獲獵獷獸獺獻獼玀現琺琿瑋瑒瑣瑤瑩瑪瑲璉璡璣璦璫環璵璸璽瓊瓏
+烂争为爷尔墙牍它牵荦犊牺状狭狈狰犹狲犸狱狮奖独狯猃狝狞获猎犷兽獭献猕猡现珐珲玮玚琐瑶莹玛玱琏琎玑瑷珰环玙瑸玺琼珑
+瓔瓚甌產甦畝畢畫異當疇疊痙痠痾瘂瘋瘍瘓瘞瘡瘧瘮瘲瘺療癆癇癉癒癘癟癡癢癤癥癧癩癬癭癮癰癱癲發皚皰皸皺盃盜盞盡監盤盧
+璎瓒瓯产苏亩毕画异当畴叠痉酸疴痖疯疡痪瘗疮疟瘆疭瘘疗痨痫瘅愈疠瘪痴痒疖症疬癞癣瘿瘾痈瘫癫发皑疱皲皱杯盗盏尽监盘卢
+盪眥眾睏睜睞瞘瞞瞭瞶瞼矇矓矚矯硃硜硤硨硯碩碭碸確碼磑磚磠磣磧磯磽礄礆礎礙礦礪礫礬礱祕祿禍禎禕禡禦禪禮禰禱禿秈稅稈
+荡眦众困睁睐眍瞒了瞆睑蒙眬瞩矫朱硁硖砗砚硕砀砜确码硙砖硵碜碛矶硗硚硷础碍矿砺砾矾砻秘禄祸祯祎祃御禅礼祢祷秃籼税秆
+稜稟種稱穀穌積穎穠穡穢穩穫穭窩窪窮窯窵窶窺竄竅竇竈竊競筆筍筧箇箋箏節範築篋篔篤篩篳簀簍簞簡簣簫簹簽簾籃籌籙籛籜籟
+棱禀种称谷稣积颖秾穑秽稳获稆窝洼穷窑窎窭窥窜窍窦灶窃竞笔笋笕个笺筝节范筑箧筼笃筛筚箦篓箪简篑箫筜签帘篮筹箓篯箨籁
+籠籤籩籪籬籮籲粵糝糞糧糰糲糴糶糹糾紀紂約紅紆紇紈紉紋納紐紓純紕紖紗紘紙級紛紜紝紡紮細紱紲紳紵紹紺紼紿絀終絃組絆絎
+笼签笾簖篱箩吁粤糁粪粮团粝籴粜纟纠纪纣约红纡纥纨纫纹纳纽纾纯纰纼纱纮纸级纷纭纴纺扎细绂绁绅纻绍绀绋绐绌终弦组绊绗
+結絕絛絝絞絡絢給絨絰統絲絳絹綁綃綆綈綌綏綑經綜綞綠綢綣綫綬維綯綰綱網綴綸綹綺綻綽綾綿緄緇緊緋緒緓緔緗緘緙線緝緞締
+结绝绦绔绞络绚给绒绖统丝绛绢绑绡绠绨绤绥捆经综缍绿绸绻线绶维绹绾纲网缀纶绺绮绽绰绫绵绲缁紧绯绪绬绱缃缄缂线缉缎缔
+緡緣緦編緩緬緯緱緲練緶緹緻縈縉縊縋縐縑縕縗縛縝縞縟縣縧縫縭縮縱縲縵縶縷縹總績繃繅繆繒織繕繚繞繡繢繩繪繫繭繮繯繰繳
+缗缘缌编缓缅纬缑缈练缏缇致萦缙缢缒绉缣缊缞缚缜缟缛县绦缝缡缩纵缧缦絷缕缥总绩绷缫缪缯织缮缭绕绣缋绳绘系茧缰缳缲缴
+繹繼繽繾纇纈纊續纍纏纓纔纖纘纜缽罈罌罰罵罷羅羆羈羋羣羥羨義習翬翹翽耬耮聖聞聯聰聲聳聵聶職聹聽聾肅脅脈脛脣脫脹腎腖
+绎继缤缱颣缬纩续累缠缨才纤缵缆钵坛罂罚骂罢罗罴羁芈群羟羡义习翚翘翙耧耢圣闻联聪声耸聩聂职聍听聋肃胁脉胫唇脱胀肾胨
+腡腦腫腳腸膃膕膚膠膩膽膾膿臉臍臏臘臚臟臠臢臥臨臺與興舉舊艙艤艦艫艱艷芻苧茲荊莊莖莢莧華菸萇萊萬萴萵葉葒著葤葦葷蒐
+脶脑肿脚肠腽腘肤胶腻胆脍脓脸脐膑腊胪脏脔臜卧临台与兴举旧舱舣舰舻艰艳刍苎兹荆庄茎荚苋华烟苌莱万荝莴叶荭着荮苇荤搜
+蒔蒞蒼蓀蓋蓮蓯蓴蓽蔔蔞蔣蔥蔦蔭蕁蕆蕎蕒蕓蕕蕘蕢蕩蕪蕭蕷薀薈薊薌薑薔薘薟薦薩薴薺藉藍藎藝藥藪藶藹藺蘀蘄蘆蘇蘊蘋蘚蘞
+莳莅苍荪盖莲苁莼荜卜蒌蒋葱茑荫荨蒇荞荬芸莸荛蒉荡芜萧蓣蕰荟蓟芗姜蔷荙莶荐萨苎荠借蓝荩艺药薮苈蔼蔺萚蕲芦苏蕴苹藓蔹
+蘢蘭蘺蘿虆處虛虜號虧虯蛺蛻蜆蝕蝟蝦蝸螄螞螢螻螿蟄蟈蟎蟣蟬蟯蟲蟶蟻蠁蠅蠆蠐蠑蠔蠟蠣蠨蠱蠶蠻衆衊術衕衚衛衝袞裊裏補裝
+茏兰蓠萝蔂处虚虏号亏虬蛱蜕蚬蚀猬虾蜗蛳蚂萤蝼螀蛰蝈螨虮蝉蛲虫蛏蚁蚃蝇虿蛴蝾蚝蜡蛎蟏蛊蚕蛮众蔑术同胡卫冲衮袅里补装
+裡製複褌褘褲褳褸褻襇襌襏襖襝襠襤襪襯襲襴覆見覎規覓視覘覡覥覦親覬覯覲覷覺覽覿觀觴觶觸訁訂訃計訊訌討訐訒訓訕訖託記
+里制复裈袆裤裢褛亵裥褝袯袄裣裆褴袜衬袭襕复见觃规觅视觇觋觍觎亲觊觏觐觑觉览觌观觞觯触讠订讣计讯讧讨讦讱训讪讫托记
+訛訝訟訣訥訩訪設許訴訶診註証詁詆詎詐詒詔評詖詗詘詛詞詠詡詢詣試詩詫詬詭詮詰話該詳詵詼詿誄誅誆誇誌認誑誒誕誘誚語誠
+讹讶讼诀讷讻访设许诉诃诊注证诂诋讵诈诒诏评诐诇诎诅词咏诩询诣试诗诧诟诡诠诘话该详诜诙诖诔诛诓夸志认诳诶诞诱诮语诚
+誡誣誤誥誦誨說誰課誶誹誼誾調諂諄談諉請諍諏諑諒論諗諛諜諝諞諢諤諦諧諫諭諮諱諳諶諷諸諺諼諾謀謁謂謄謅謊謎謐謔謖謗謙
+诫诬误诰诵诲说谁课谇诽谊訚调谄谆谈诿请诤诹诼谅论谂谀谍谞谝诨谔谛谐谏谕谘讳谙谌讽诸谚谖诺谋谒谓誊诌谎谜谧谑谡谤谦
+謚講謝謠謨謫謬謭謳謹謾譁證譎譏譖識譙譚譜譟譫譯議譴護譸譽譾讀讅變讋讎讒讓讕讖讚讜讞豈豎豐豔豬豶貓貝貞貟負財貢貧貨
+谥讲谢谣谟谪谬谫讴谨谩哗证谲讥谮识谯谭谱噪谵译议谴护诪誉谫读谉变詟雠谗让谰谶赞谠谳岂竖丰艳猪豮猫贝贞贠负财贡贫货
+販貪貫責貯貰貲貳貴貶買貸貺費貼貽貿賀賁賂賃賄賅資賈賊賑賒賓賕賙賚賜賞賠賡賢賣賤賦賧質賬賭賴賵賺賻購賽賾贄贅贇贈贊
+贩贪贯责贮贳赀贰贵贬买贷贶费贴贻贸贺贲赂赁贿赅资贾贼赈赊宾赇赒赉赐赏赔赓贤卖贱赋赕质账赌赖赗赚赙购赛赜贽赘赟赠赞
+贋贍贏贐贓贔贖贗贛赬趕趙趨趲跡踐踴蹌蹕蹟蹣蹤蹺躂躉躊躋躍躑躒躓躕躚躡躥躦躪軀車軋軌軍軑軒軔軛軟軤軫軲軸軹軺軻軼軾
+赝赡赢赆赃赑赎赝赣赪赶赵趋趱迹践踊跄跸迹蹒踪跷跶趸踌跻跃踯跞踬蹰跹蹑蹿躜躏躯车轧轨军轪轩轫轭软轷轸轱轴轵轺轲轶轼
+較輅輇輈載輊輒輓輔輕輛輜輝輞輟輥輦輩輪輬輯輳輸輻輾輿轀轂轄轅轆轉轍轎轔轟轡轢轤辦辭辮辯農迴逕這連週進遊運過達違遙
+较辂辁辀载轾辄挽辅轻辆辎辉辋辍辊辇辈轮辌辑辏输辐辗舆辒毂辖辕辘转辙轿辚轰辔轹轳办辞辫辩农回迳这连周进游运过达违遥
+遜遞遠適遲遷選遺遼邁還邇邊邏邐郟郵鄆鄉鄒鄔鄖鄧鄭鄰鄲鄴鄶鄺酇酈醃醜醞醫醬醱釀釁釃釅釋釐釒釓釔釕釗釘釙針釣釤釦釧釩
+逊递远适迟迁选遗辽迈还迩边逻逦郏邮郓乡邹邬郧邓郑邻郸邺郐邝酂郦腌丑酝医酱酦酿衅酾酽释厘钅钆钇钌钊钉钋针钓钐扣钏钒
 釵釷釹釺鈀鈁鈃鈄鈈鈉鈍鈎鈐鈑鈒鈔鈕鈞鈣鈥鈦鈧鈮鈰鈳鈴鈷鈸鈹鈺鈽鈾鈿鉀鉅鉈鉉鉋鉍鉑鉕鉗鉚鉛鉞鉤鉦鉨鉬鉭鉶鉸鉺鉻鉿銀
 钗钍钕钎钯钫钘钭钚钠钝钩钤钣钑钞钮钧钙钬钛钪铌铈钶铃钴钹铍钰钸铀钿钾钜铊铉铇铋铂钷钳铆铅钺钩钲鿭钼钽铏铰铒铬铪银
 銃銅銍銑銓銖銘銚銛銜銠銣銥銦銨銩銪銫銬銱銳銷銹銻銼鋁鋃鋅鋇鋌鋏鋒鋙鋝鋟鋣鋤鋥鋦鋨鋩鋪鋮鋯鋰鋱鋶鋸鋼錁錄錆錇錈錏錐
 铳铜铚铣铨铢铭铫铦衔铑铷铱铟铵铥铕铯铐铞锐销锈锑锉铝锒锌钡铤铗锋铻锊锓铘锄锃锔锇铓铺铖锆锂铽锍锯钢锞录锖锫锩铔锥
-錒錕錘錙錚錛錟錠錡錢錦錨錩錫錮錯錳錶錸鍀鍁鍃鍆鍇鍈鍋鍍鍔鍘鍚鍛鍠鍤鍥鍩鍬鍰鍵鍶鍺鍾鎂鎄鎇鎊鎔鎖鎘鎛鎡鎢鎣鎦鎧鎩鎪
-锕锟锤锱铮锛锬锭锜钱锦锚锠锡锢错锰表铼锝锨锪钔锴锳锅镀锷铡钖锻锽锸锲锘锹锾键锶锗钟镁锿镅镑镕锁镉镈镃钨蓥镏铠铩锼
-鎬鎮鎰鎲鎳鎵鎶鎿鏃鏇鏈鏌鏍鏐鏑鏗鏘鏜鏝鏞鏟鏡鏢鏤鏨鏰鏵鏷鏹鏽鐃鐋鐐鐒鐓鐔鐘鐙鐝鐠鐦鐧鐨鐫鐮鐲鐳鐵鐶鐸鐺鐿鑄鑈鑊鑌
-镐镇镒镋镍镓鿔镎镞旋链镆镙镠镝铿锵镗镘镛铲镜镖镂錾镚铧镤镪锈铙铴镣铹镦镡钟镫镢镨锎锏镄镌镰镯镭铁镮铎铛镱铸鿭镬镔
-鑒鑔鑕鑞鑠鑣鑥鑭鑰鑱鑲鑷鑹鑼鑽鑾鑿長門閂閃閆閈閉開閌閎閏閑閒間閔閘閡閣閤閥閨閩閫閬閭閱閶閹閻閼閽閾閿闃闆闈闊闋闌
-鉴镲锧镴铄镳镥镧钥镵镶镊镩锣钻銮凿长门闩闪闫闬闭开闶闳闰闲闲间闵闸阂阁合阀闺闽阃阆闾阅阊阉阎阏阍阈阌阒板闱阔阕阑
-闍闐闒闓闔闕闖關闞闠闡闢闤闥阪陘陝陣陰陳陸陽隉隊階隕際隨險隯隱隴隸隻雋雖雙雛雜雞離難雲電霢霧霽靂靄靆靈靉靚靜靦靨
-阇阗阘闿阖阙闯关阚阓阐辟阛闼坂陉陕阵阴陈陆阳陧队阶陨际随险陦隐陇隶只隽虽双雏杂鸡离难云电霡雾霁雳霭叇灵叆靓静腼靥
-鞀鞏鞝鞦鞽韁韃韆韉韋韌韍韓韙韜韞韻響頁頂頃項順頇須頊頌頎頏預頑頒頓頗領頜頡頤頦頭頮頰頲頴頷頸頹頻顆題額顎顏顒顓願
-鼗巩绱秋鞒缰鞑千鞯韦韧韨韩韪韬韫韵响页顶顷项顺顸须顼颂颀颃预顽颁顿颇领颌颉颐颏头颒颊颋颕颔颈颓频颗题额颚颜颙颛愿
-顙顛類顢顥顧顫顬顯顰顱顳顴風颭颮颯颱颳颶颸颺颻颼飀飄飆飈飛飠飢飣飥飩飪飫飭飯飲飴飼飽飾飿餃餄餅餉養餌餎餏餑餒餓餕
-颡颠类颟颢顾颤颥显颦颅颞颧风飐飑飒台刮飓飔飏飖飕飗飘飙飚飞饣饥饤饦饨饪饫饬饭饮饴饲饱饰饳饺饸饼饷养饵饹饻饽馁饿馂
-餖餘餚餛餜餞餡館餱餳餶餷餺餼餾餿饁饃饅饈饉饊饋饌饒饗饜饞饢馬馭馮馱馳馴馹駁駐駑駒駔駕駘駙駛駝駟駢駭駰駱駸駿騁騂騅
-饾余肴馄馃饯馅馆糇饧馉馇馎饩馏馊馌馍馒馐馑馓馈馔饶飨餍馋馕马驭冯驮驰驯驲驳驻驽驹驵驾骀驸驶驼驷骈骇骃骆骎骏骋骍骓
-騌騍騎騏騖騙騤騫騭騮騰騶騷騸騾驀驁驂驃驄驅驊驌驍驏驕驗驚驛驟驢驤驥驦驪驫骯髏髒體髕髖髮鬆鬍鬚鬢鬥鬧鬩鬮鬱鬹魎魘魚
-骔骒骑骐骛骗骙骞骘骝腾驺骚骟骡蓦骜骖骠骢驱骅骕骁骣骄验惊驿骤驴骧骥骦骊骉肮髅脏体髌髋发松胡须鬓斗闹阋阄郁鬶魉魇鱼
-魛魢魨魯魴魷魺鮁鮃鮊鮋鮍鮎鮐鮑鮒鮓鮗鮚鮜鮞鮦鮪鮫鮭鮮鮳鮶鮺鯀鯁鯇鯉鯊鯒鯔鯕鯖鯗鯛鯝鯡鯢鯤鯧鯨鯪鯫鯰鯴鯷鯽鯿鰁鰂鰃
-鱽鱾鲀鲁鲂鱿鲄鲅鲆鲌鲉鲏鲇鲐鲍鲋鲊鿴鲒鲘鲕鲖鲔鲛鲑鲜鲓鲪鲝鲧鲠鲩鲤鲨鲬鲻鲯鲭鲞鲷鲴鲱鲵鲲鲳鲸鲮鲰鲶鲺鳀鲫鳊鳈鲗鳂
-鰈鰉鰍鰏鰐鰒鰓鰛鰜鰟鰠鰣鰥鰨鰩鰭鰮鰱鰲鰳鰵鰷鰹鰺鰻鰼鰾鱂鱅鱈鱉鱒鱔鱖鱗鱘鱝鱟鱠鱣鱤鱧鱨鱭鱯鱷鱸鱺鳥鳧鳩鳲鳳鳴鳶鴆
-鲽鳇鳅鲾鳄鳆鳃鳁鳒鳑鳋鲥鳏鳎鳐鳍鳁鲢鳌鳓鳘鲦鲣鲹鳗鳛鳔鳉鳙鳕鳖鳟鳝鳜鳞鲟鲼鲎鲙鳣鳡鳢鲿鲚鳠鳄鲈鲡鸟凫鸠鸤凤鸣鸢鸩
-鴇鴉鴒鴕鴛鴝鴞鴟鴣鴦鴨鴯鴰鴴鴻鴿鵂鵃鵐鵑鵒鵓鵜鵝鵠鵡鵪鵬鵮鵯鵲鵷鵾鶇鶉鶊鶓鶖鶘鶚鶡鶥鶩鶬鶯鶲鶴鶹鶺鶻鶼鷀鷁鷂鷊鷓
-鸨鸦鸰鸵鸳鸲鸮鸱鸪鸯鸭鸸鸹鸻鸿鸽鸺鸼鹀鹃鹆鹁鹈鹅鹄鹉鹌鹏鹐鹎鹊鹓鹍鸫鹑鹒鹋鹙鹕鹗鹖鹛鹜鸧莺鹟鹤鹠鹡鹘鹣鹚鹢鹞鹝鹧
-鷖鷗鷙鷚鷥鷦鷫鷯鷲鷳鷸鷹鷺鷽鸇鸌鸏鸕鸘鸚鸛鸝鸞鹵鹹鹺鹼鹽麗麥麩麯麴麵麼麽黃黌點黨黲黴黶黷黽黿鼉鼕鼴齊齋齎齏齒齔齕
-鹥鸥鸷鹨鸶鹪鹔鹩鹫鹇鹬鹰鹭鸴鹯鹱鹲鸬鹴鹦鹳鹂鸾卤咸鹾硷盐丽麦麸曲麹面么么黄黉点党黪霉黡黩黾鼋鼍冬鼹齐斋赍齑齿龀龁
-齗齙齜齟齠齡齣齦齪齬齲齶齷龍龎龐龔龕龜鿓鿠鿳
-龂龅龇龃龆龄出龈龊龉龋腭龌龙厐庞龚龛龟鿒鿟鿸
+錒錕錘錙錚錛錟錠錡錢錦錨錩錫錮錯錳錶錸鍀鍁鍃鍆鍇鍈鍊鍋鍍鍔鍘鍚鍛鍠鍤鍥鍩鍬鍰鍵鍶鍺鍾鎂鎄鎇鎊鎔鎖鎘鎚鎛鎡鎢鎣鎦鎧
+锕锟锤锱铮锛锬锭锜钱锦锚锠锡锢错锰表铼锝锨锪钔锴锳炼锅镀锷铡钖锻锽锸锲锘锹锾键锶锗钟镁锿镅镑镕锁镉锤镈镃钨蓥镏铠
+鎩鎪鎬鎮鎰鎲鎳鎵鎶鎿鏃鏇鏈鏌鏍鏐鏑鏗鏘鏜鏝鏞鏟鏡鏢鏤鏨鏰鏵鏷鏹鏽鐃鐋鐐鐒鐓鐔鐘鐙鐝鐠鐦鐧鐨鐫鐮鐲鐳鐵鐶鐸鐺鐿鑄鑈
+铩锼镐镇镒镋镍镓鿔镎镞旋链镆镙镠镝铿锵镗镘镛铲镜镖镂錾镚铧镤镪锈铙铴镣铹镦镡钟镫镢镨锎锏镄镌镰镯镭铁镮铎铛镱铸鿭
+鑊鑌鑑鑒鑔鑕鑞鑠鑣鑥鑭鑰鑱鑲鑷鑹鑼鑽鑾鑿長門閂閃閆閈閉開閌閎閏閑閒間閔閘閡閣閤閥閨閩閫閬閭閱閶閹閻閼閽閾閿闃闆闈
+镬镔鉴鉴镲锧镴铄镳镥镧钥镵镶镊镩锣钻銮凿长门闩闪闫闬闭开闶闳闰闲闲间闵闸阂阁合阀闺闽阃阆闾阅阊阉阎阏阍阈阌阒板闱
+闊闋闌闍闐闒闓闔闕闖關闞闠闡闢闤闥阪陘陝陞陣陰陳陸陽隉隊階隕際隨險隯隱隴隸隻雋雖雙雛雜雞離難雲電霢霧霽靂靄靆靈靉
+阔阕阑阇阗阘闿阖阙闯关阚阓阐辟阛闼坂陉陕升阵阴陈陆阳陧队阶陨际随险陦隐陇隶只隽虽双雏杂鸡离难云电霡雾霁雳霭叇灵叆
+靚靜靦靨鞀鞏鞝鞦鞽韁韃韆韉韋韌韍韓韙韜韞韻響頁頂頃項順頇須頊頌頎頏預頑頒頓頗領頜頡頤頦頭頮頰頲頴頷頸頹頻顆題額顎
+靓静腼靥鼗巩绱秋鞒缰鞑千鞯韦韧韨韩韪韬韫韵响页顶顷项顺顸须顼颂颀颃预顽颁顿颇领颌颉颐颏头颒颊颋颕颔颈颓频颗题额颚
+顏顒顓願顙顛類顢顥顧顫顬顯顰顱顳顴風颭颮颯颱颳颶颸颺颻颼飀飄飆飈飛飠飢飣飥飩飪飫飭飯飲飴飼飽飾飿餃餄餅餉養餌餎餏
+颜颙颛愿颡颠类颟颢顾颤颥显颦颅颞颧风飐飑飒台刮飓飔飏飖飕飗飘飙飚飞饣饥饤饦饨饪饫饬饭饮饴饲饱饰饳饺饸饼饷养饵饹饻
+餑餒餓餕餖餘餚餛餜餞餡館餱餳餵餶餷餺餼餾餿饁饃饅饈饉饊饋饌饑饒饗饜饞饢馬馭馮馱馳馴馹駁駐駑駒駔駕駘駙駛駝駟駢駭駰
+饽馁饿馂饾余肴馄馃饯馅馆糇饧喂馉馇馎饩馏馊馌馍馒馐馑馓馈馔饥饶飨餍馋馕马驭冯驮驰驯驲驳驻驽驹驵驾骀驸驶驼驷骈骇骃
+駱駸駿騁騂騅騌騍騎騏騖騙騤騫騭騮騰騶騷騸騾驀驁驂驃驄驅驊驌驍驏驕驗驚驛驟驢驤驥驦驪驫骯髏髒體髕髖髮鬆鬍鬚鬢鬥鬧鬩
+骆骎骏骋骍骓骔骒骑骐骛骗骙骞骘骝腾驺骚骟骡蓦骜骖骠骢驱骅骕骁骣骄验惊驿骤驴骧骥骦骊骉肮髅脏体髌髋发松胡须鬓斗闹阋
+鬮鬱鬹魎魘魚魛魢魨魯魴魷魺鮁鮃鮊鮋鮍鮎鮐鮑鮒鮓鮗鮚鮜鮞鮦鮪鮫鮭鮮鮳鮶鮺鯀鯁鯇鯉鯊鯒鯔鯕鯖鯗鯛鯝鯡鯢鯤鯧鯨鯪鯫鯰鯴
+阄郁鬶魉魇鱼鱽鱾鲀鲁鲂鱿鲄鲅鲆鲌鲉鲏鲇鲐鲍鲋鲊鿴鲒鲘鲕鲖鲔鲛鲑鲜鲓鲪鲝鲧鲠鲩鲤鲨鲬鲻鲯鲭鲞鲷鲴鲱鲵鲲鲳鲸鲮鲰鲶鲺
+鯷鯽鯿鰁鰂鰃鰈鰉鰍鰏鰐鰒鰓鰛鰜鰟鰠鰣鰥鰨鰩鰭鰮鰱鰲鰳鰵鰷鰹鰺鰻鰼鰾鱂鱅鱈鱉鱒鱔鱖鱗鱘鱝鱟鱠鱣鱤鱧鱨鱭鱯鱷鱸鱺鳥鳧
+鳀鲫鳊鳈鲗鳂鲽鳇鳅鲾鳄鳆鳃鳁鳒鳑鳋鲥鳏鳎鳐鳍鳁鲢鳌鳓鳘鲦鲣鲹鳗鳛鳔鳉鳙鳕鳖鳟鳝鳜鳞鲟鲼鲎鲙鳣鳡鳢鲿鲚鳠鳄鲈鲡鸟凫
+鳩鳲鳳鳴鳶鴆鴇鴉鴒鴕鴛鴝鴞鴟鴣鴦鴨鴯鴰鴴鴻鴿鵂鵃鵐鵑鵒鵓鵜鵝鵠鵡鵪鵬鵮鵯鵲鵷鵾鶇鶉鶊鶓鶖鶘鶚鶡鶥鶩鶬鶯鶲鶴鶹鶺鶻
+鸠鸤凤鸣鸢鸩鸨鸦鸰鸵鸳鸲鸮鸱鸪鸯鸭鸸鸹鸻鸿鸽鸺鸼鹀鹃鹆鹁鹈鹅鹄鹉鹌鹏鹐鹎鹊鹓鹍鸫鹑鹒鹋鹙鹕鹗鹖鹛鹜鸧莺鹟鹤鹠鹡鹘
+鶼鷀鷁鷂鷊鷓鷖鷗鷙鷚鷥鷦鷫鷯鷲鷳鷸鷹鷺鷽鸇鸌鸏鸕鸘鸚鸛鸝鸞鹵鹹鹺鹼鹽麗麥麩麯麴麵麼麽黃黌點黨黲黴黶黷黽黿鼉鼕鼴齊
+鹣鹚鹢鹞鹝鹧鹥鸥鸷鹨鸶鹪鹔鹩鹫鹇鹬鹰鹭鸴鹯鹱鹲鸬鹴鹦鹳鹂鸾卤咸鹾碱盐丽麦麸曲麹面么么黄黉点党黪霉黡黩黾鼋鼍冬鼹齐
+齋齎齏齒齔齕齗齙齜齟齠齡齣齦齪齬齲齶齷龍龎龐龔龕龜鿓鿠鿳
+斋赍齑齿龀龁龂龅龇龃龆龄出龈龊龉龋腭龌龙厐庞龚龛龟鿒鿟鿸
+"""
+
+# ======================================================================================================================
+# Written files
+# ======================================================================================================================
+# The two small programs that `setup` writes, with the paths filled in.
+
+LAUNCHER_SOURCE = '''\
+"""Starts memory_mcp.py from cached bytecode. Its `setup` command wrote this file, and will write it again."""
+
+import gc
+import os
+import sys
+import time
+from importlib.machinery import SourceFileLoader
+
+SCRIPT = "memory_mcp.py"
+FOLDER = os.path.dirname(os.path.abspath(__file__))
+
+
+def load():
+    sys.pycache_prefix = cache = os.path.join(FOLDER, "bytecode")
+    loader = SourceFileLoader("memory_mcp", SCRIPT)
+    try:
+        code = loader.get_code("memory_mcp")
+    except (EOFError, ImportError, TypeError, ValueError):  # the bytecode is damaged
+        __import__("shutil").rmtree(cache)
+        code = loader.get_code("memory_mcp")
+    sys.pycache_prefix = None  # the standard library keeps its own bytecode
+    module = sys.modules["memory_mcp"] = type(sys)("memory_mcp")
+    module.__file__ = SCRIPT
+    exec(code, vars(module))
+    return module
+
+
+if sys.argv[1:2] != ["hook"]:
+    sys.exit(load().main())
+try:
+    gc.disable()
+    load().main()
+    sys.stdout.flush()
+except BaseException as error:
+    with open(os.path.join(FOLDER, "hooks.log"), "a", encoding="utf-8", errors="replace") as log:
+        print(time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), repr(error), SCRIPT, file=log)
+finally:
+    os._exit(0)  # any other code would show the user an error
+'''
+
+OPENCODE_PLUGIN = r"""// memory-mcp: sends opencode's events to the hook. `setup opencode --hooks` wrote this file.
+import { spawn } from "node:child_process"
+
+const COMMAND = ["memory-mcp", "hook"]
+
+export const MemoryPlugin = async ({ directory }) => {
+  const sessions = new Map() // by id: the briefing, and the reply so far
+  const subagents = new Set()
+  let running = Promise.resolve() // events are sent in order, since opencode does not wait for its handlers
+
+  const run = (event) => new Promise((resolve) => {
+    const child = spawn(COMMAND[0], COMMAND.slice(1), { stdio: ["pipe", "pipe", "ignore"], timeout: 10000 })
+    let output = ""
+    child.stdout.on("data", (data) => (output += data))
+    child.on("error", () => resolve("")).on("close", () => resolve(output))
+    child.stdin.on("error", () => {}).end(JSON.stringify(event))
+  })
+  const send = (name, id, fields) => (running = running
+    .then(() => run({ opencode: true, hook_event_name: name, session_id: id, cwd: directory, ...fields }))
+    .then((output) => JSON.parse(output).hookSpecificOutput.additionalContext)
+    .catch(() => ""))
+
+  return {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
+      if (subagents.has(sessionID) || !typed.length) return
+      if (!sessions.has(sessionID)) sessions.set(sessionID, { briefing: await send("SessionStart", sessionID) })
+      const prompt = typed.map((part) => part.text).join("\n")
+      const text = await send("UserPromptSubmit", sessionID, { prompt, message_id: message.id })
+      if (text) parts.push({ ...typed.at(-1), id: `${typed.at(-1).id}m`, text, synthetic: true })
+    },
+    // The briefing stays in the system prompt, so there is always exactly one.
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const briefing = sessions.get(sessionID)?.briefing
+      if (briefing) system[system.length - 1] += `\n\n${briefing}`
+    },
+    "experimental.text.complete": async ({ sessionID }, { text }) => {
+      if (sessions.has(sessionID)) sessions.get(sessionID).reply = text
+    },
+    event: async ({ event: { type, properties } }) => {
+      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id)
+      const id = properties?.sessionID, session = sessions.get(id), reply = session?.reply
+      if (type === "session.compacted" && session) {
+        session.reply = "" // that text was the summary
+        session.briefing = await send("SessionStart", id, { source: "compact" })
+      } else if (type === "session.idle" && reply) {
+        session.reply = ""
+        await send("Stop", id, { last_assistant_message: reply })
+      }
+    },
+    dispose: async () => {
+      for (const id of sessions.keys()) await send("SessionEnd", id)
+    },
+  }
+}
 """
 
 # ======================================================================================================================
