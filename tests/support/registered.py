@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from support.product import SCRIPT, run
+from support.product import SCRIPT, here, run
 
 APPLICATIONS = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
 PLACES = {
@@ -25,6 +25,9 @@ HOOKS = {
     "gemini": (".gemini/settings.json", ["SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"]),
     "cursor": (".cursor/hooks.json", ["sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "sessionEnd"]),
 }
+HOOKED_CLIENTS = [*HOOKS, "opencode"]
+PLUGIN = ".config/opencode/plugins/memory-mcp.js"
+_compiled = {}  # the bytecode that the first `setup` left, by its place in the home folder
 
 
 def write(path, content):
@@ -54,12 +57,32 @@ def copy_script(path):
     return write(path, SCRIPT.read_bytes())
 
 
+def set_up(*arguments, **options):
+    """Run `setup` in this process. Later homes get the first one's bytecode, as compiling takes most of the time."""
+    (Path.home() / ".memory-mcp").mkdir(0o700, exist_ok=True)
+    for place, data in _compiled.items():
+        if not (Path.home() / place).exists():
+            write(Path.home() / place, data)
+    done = here("setup", *arguments, **options)
+    _compiled.update({path.relative_to(Path.home()): path.read_bytes() for path in Path.home().rglob("*.pyc")})
+    return done
+
+
+def clients_files():
+    """A snapshot of the home folder, without our own folder in it."""
+    return {path: state for path, state in snapshot(Path.home()).items() if ".memory-mcp" not in path.parts}
+
+
 def set_up_from(script, *arguments, **options):
     return run([sys.executable, script, "setup", *arguments], **options).ok()
 
 
 def launcher():
     return Path.home() / ".memory-mcp" / "launch.py"
+
+
+def server_command(*flags):
+    return [sys.executable, "-I", "-S", str(launcher()), *flags]
 
 
 def config(client):
@@ -75,7 +98,7 @@ def command(entry):
 
 
 def hooks_file(client):
-    return Path.home() / HOOKS[client][0]
+    return Path.home() / (PLUGIN if client == "opencode" else HOOKS[client][0])
 
 
 def hooks(client, event):
