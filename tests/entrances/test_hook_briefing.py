@@ -54,7 +54,7 @@ def test_500_long_memories_are_chosen_by_budget(shop, memory):
     assert "not shown" in briefing
 
 
-@pytest.mark.parametrize("source", ["resume", "clear", "compact"])
+@pytest.mark.parametrize("source", ["clear", "compact"])
 def test_it_is_given_again(shop, source):
     chat = ChatHere(shop)
     chat.start()

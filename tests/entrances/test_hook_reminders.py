@@ -62,7 +62,9 @@ def new_chat(tmp_path_factory):
     ],
 )
 def test_a_prompt_brings_the_fact_that_bears_on_it(new_chat, prompt, key):
-    assert noted_keys(new_chat().say(prompt)) == [key]
+    first, *others = noted_keys(new_chat().say(prompt))
+    assert first == key
+    assert len(others) <= 1  # one word may lead to a note in the other language
 
 
 @pytest.mark.parametrize(

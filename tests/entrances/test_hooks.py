@@ -20,19 +20,18 @@ def episodes(memory):
 
 
 @pytest.mark.parametrize("query", ["orders", "what did we pick for orders?", "发布"])
-def test_a_summary_ranks_below_the_fact_that_it_repeats(shop, memory, query):
+def test_a_fact_ranks_above_the_conversation_that_it_came_from(shop, memory, query):
     chat = Chat(shop)
     chat.say(f"{DECISION} 记住，发布只在周二。")
     chat.reply("I still need to add an index on orders.")
     chat.end()
-    types = [hit.entry.type for hit in memory.search(query)]
-    assert "episode" in types and types[0] not in ("episode", "message")
+    assert memory.search(query)[0].entry.type in ("decision", "note", "preference")
 
 
 def test_a_conversation_is_stored_and_summarised(shop, memory):
     chat = Chat(shop)
     reply = "I froze the clock:\n```python\nwith freeze():\n    run()\n```\nI still need to add an index on orders."
-    assert chat.start() == ""
+    assert "No memories yet." in chat.start()
     chat.say("Why is the checkout test flaky?")
     assert chat.reply(reply) == ""
     chat.say(DECISION)

@@ -178,7 +178,7 @@ def test_the_tools_take_the_documented_arguments(legacy):
         return {name + "*" * (name in schema.get("required", ())) for name in schema["properties"]}
 
     documented = {
-        "remember": "content* key namespace tags ttl type details keywords",
+        "remember": "content* key namespace tags ttl type details keywords replaces",
         "recall": "key* namespace depth offset",
         "search": "query* also namespace tags type since until limit",
         "list": "namespace tags type since until status sort limit offset",

@@ -213,7 +213,7 @@ def test_search_covers_everything_and_favours_the_project_and_default(shop):
 
 def test_inside_a_project_the_messages_of_others_must_be_asked_for(shop, memory):
     for namespace in ("shop", "blog"):
-        memory.remember("we talked about walruses", namespace, namespace=namespace, type="message")
+        memory.remember(f"we talked about walruses in the {namespace}", namespace, namespace=namespace, type="message")
     assert keys(shop.search("walruses")) == keys(shop.list(type="message")) == ["shop"]
     assert keys(shop.search("walruses", namespace="blog")) == ["blog"]
     assert len(memory.search("walruses")) == 2

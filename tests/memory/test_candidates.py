@@ -4,6 +4,7 @@ import pytest
 
 from support.chat import DAY, ChatHere, command_at
 from support.product import run
+from support.talks import briefing, line_with, quotations, reminder
 
 PREFERENCE = "I prefer small commits with imperative subjects."
 
@@ -28,17 +29,17 @@ def listed(days_later, *filters):
     ]
 
 
-def test_a_candidate_is_never_injected(candidate, shop, memory):
+def test_a_candidate_is_told_only_as_unconfirmed(candidate, shop, memory):
     assert (candidate.content, candidate.type, candidate.namespace) == (PREFERENCE, "preference", "default")
-    assert "commits" not in ChatHere(shop).start()
-    assert ChatHere(shop).say("Make small commits with imperative subjects for this work") == ""
+    assert quotations(briefing(shop)) == [PREFERENCE]
+    assert "unconfirmed" in line_with(PREFERENCE, reminder(shop, "Make small commits for this work"))
     assert memory.search("imperative subjects", type="preference") == []
 
 
 def test_remember_confirms_it_for_good(candidate, tmp_path, cli):
     cli("remember", PREFERENCE, "--key", candidate.key).ok()
     assert listed(0, "--status", "pending") == []
-    assert listed(400, "--type", "preference") == [PREFERENCE]
+    assert listed(1_000, "--type", "preference") == [PREFERENCE]
     assert PREFERENCE in ChatHere(tmp_path / "blog").start()
 
 
@@ -49,9 +50,11 @@ def test_once_rejected_it_is_not_proposed_again(candidate, shop, memory, cli):
     assert memory.list(type="preference") == []
 
 
-def test_it_lapses_after_30_days(candidate):
-    assert listed(29, "--status", "pending") == [PREFERENCE]
-    assert listed(31, "--status", "pending") == []
+@pytest.mark.parametrize(("prompt", "days"), [(PREFERENCE, 400), ("the worker should log warnings", 30)])
+def test_a_likely_rule_lapses_after_more_than_a_year_and_another_after_a_month(shop, prompt, days):
+    ChatHere(shop).say(prompt)
+    assert listed(days - 1, "--status", "pending") == [prompt]
+    assert listed(days + 1, "--status", "pending") == []
 
 
 def test_said_again_it_is_still_one_candidate(candidate, tmp_path, memory):

@@ -94,8 +94,8 @@ def test_a_mistyped_mode_keeps_nothing(shop, home):
 @pytest.mark.parametrize(("setting", "still_there", "gone"), [(None, 89, 91), ("0.5", 0.4, 0.6), ("0", 9_000, None)])
 def test_messages_expire_while_summaries_and_facts_stay(shop, setting, still_there, gone):
     def types_found(days):
-        hits = run(command_at(days * DAY, "search", "PostgreSQL", "--json")).json()["hits"]
-        return sorted(hit["entry"]["type"] for hit in hits)
+        entries = run(command_at(days * DAY, "export")).json()["entries"]
+        return sorted(entry["type"] for entry in entries)
 
     chat = ChatHere(shop, {"MEMORY_MCP_MESSAGE_DAYS": setting})
     chat.say(DECISION)

@@ -173,7 +173,7 @@ def test_hits_and_recency_break_a_tie(memory, advantage):
 
 def test_a_message_ranks_below_an_equal_fact(memory):
     memory.remember("The walrus is asleep", "k1", namespace="zoo")
-    memory.remember("The walrus is asleep", "k2", namespace="zoo", type="message")
+    memory.remember("The walrus is awake", "k2", namespace="zoo", type="message")
     assert keys(memory.search("walrus")) == ["k1", "k2"]
 
 
@@ -256,4 +256,5 @@ def test_a_conversation_does_not_outrank_the_fact_that_came_from_it(memory):
     memory.import_entries({"content": text, "type": "message", "episode": "talk", "namespace": "shop"} for text in chat)
     memory.remember(fact, "store", namespace="shop")
     hits = memory.search("Redis sessions")
-    assert (hits[0].entry.key, len(hits)) == ("store", 4)
+    assert hits[0].entry.key == "store"
+    assert sorted(hit.entry.content for hit in hits) == sorted(chat)

@@ -307,12 +307,12 @@ def test_purge_names_the_backups_and_entries_that_still_hold_the_text(memory, cl
     memory.remember("text")
     clean = memory.backup()
     memory.remember(f"the code is {SECRET}", "oops")
-    memory.remember(f"I said the code is {SECRET}!", "said", type="message")
+    memory.remember(f"I said the code is {SECRET}!", "said")
     holding = memory.backup()
     output = cli("forget", "oops", "--purge").ok().stdout
     assert holding in output
     assert clean not in output
-    assert "[unfiled:said]" in output
+    assert "[default:said]" in output
 
 
 def test_purge_does_not_claim_success_while_a_reader_pins_the_old_pages(memory, db):

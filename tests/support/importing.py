@@ -15,6 +15,7 @@ SPLINTERS = (
     *(b"null", b"1e999", b"true", b"[]", b"{}", b"\\ud800", b"```\n", b"---\n", b"\xef\xbb\xbf", "文".encode()),
 )
 USUAL = {"namespace": "default", "type": "note", "status": "active", "version": 1, "operation": "created"}
+GIVEN_ANEW = ("id", "writtenBy", "writtenWith")
 
 
 def write(path, content):
@@ -31,7 +32,7 @@ def stated(record, started):
             value = datetime.fromisoformat(value.replace("Z", "+00:00"))
             if started <= value <= datetime.now(timezone.utc):
                 continue
-        if value and name != "id" and value != USUAL.get(name):
+        if value and name not in GIVEN_ANEW and value != USUAL.get(name):
             fields[name] = stated(value, started) if name in ("from", "to") else value
     return fields
 

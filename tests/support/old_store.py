@@ -59,9 +59,10 @@ class OldStore:
 
 
 def records_of(memory):
-    document = exported(memory)
+    """Without what an import gives anew: the id, and the writer of an entry that names none."""
+    document, blanks = exported(memory), dict.fromkeys(("id", "writtenBy", "writtenWith"))
     lists = {name: document[name] for name in ("entries", "history", "links")}
-    return {name: [{**record, "id": None} for record in records] for name, records in lists.items()}
+    return {name: [record | blanks for record in records] for name, records in lists.items()}
 
 
 def version_of(path):
