@@ -1,29 +1,19 @@
 """The two servers under measurement, behind one interface: this project and the reference memory server."""
 
 import json
-import shutil
-import sys
-import venv
 from pathlib import Path
 
 import harness
-from support import outside, product
+from support import outside, product, registered
 from support.stdio_server import StdioServer
 
 PEER = "@modelcontextprotocol/server-memory"
 
 
-def install(folder, env):
-    """Install the project as pipx would, in an environment without pip, and return its command."""
-    source = folder / "source"
-    source.mkdir()
-    for path in (product.SCRIPT, *(product.ROOT / name for name in ("pyproject.toml", "README.md", "LICENSE"))):
-        shutil.copy(path, source)
-    venv.create(folder / "installed", symlinks=True)
-    scripts = folder / "installed" / "bin"
-    pip = [sys.executable, "-m", "pip", "--python", scripts / "python"]
-    product.run([*pip, "install", source], env=env, timeout=600).ok()
-    return [scripts / "memory-mcp"]
+def set_up():
+    """The server's command, as `setup` registers it in the scratch home."""
+    product.cli("setup", "claude-code").ok()
+    return registered.command(registered.entry("claude-code"))
 
 
 class Ours:

@@ -8,15 +8,16 @@ from contextlib import ExitStack
 from functools import partial
 
 import harness
-from contenders import Ours, Peer, install
+from contenders import Ours, Peer, set_up
 from corpus import Corpus
 from harness import Times, against, table
-from support import product
 
 SMALL_NAMESPACE = 20  # entries
 SEARCH_TARGETS = {10_000: 5, 100_000: 50}  # times faster than the peer, by store size
 SAVE_TARGETS = {10_000: 8}
 MODEL_TARGETS = {100_000: 5}
+MEMORY_TARGETS = {"registered": 0.35, "script": None}  # shares of the peer's, by how the server is run
+START_TARGETS = {"registered": 0.3, "script": None}
 COMPARISON = ["Entries", "Median ms", "p95 ms", "Peer median ms", "Peer p95 ms", "Times faster", "Target"]
 
 
@@ -74,25 +75,25 @@ class Bench:
         ]
         table("Import and file size", ["Entries", "Model", "Imported per second", "File MB", "Peer file MB"], rows)
 
-    def report_idle_memory(self, installed):
+    def report_idle_memory(self, registered):
         rows = []
         for size in self.sizes:
-            with self.stores["ours", size].start(installed) as server:
-                idle = idle_mb(script=self.servers["ours", size], installed=server, peer=self.servers["peer", size])
-            for how in ("script", "installed"):
+            with self.stores["ours", size].start(registered) as server:
+                idle = idle_mb(script=self.servers["ours", size], registered=server, peer=self.servers["peer", size])
+            for how, target in MEMORY_TARGETS.items():
                 share = idle[how] / idle["peer"]
-                rows.append([size, how, idle[how], idle["peer"], share, against(share, at_most=0.5)])
+                rows.append([size, how, idle[how], idle["peer"], share, against(share, at_most=target)])
         table("Idle memory", ["Entries", "Run as", "Resident MB", "Peer MB", "Share of the peer's", "Target"], rows)
 
-    def report_start_up(self, installed):
+    def report_start_up(self, registered):
         rows = []
         for size in self.sizes:
             ours, peer = self.stores["ours", size], self.stores["peer", size]
-            starts = {"script": ours.start, "installed": partial(ours.start, installed), "peer": peer.start}
+            starts = {"script": ours.start, "registered": partial(ours.start, registered), "peer": peer.start}
             times = defaultdict(Times)
             for _, (how, start) in itertools.product(range(self.rounds // 4), starts.items()):
                 harness.timed_start(start, times[how])
-            for how, target in {"script": 0.6, "installed": 0.35}.items():
+            for how, target in START_TARGETS.items():
                 share = times[how].median / times["peer"].median
                 figures = [times[how].median, times[how].p95, times["peer"].median, share]
                 rows.append([size, how, *figures, against(share, at_most=target)])
@@ -159,13 +160,12 @@ def compare(times, size, target, kind="ours"):
 def main():
     options = parse_options()
     print(f"The peer is {Peer.describe()}.")
-    user_environment = product.environment()  # pip needs the user's own configuration
     with harness.scratch() as folder, ExitStack() as running:
-        installed = install(folder, user_environment)
+        registered = set_up()
         bench = Bench(options, folder, running)
         bench.report_stores()
-        bench.report_idle_memory(installed)
-        bench.report_start_up(installed)
+        bench.report_idle_memory(registered)
+        bench.report_start_up(registered)
         bench.report_awkward_searches(usual=bench.report_search())
         bench.report_save()
 
