@@ -42,7 +42,7 @@ def test_a_conversation_is_stored_in_its_project(client, shop, memory):
 @pytest.mark.parametrize("client", ALL)
 def test_context_is_given_where_the_client_takes_it(client, shop, memory):
     memory.remember(NOTE, namespace="商 店")
-    assert (NOTE in client(shop).start()) == (client is not Cline)
+    assert (NOTE in client(shop).start()) == (client not in (Gemini, Cline))
     assert (NOTE in client(shop).say(QUESTION)) == (client in COMPLETE)
 
 
@@ -64,10 +64,10 @@ def test_events_that_come_twice_are_stored_once(client, shop, memory):
     assert [episode.meta["state"] for episode in memory.list(type="episode")] == ["closed"]
 
 
-@pytest.mark.parametrize("client", [Cursor, Gemini, VsCode])
+@pytest.mark.parametrize("client", [Cursor, VsCode])
 @pytest.mark.parametrize("capture", ["all", "off"])
 def test_a_start_that_comes_twice_gets_one_briefing(client, capture, shop, memory, monkeypatch):
-    """These clients read Claude Code's hooks, or copy them, besides their own."""
+    """These clients read Claude Code's hooks besides their own."""
     monkeypatch.setenv("MEMORY_MCP_CAPTURE", capture)
     memory.remember(NOTE, namespace="商 店")
     chat = client(shop)
@@ -104,13 +104,30 @@ def test_cursor_with_no_folder_open_files_nothing_under_a_project(shop, memory):
     assert messages(memory, "unfiled") == [PROMPT]
 
 
-def test_the_briefing_that_gemini_puts_before_a_prompt_is_not_the_user_s(shop, memory):
-    memory.remember("Always deploy the walrus service by hand", namespace="商 店")
+@pytest.mark.parametrize("capture", ["all", "off"])
+def test_gemini_is_briefed_once_with_its_first_prompt(shop, memory, capture, monkeypatch):
+    """On resuming, it drops a prompt that it has put the answer to a start in front of."""
+    monkeypatch.setenv("MEMORY_MCP_CAPTURE", capture)
+    memory.remember("Tabs in Makefiles", tags=["pinned"])
+    memory.remember(NOTE, namespace="商 店")
     chat = Gemini(shop)
-    briefing = html.escape(chat.start(), quote=False)
-    memory.remember("The walrus service is deployed by hand from the release branch", namespace="商 店")
-    assert chat.say(f"<hook_context>{briefing}</hook_context>\n\n{PROMPT}") == ""
-    assert messages(memory) == [PROMPT]
+    assert chat.start() == ""
+    event = chat.event("prompt", QUESTION)
+    briefing = chat.deliver(event)
+    assert briefing.count("Tabs in Makefiles") == briefing.count(NOTE) == 1
+    assert chat.deliver(event) == ""
+    chat.end()
+    assert chat.start("resume") + chat.say("Hello") == ""
+    assert "Tabs in Makefiles" in Gemini(shop).say("Hello")
+
+
+def test_context_that_gemini_puts_before_a_prompt_is_not_the_user_s(shop, memory):
+    chat = Gemini(shop)
+    chat.say("Hello")
+    memory.remember(NOTE, namespace="商 店")
+    context = html.escape(f"<memory-notes>\n{QUESTION}\n</memory-notes>")
+    assert chat.say(f"<hook_context>{context}</hook_context>\n\n{PROMPT}") == ""
+    assert messages(memory) == ["Hello", PROMPT]
 
 
 @pytest.mark.parametrize("client", [ClaudeCode, Codex])

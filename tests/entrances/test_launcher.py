@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-from support import outside
 from support.product import here, run
 from support.registered import (
     command,
@@ -20,19 +19,18 @@ from support.registered import (
     server_command,
     set_up,
     set_up_from,
+    shell_command,
     write,
 )
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "记住：发布前先跑迁移脚本"}
-SHELLS = {"sh": ["-c"], "bash": ["-c"], "powershell": ["-NoProfile", "-NonInteractive", "-Command"]}
 STAND_IN = "def main():\n    import sys\n    print({!r}, *sys.argv[1:])"
-each_shell = pytest.mark.parametrize("shell", SHELLS)
+each_shell = pytest.mark.parametrize("shell", ["sh", "bash", "powershell"])
 
 
 def through(shell, event):
-    quiet = {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
     (hook,) = hooks("claude-code", event["hook_event_name"])
-    return run([outside.need(shell), *SHELLS[shell], hook["command"]], stdin=event, env=quiet)
+    return run([*shell_command(shell), hook["command"]], stdin=event)
 
 
 def move_home(monkeypatch, folder):

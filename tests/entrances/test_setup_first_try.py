@@ -52,6 +52,19 @@ def test_a_grant_goes_with_the_server(client):
     assert not is_granted(client)
 
 
+def test_the_grant_of_another_server_named_memory_stays():
+    write(config("claude-code"), {"mcpServers": {"memory": {"command": "npx"}}})
+    write(hooks_file("claude-code"), {"permissions": {"allow": ["mcp__memory"]}})
+    set_up("claude-code", "--remove").ok()
+    assert is_granted("claude-code")
+
+
+def test_another_server_named_memory_is_granted_nothing():
+    write(config("claude-code"), {"mcpServers": {"memory": {"command": "npx"}}})
+    assert set_up("claude-code", "--allow").returncode == 1
+    assert not is_granted("claude-code")
+
+
 def test_each_grant_has_the_form_that_its_client_reads():
     write(hooks_file("claude-code"), {"permissions": {"allow": ["Bash(ls)"], "deny": ["WebFetch"]}})
     for client in GRANTS:

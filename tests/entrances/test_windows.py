@@ -16,7 +16,7 @@ from support.child import Child
 from support.editors import RootedServer
 from support.old_store import OldStore, upgrade_backups
 from support.product import run, wait_for
-from support.registered import PLACES, command, read
+from support.registered import PLACES, command, read, shell_command
 from support.soundness import assert_sound
 from support.wine import HOME, PROGRAM, PYTHON, Wine
 
@@ -129,11 +129,21 @@ def test_setup_registers_a_server_that_runs(wine, serve):
     assert read(wine.home / clients["codex"]) == {}
 
 
+def words_in_powershell(line):
+    script = (
+        "$line = [Management.Automation.Language.Parser]::ParseInput($env:LINE, [ref]$null, [ref]$null);"
+        "$line.EndBlock.Statements[0].PipelineElements[0].CommandElements"
+        " | % { $_.Value ?? $_.Extent.Text } | ConvertTo-Json -EscapeHandling EscapeNonAscii"
+    )
+    return run([*shell_command("powershell"), script], env={"LINE": line}).json()
+
+
 def test_hooks_capture_and_brief(wine, db):
-    """Wine has neither PowerShell nor Git Bash, so the command is split into words here as they would split it."""
+    """Wine has neither Git Bash nor PowerShell, so the command is split into words outside it."""
     wine.cli("setup", "cursor", "--hooks").ok()
     (hook,) = read(wine.home / ".cursor/hooks.json")["hooks"]["sessionStart"]
     words = shlex.split(hook["command"].removesuffix(" ; exit 0"))
+    assert words_in_powershell(hook["command"]) == words
     (wine.home / "商 店" / ".git").mkdir(parents=True)
 
     def fire(name, conversation, **fields):

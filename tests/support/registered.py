@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from support import outside
 from support.product import SCRIPT, here, run
 
 APPLICATIONS = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
@@ -105,6 +106,14 @@ def hooks(client, event):
     """Every hook of an event. Cursor lists them directly, and the others in groups."""
     listed = read(hooks_file(client))["hooks"].get(event, [])
     return listed if client == "cursor" else [hook for group in listed for hook in group["hooks"]]
+
+
+def shell_command(shell):
+    """The start of a command that has sh, bash or powershell run one line."""
+    if shell != "powershell":
+        return [outside.need(shell), "-c"]
+    offline = ["env", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off"]
+    return [*offline, outside.need(shell), "-NoProfile", "-NonInteractive", "-Command"]
 
 
 def hook_command(client, event):
