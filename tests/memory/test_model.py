@@ -1,6 +1,7 @@
 """Whatever is done to a Memory, it agrees with a plain dictionary, and any piece of an entry finds it."""
 
 import itertools
+import random
 import tempfile
 import unicodedata
 from contextlib import suppress
@@ -11,14 +12,23 @@ from unittest import mock
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from memory_mcp import InputError, Memory, NotFoundError
+from support import engines
 from support.product import LONG
 from support.soundness import assert_sound
+from support.team import Team
 
 VERSIONS_KEPT = 4
-START, DAY = 1_800_000_000, 86_400
+START, DAY = 1_600_000_000, 86_400  # in the past, since a shared store cleans up only what its engine finds expired
 
 namespaces = st.sampled_from(["default", "工作"])
 keys = st.sampled_from(["a", "a-2", "user:名"])
@@ -77,19 +87,28 @@ class MemoryAndModel(RuleBasedStateMachine):
         self.folder = tempfile.TemporaryDirectory()
         self.clock = mock.patch("time.time", lambda: START + self.day * DAY)
         self.clock.start()
-        self.open(self.new_path())
+        self.open_new()
 
     def new_path(self):
         return Path(self.folder.name, str(next(self.serial)))
 
-    def open(self, path):
-        self.path, self.memory = path, Memory(path, backup_hours=0, max_versions_per_entry=VERSIONS_KEPT)
+    def open_new(self):
+        self.path = self.new_path()
+        self.open()
+
+    def open(self):
+        self.memory = Memory(self.path, backup_hours=0, max_versions_per_entry=VERSIONS_KEPT)
+
+    def close(self):
+        self.memory.close()
+        assert_sound(self.path)
 
     def teardown(self):
-        self.memory.close()
-        self.clock.stop()
-        with self.folder:
-            assert_sound(self.path)
+        try:
+            with self.folder:
+                self.close()
+        finally:
+            self.clock.stop()
 
     @initialize()
     def begin_with_a_few(self):
@@ -116,8 +135,8 @@ class MemoryAndModel(RuleBasedStateMachine):
 
     @rule()
     def restart_and_clean_up(self):
-        self.memory.close()
-        self.open(self.path)
+        self.close()
+        self.open()
         assert self.memory.stats()["expired"] == 0
 
     @precondition(lambda self: self.model)
@@ -204,8 +223,8 @@ class MemoryAndModel(RuleBasedStateMachine):
     @rule()
     def move_to_a_new_store(self):
         self.memory.export(export := self.new_path())
-        self.memory.close()
-        self.open(self.new_path())
+        self.close()
+        self.open_new()
         assert self.memory.import_file(export)["added"] == len(self.model)
 
     @rule(overwrite=st.booleans())
@@ -247,6 +266,44 @@ class MemoryAndModel(RuleBasedStateMachine):
 
 TestMemoryAgainstModel = MemoryAndModel.TestCase
 TestMemoryAgainstModel.settings = settings(max_examples=300 if LONG else 15, stateful_step_count=50 if LONG else 30)
+
+
+class ReplicasAndModel(MemoryAndModel):
+    """Each call goes to either of two replicas, while a third falls behind."""
+
+    def __init__(self, engine):
+        self.engine, self.chance = engine, random.Random(0)
+        super().__init__()
+
+    @property
+    def memory(self):
+        return self.chance.choice(self.replicas[:2])
+
+    def open_new(self):
+        self.team = Team(self.engine, Path(self.folder.name))
+        self.machines = [self.team.machine(max_versions_per_entry=VERSIONS_KEPT) for _ in range(3)]
+        self.open()
+
+    def open(self):
+        self.replicas = [machine.open(upkeep=True) for machine in self.machines]
+
+    def close(self):
+        with self.team:
+            self.team.assert_agreed(*self.replicas)
+        for machine in self.machines:
+            assert_sound(machine.replica)
+
+    @rule()
+    def wake_the_third(self):
+        self.replicas.insert(0, self.replicas.pop())
+
+
+@pytest.mark.parametrize("name", ["postgresql", "valkey"])
+def test_three_replicas_against_the_model(name, pytestconfig):
+    engine = engines.running(name, pytestconfig)
+    limits = settings(max_examples=150 if LONG else 10, stateful_step_count=50 if LONG else 30)
+    run_state_machine_as_test(lambda: ReplicasAndModel(engine), settings=limits)
+
 
 # ---- Pieces
 

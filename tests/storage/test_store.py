@@ -204,15 +204,18 @@ def test_an_sqlite_without_trigram_gets_the_version_needed(start_stdio, db):
     assert sqlite3.sqlite_version in error
 
 
-def test_postgresql_is_refused_with_a_pointer_to_serve(start_stdio, cli, db, tmp_path):
-    env = {"MEMORY_STORAGE": "postgresql"}
+@pytest.mark.parametrize(
+    ("storage", "named"), [("postgresql", "DATABASE_URL"), ("valkey", "VALKEY_URL"), ("mongodb", "MEMORY_STORAGE")]
+)
+def test_a_storage_that_cannot_be_used_is_named_and_no_local_file_takes_its_place(start_stdio, cli, db, storage, named):
+    env = {"MEMORY_STORAGE": storage, "DATABASE_URL": None, "VALKEY_URL": None}
     with Memory(":memory:") as memory:
-        backup = memory.backup(tmp_path / "backup.db")
-    assert "`serve`" in start_stdio(env=env).call_error("remember", content="text")
+        backup = memory.backup("backup.db")
+    assert named in start_stdio(env=env).call_error("remember", content="text")
     for command in (["remember", "text"], ["doctor"], ["serve", "--port", "0"], ["restore", backup]):
         done = cli(*command, env=env)
         assert done.returncode != 0, command
-        assert "`serve`" in done.stdout + done.stderr
+        assert named in done.stdout + done.stderr
     assert not db.exists()
 
 

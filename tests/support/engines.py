@@ -3,6 +3,7 @@
 `python -m support.engines` starts all three, prints their URLs, and stops them when it is interrupted.
 """
 
+import functools
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import MappingProxyType
 from urllib.parse import quote, urlencode
 
 from support import outside
@@ -113,6 +115,7 @@ class Postgres(Server):
     """The role `memory` owns the database `memory`, and is no superuser."""
 
     name, variable = "postgresql", "DATABASE_URL"
+    UNENCRYPTED = MappingProxyType({"sslmode": "disable"})
     STOP, CRASH = signal.SIGINT, signal.SIGQUIT  # SIGQUIT ends every backend at once, with no checkpoint
 
     def __init__(self, *, tls=True):
@@ -146,12 +149,20 @@ class Postgres(Server):
         """Run statements as the superuser, and return the lines that psql prints."""
         return self.client("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", database=database, stdin=statements).splitlines()
 
+    @property
+    def version(self):
+        return self.sql("SHOW server_version")[0].split()[0]
+
     def names(self):
         return set(self.sql("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"))
 
     def records(self, prefix):
         """All that is stored under a prefix, as text."""
         return self.client("pg_dump", "--data-only", "--table", f"{prefix}_*")
+
+    def erase(self, prefix):
+        tables = self.sql(f"SELECT tablename FROM pg_tables WHERE starts_with(tablename, '{prefix}_')")
+        self.sql(f"DROP TABLE {', '.join(tables)}")
 
     @contextmanager
     def undone(self, prefix):
@@ -165,7 +176,7 @@ class Pooler(Server):
     """PgBouncer in transaction mode, which hands each transaction the next of a few connections."""
 
     name, variable = "postgresql", "DATABASE_URL"
-    CRASH = signal.SIGKILL
+    UNENCRYPTED = Postgres.UNENCRYPTED
 
     def __init__(self, postgres):
         super().__init__()
@@ -194,6 +205,7 @@ class Valkey(Server):
     """The user `memory` may run all but the administrator's commands, as on a hosted service. Every write is synced."""
 
     name, variable = "valkey", "VALKEY_URL"
+    UNENCRYPTED = MappingProxyType({})
     owner = staticmethod(dict)
 
     def prepare(self):
@@ -222,6 +234,10 @@ class Valkey(Server):
         scheme, usual_port = ("rediss", self.tls_port) if tls else ("redis", self.port)
         return self.address(scheme, user, password, host, port or usual_port, database, query)
 
+    @property
+    def version(self):
+        return next(line for line in self.call("INFO", "server") if "valkey_version" in line).split(":")[1]
+
     def names(self, database=0):
         return set(self.call("-n", database, "KEYS", "*"))
 
@@ -230,6 +246,9 @@ class Valkey(Server):
         assert any(prefix in name for name in self.names())
         self.call("SAVE")
         return (self.data / "dump.rdb").read_bytes().decode(errors="replace")
+
+    def erase(self, prefix):
+        self.call("DEL", *(name for name in self.names() if prefix in name))
 
     @contextmanager
     def undone(self, _prefix):
@@ -249,6 +268,17 @@ class Valkey(Server):
             yield
         finally:
             self.call("CONFIG", "SET", name, before)
+
+
+@functools.cache
+def running(name, config):
+    """The server "postgresql", "pgbouncer" or "valkey". It is started once, and stopped when pytest ends."""
+    if name == "pgbouncer":
+        server = Pooler(running("postgresql", config))
+    else:
+        server = {"postgresql": Postgres, "valkey": Valkey}[name]()
+    config.add_cleanup(server.__enter__().close)
+    return server
 
 
 if __name__ == "__main__":
