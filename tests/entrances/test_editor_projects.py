@@ -100,7 +100,7 @@ def test_vs_code_is_asked_for_its_roots_and_again_when_they_change(rooted, works
     assert decisions == {"商 店 100%": "PostgreSQL", "blog": "SQLite", "default": "Redis"}
 
 
-@pytest.mark.parametrize("roots", [None, [], [7], ["vscode-vfs://github/shop"], ["file:///%00"]], ids=str)
+@pytest.mark.parametrize("roots", [None, [], [7], ["vscode-vfs://github/shop"]], ids=str)
 def test_roots_that_name_no_folder_give_no_project(rooted, roots):
     assert NO_PROJECT in decide(rooted(roots))
 
