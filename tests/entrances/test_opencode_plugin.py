@@ -59,6 +59,18 @@ def test_each_of_two_sessions_has_one_briefing(host, memory):
     assert [request.count("Tabs in Makefiles") for request in requests] == [1, 1, 1]
 
 
+def test_compaction_renews_the_briefing_and_its_summary_is_no_reply(host, memory):
+    request = host("""
+        await say("a", "Remember that the walrus sleeps at noon.")
+        await hooks["experimental.text.complete"]({ sessionID: "a" }, { text: "A summary." })
+        await event("session.compacted", { sessionID: "a" })
+        await answer("a")
+        console.log(await say("a", "Hello"))
+    """)
+    assert request.count("<memory-notes>") == 1 and "sleeps at noon" in request
+    assert "A summary." not in messages(memory)
+
+
 def test_a_prompt_goes_through_when_there_is_nothing_to_run(host):
     launcher().unlink()
     assert "Hello" in host('console.log(await say("a", "Hello")); await answer("a", "Hi")')
