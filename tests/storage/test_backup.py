@@ -1,4 +1,4 @@
-"""Scheduled backups, `backup`, `restore`, and `forget --purge`."""
+"""Scheduled backups, `backup` and `restore`."""
 
 import re
 import shutil
@@ -9,27 +9,9 @@ from pathlib import Path
 import pytest
 
 from memory_mcp import InputError, Memory
+from support.backups import backups, keys_in, visit
 from support.product import wait_for
 from support.reading import addresses, keys, skip_ahead
-
-SECRET = "zqxjvkwpfh"  # no other text in a store has three of these letters in a row
-
-
-def backups(db):
-    return sorted((db.parent / "backups").glob("*.db"))
-
-
-def visit(db, key=None, **settings):
-    """What a short-lived server does: open, perhaps save, and close."""
-    with Memory(db, **settings) as memory:
-        if key:
-            memory.remember(f"text of {key}", key)
-
-
-def keys_in(path):
-    with closing(sqlite3.connect(f"{Path(path).as_uri()}?immutable=1", uri=True)) as connection:
-        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        return sorted(key for (key,) in connection.execute("SELECT key FROM entries"))
 
 
 def spoil_later_pages(path):
@@ -267,65 +249,3 @@ def test_a_store_in_memory_is_backed_up_only_to_a_named_file(tmp_path):
         with pytest.raises(InputError):
             memory.backup()
         assert keys_in(memory.backup(tmp_path / "copy.db")) == ["k"]
-
-
-def traces(db):
-    """The files of the store that hold a piece of the secret. This process must not have them open."""
-    pieces = [text.encode() for text in (SECRET[:4], SECRET[3:7], SECRET[-4:], "鼹")]
-    return [file.name for file in db.parent.glob("memory.db*") if any(piece in file.read_bytes() for piece in pieces)]
-
-
-@pytest.mark.parametrize("state", ["current", "rewritten", "forgotten"])
-def test_purge_leaves_no_trace_while_a_server_runs(start_stdio, cli, db, state):
-    server = start_stdio("--backup-hours", "0")
-    server.call("import", json=[{"key": f"k{number}", "content": f"note {number}"} for number in range(200)])
-    server.call("remember", key="oops", content=f"鼹鼠 {SECRET}", details=f"{SECRET} " * 2_000, tags=[SECRET])
-    if state == "rewritten":
-        server.call("remember", key="oops", content="harmless", details="harmless", tags=["harmless"])
-    if state == "forgotten":
-        server.call("forget", key="oops")
-    for number in range(20):
-        server.call("remember", content=f"later note {number}")
-    assert traces(db)
-
-    cli("forget", "oops", "--purge").ok()
-    assert traces(db) == []
-    server.call_error("history", key="oops")
-    assert addresses(server.call("search", query="note 199"))[0] == "[default:k199]"
-
-
-def test_a_secret_that_has_expired_can_still_be_purged(db, cli, monkeypatch):
-    with Memory(db, upkeep=False) as memory:
-        memory.remember(SECRET, "oops", ttl=1)
-    skip_ahead(monkeypatch, days=2)
-    visit(db, backup_hours=0)
-    cli("forget", "oops", "--purge")  # cleanup has left no entry to name, so only the bytes matter
-    assert traces(db) == []
-
-
-def test_purge_names_the_backups_and_entries_that_still_hold_the_text(memory, cli):
-    memory.remember("text")
-    clean = memory.backup()
-    memory.remember(f"the code is {SECRET}", "oops")
-    memory.remember(f"I said the code is {SECRET}!", "said")
-    holding = memory.backup()
-    output = cli("forget", "oops", "--purge").ok().stdout
-    assert holding in output
-    assert clean not in output
-    assert "[default:said]" in output
-
-
-def test_purge_does_not_claim_success_while_a_reader_pins_the_old_pages(memory, db):
-    memory.remember(SECRET, "oops")
-    with closing(sqlite3.connect(db, isolation_level=None)) as reader:
-        reader.execute("BEGIN")
-        reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
-        assert memory.purge("oops")["complete"] is False
-
-
-def test_a_repeated_purge_cannot_erase_a_namesake(memory, cli):
-    for namespace in ("default", "shop"):
-        memory.remember(f"token of {namespace}", "token", namespace=namespace)
-    codes = [cli("forget", "token", "--purge", "--project", "shop").returncode for _ in range(2)]
-    assert [entry.address for entry in memory.list()] == ["[default:token]"]
-    assert codes[0] == 0 != codes[1]
