@@ -92,7 +92,7 @@ from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 if TYPE_CHECKING:
     import argparse
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "ConflictError",
     "EmbedderError",
@@ -379,7 +379,7 @@ BLANK_ENTRY = Entry(0, "", "", "note", "active", 1, "created", 0, EPOCH, EPOCH, 
 class Record(NamedTuple):
     """One item of a file being imported, in the form that our own export has."""
 
-    kind: str  # a key of EXPORT_LISTS; "said", from a transcript; or "note", a remark for the import's report
+    kind: str  # a key of EXPORT_LISTS; "said", from a transcript; or, for the import's report, "note" or "omitted"
     place: str  # where a person can find it, such as "line 7"
     fields: Json
 
@@ -595,6 +595,11 @@ def clean(text: str) -> str:
     if not text.isascii():
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text.replace("\0", "\ufffd")
+
+
+def composed(text: str) -> str:
+    """`text` in NFC. That takes quadratic time over a run of combining marks, so a very long run goes in pieces."""
+    return re.sub(r"(?s).?[^\0-\x7f]{1,500}", lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 
 def clean_json(value: Any, depth: int = 0) -> Any:
@@ -1411,14 +1416,20 @@ def checked_integer(value: object, name: str, lowest: int = 0, highest: int = MA
 
 
 def checked_list(value: object, name: str) -> list[Any]:
-    """A list, also from the ways in which clients write one as text: `["a","b"]`, `a,b` and `a，b`."""
+    """A list, also from the ways in which clients write one as text: `["a","b"]`, `['a', 'b']`, `a,b` and `a，b`."""
     if isinstance(value, str):
-        with suppress(InputError):
-            if value.lstrip().startswith("["):
-                return list(parse_json(value, name))
-        if parse_address(value):
-            return [value]
-        return [item.strip() for item in re.split("[,，、]", value) if item.strip()]
+        text = value.strip()
+        if text.startswith("["):
+            with suppress(InputError):
+                return list(parse_json(text, name))
+        item = r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\""""
+        if re.fullmatch(rf"[\[({{](?:\s*(?:{item})\s*(?:,|(?=[\])}}])))+\s*[\])}}]", text):
+            return [re.sub(r"\\(.)", r"\1", single or double) for single, double in re.findall(item, text)]
+        if parse_address(text):
+            return [text]
+        if bare := re.fullmatch(r"\[([^\[\]]*,[^\[\]]*)\]", text):
+            text = bare[1]
+        return [item.strip() for item in re.split("[,，、]", text) if item.strip()]
     if not isinstance(value, Iterable) or isinstance(value, (Mapping, bytes)):
         raise InputError(f"{name} must be a list, not {type(value).__name__}.")
     return list(value)
@@ -1542,7 +1553,7 @@ class Draft(NamedTuple):
         """Check what a caller gave. `fields` are those of FIELD_CHECKS."""
         checked = {"status": "active", **checked_fields({**fields, "content": content or ""})}
         address = (checked_namespace(namespace), "") if key in (None, "") else checked_address(key, namespace)
-        if isinstance(replaces, str) and not replaces.lstrip().startswith('["'):
+        if isinstance(replaces, str) and not replaces.lstrip().startswith(('["', "['")):
             replaces = [replaces] if replaces else []  # a key may have a comma in it
         links = tuple(("replaces", checked_text(key, "replaces")) for key in checked_list(replaces or (), "replaces"))
         return cls(checked, *address, checked_ttl(ttl), links)
@@ -1581,6 +1592,11 @@ def create_private_file(path: str) -> None:
     make_folder(os.path.dirname(path))
     with FILE_CREATION, suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def origin_of(path: str | os.PathLike[str]) -> str:
+    """The one name by which an imported file is known, however it was spelled."""
+    return clean(os.path.realpath(os.path.expanduser(path)))
 
 
 def names_in(folder: str) -> list[str]:
@@ -1639,11 +1655,12 @@ def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
 
 def http_request(url: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str], timeout: float) -> Any:
     """The response, whatever its status. Without a body it is a GET. Redirects would leak the token, and so fail."""
+    import urllib.error
     import urllib.parse
     import urllib.request as http
 
     if not url.lower().startswith(("http://", "https://")):
-        raise OSError("the address must start with http:// or https://")
+        raise urllib.error.URLError("the address must start with http:// or https://")
     opener = http.OpenerDirector()
     local = urllib.parse.urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
     opener.add_handler(http.ProxyHandler({} if local else None))
@@ -2691,6 +2708,9 @@ class EntryTable:
         condition, values = where(wanted)
         sql = f"SELECT {group}, count(*) FROM {tables} WHERE {condition} GROUP BY 1 ORDER BY 2 DESC, 1"
         return dict(self.db.rows(sql, *values))
+
+    def namespaces(self) -> list[str]:
+        return self.db.column("SELECT DISTINCT namespace FROM entries")
 
     def last_id(self) -> int:
         return int(self.db.value(LAST_ID))
@@ -5795,7 +5815,8 @@ class Searcher:
 
 SAMPLE_SIZE = 64 * 1024
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc")
-DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml", ".html", ".sql", ".py")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".xml", ".html", ".sql", ".py")
 BYTE_ORDER_MARKS = {  # a mark stands before any that it starts with
     b"\xff\xfe\0\0": "utf-32-le",
     b"\0\0\xfe\xff": "utf-32-be",
@@ -5805,22 +5826,33 @@ BYTE_ORDER_MARKS = {  # a mark stands before any that it starts with
 }
 # Markdown may open with a bracket too: [a link](...), [[a page]], [2026-03-14], {{a template}}.
 JSON_OPENING = r"""\{(?!\{ ?\w|%)|\[[\[\s]*(?:[{"']|\Z|\][\s\]]*\Z|(?:-?[\d.]+|null|true|false)\s*(?:,|\][\s\]]*\Z))"""
-READABLE_FORMATS = "Import reads JSON, JSON Lines, Markdown notes and Memory Pulse databases."
+READABLE_FORMATS = (
+    "Import reads JSON, JSON Lines, CSV, Markdown notes, transcripts, and our and Memory Pulse's databases."
+)
 
 
 def read_records(path: str) -> Iterator[Record]:
-    """What a file or a folder of notes holds. The content decides the format."""
+    """What a file or a folder of notes holds, and then a remark for each kind of thing that was left out."""
+    omitted: dict[tuple[str, str], list[str]] = {}
     try:
-        if os.path.isdir(path):
-            yield from folder_records(path)
-        elif leading_bytes(path).startswith(b"SQLite format 3\0"):
-            yield from pulse_records(path)
-        elif Transcript.is_one(path):
-            yield from Transcript.records(path)
-        else:
-            yield from text_records(path)
+        for record in recognised_records(path):
+            if record.kind == "omitted":
+                omitted.setdefault((record.fields["noun"], record.fields["why"]), []).append(record.place)
+            else:
+                yield record
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
+    for (noun, why), places in omitted.items():
+        yield remark(f"Left out {plural(len(places), noun)} {why}. See {shorten('; '.join(places[:5]), 300)}.")
+
+
+def recognised_records(path: str) -> Iterator[Record]:
+    """The content decides the format."""
+    if os.path.isdir(path):
+        return folder_records(path)
+    if leading_bytes(path).startswith(b"SQLite format 3\0"):
+        return pulse_records(path)
+    return Transcript.records(path) if Transcript.is_one(path) else text_records(path)
 
 
 def leading_bytes(path: str) -> bytes:
@@ -5832,7 +5864,7 @@ def leading_bytes(path: str) -> bytes:
 
 def text_records(path: str, name: str = "") -> Iterator[Record]:
     """`name` is what a folder calls the file. Such a file is notes, however it starts."""
-    encoding = encoding_of(path)
+    encoding, suffix = encoding_of(path), os.path.splitext(path)[1].lower()
     if encoding == "gb18030":
         yield remark(f"{name or 'The file'} is not UTF-8, and was read as GB18030 (Chinese).")
     try:
@@ -5841,14 +5873,16 @@ def text_records(path: str, name: str = "") -> Iterator[Record]:
             file.seek(0)
             if opening.startswith(MARKDOWN_EXPORT_MARK):
                 yield from markdown_export_records(numbered_lines(file))
-            elif name:
-                yield from markdown_records(numbered_lines(file), name)
+            elif name or (is_rule_file(path) and suffix not in MARKDOWN_SUFFIXES):
+                yield from NotesFile(numbered_lines(file), path, name).records()
             elif re.match(JSON_OPENING, opening) or not opening:
                 yield from streamed_records(JsonStream(file.read))
-            elif reason := why_not_notes(opening, os.path.splitext(path)[1].lower()):
+            elif table := Table.find(opening, suffix):
+                yield from table.records(line + "\n" for _, line in numbered_lines(file))
+            elif reason := why_not_notes(opening, suffix):
                 raise InputError(f"{reason} {READABLE_FORMATS}")
             else:
-                yield from markdown_records(numbered_lines(file))
+                yield from NotesFile(numbered_lines(file), path, name).records()
     except UnicodeError as error:
         raise InputError(f"The file starts as {encoding.upper()} text, but is damaged or cut short.") from error
 
@@ -5866,8 +5900,10 @@ def why_not_notes(opening: str, suffix: str) -> str:
         len(lines), 1
     ):
         return "Line 1: this looks like JSON, but does not start with { or [."
-    if re.match(r'"?\w[\w ]*"?(?:[,;\t]"?\w[\w ]*"?)+\n', opening):
-        return "Line 1 looks like the header of a CSV table."
+    tabs = {line.strip().count("\t") for line in lines}
+    has_header = re.match(r'"?\w[\w ]*"?(?:[,;\t]"?\w[\w ]*"?)+\n', opening)
+    if suffix in TABLE_SUFFIXES or has_header or (len(lines) > 1 and 0 not in tabs and len(tabs) < 3):
+        return "Line 1 looks like the start of a CSV table, but no column is headed `content`. Give one that name."
     if suffix in DATA_SUFFIXES or re.match(r"(?i)<\?xml|<!doctype|<html|%PDF|#!", opening):
         return f"Line 1 starts neither JSON nor notes: {shorten(opening, 40)!r}."
     if suffix != ".txt" and not re.search(r"(?m)\A---\n|^(?:#{1,6}|[-*+]|\d+\.) +\S|^===+$", opening):
@@ -5884,6 +5920,11 @@ def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
 
 def remark(text: str) -> Record:
     return Record("note", "", {"text": text})
+
+
+def omission(noun: str, why: str, place: str) -> Record:
+    """One thing that an import leaves out. Its report counts them."""
+    return Record("omitted", place, {"noun": noun, "why": why})
 
 
 # ---- Encodings -------------------------------------------------------------------------------------------------------
@@ -5958,7 +5999,8 @@ EXPORT_LISTS = {
     "project": "projects",
     "group": "groups",
     "namespace": "namespaces",
-    "turn": "turns",  # only from a forwarding client, which sends transcripts so
+    "turn": "turns",  # these two only from a forwarding client, which sends transcripts and notes so
+    "passage": "passages",
 }
 IMPORT_LISTS = {
     **{name: kind for kind, name in EXPORT_LISTS.items()},
@@ -6093,8 +6135,11 @@ def listed_records(stream: JsonStream, kind: str) -> Iterator[Record]:
             yield Record(kind, place, split_fields(raw, kind, place)[0])
         elif kind == "version":
             yield entry_record(raw, place)._replace(kind=kind)
+        elif kind == "passage" and isinstance(raw, dict):
+            project = raw.pop("project", None)
+            yield Record(kind, place, {**entry_record(raw, place).fields, "project": project})
         else:
-            yield any_record(raw, place) if kind == "entry" else plain_record(kind, raw, place)
+            yield any_record(raw, place) if kind in ("entry", "passage") else plain_record(kind, raw, place)
 
 
 def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
@@ -6123,7 +6168,7 @@ def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
         return
     check_export_version(others)
     for name, value in others.items():
-        if value and plain_name(name) == "nextcursor":
+        if value and plain_name(name) in ("nextcursor", "next"):
             yield remark("This is one page of an export. Import the pages after it too.")
         elif value and plain_name(name) not in ("version", "exportedat", "count"):
             yield remark(f"The field {shorten(name, 40)!r} beside the entries was not imported.")
@@ -6153,6 +6198,11 @@ RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "listing": "id body title project ttl created updated",
     "entity": "name entityType observations type",
 }
+STAND_INS = {  # other programs' names for a field, which count only where it is absent
+    "entry": {"memory": "content", "text": "content", "fact": "content"},
+    "link": {"source": "from", "target": "to", "destination": "to", "relationship": "relation"},
+}
+
 REQUIRED_FIELDS = {
     "entry": ("content",),
     "link": ("from", "to"),
@@ -6191,6 +6241,9 @@ def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
             unknown[given] = value
         elif known.setdefault(name, value) is not value and known[name] != value:
             raise InputError(f"{place}: {name} is given twice, with different values. Remove one.")
+    for given, name in STAND_INS.get(shape, {}).items():
+        if given in unknown and name not in known:
+            known[name] = unknown.pop(given)
     for name in REQUIRED_FIELDS.get(shape, ()):
         if name not in known:
             found = shorten(", ".join(map(str, raw)), 120) or "none"
@@ -6226,6 +6279,9 @@ def entry_record(raw: object, place: str) -> Record:
         fields[name] = as_number(fields[name])
     if isinstance(fields.get("status"), str):
         fields["status"] = fields["status"].strip().lower()
+    label = unknown.get("memory_type") or unknown.get("memoryType")
+    if isinstance(label, str) and as_word(label) not in ("", *CONVERSATION_TYPES):
+        fields.setdefault("type", as_word(label))
     return Record("entry", place, with_times(with_meta(fields, unknown, place), place))
 
 
@@ -6312,16 +6368,27 @@ def entity_record(raw: Json, place: str) -> Record:
     """An entity of the knowledge-graph server."""
     fields, rest = split_fields(raw, "entity", place)
     name, observations = fields["name"], fields.get("observations", [])
-    observations = [observations] if isinstance(observations, str) else observations
-    if not isinstance(observations, list) or not all(isinstance(text, str) for text in (name, *observations)):
+    observations = list(map(observation_text, observations if isinstance(observations, list) else [observations]))
+    if not all(isinstance(text, str) for text in (name, *observations)):
         raise InputError(f"{place}: an entity's name must be text, and its observations a list of texts.")
     content = "\n".join([name, *(f"- {observation}" for observation in observations)])
     entry = {"key": entity_key(name), "content": content, "type": fields.get("entityType", "entity")}
     return foreign_entry({**rest, **entry}, place)
 
 
+def observation_text(observation: object) -> object:
+    """Some servers make an observation an object, with its date and the like beside the text."""
+    if not isinstance(observation, dict):
+        return observation
+    others = dict(observation)
+    for name in ("text", "content", "observation", "value", "fact"):
+        if isinstance(text := others.pop(name, None), str):
+            return f"{text} ({'; '.join(flatten(others).splitlines())})" if others else text
+    return None
+
+
 def entity_key(name: str) -> str:
-    key = unicodedata.normalize("NFC", one_line(clean(name)))
+    key = composed(one_line(clean(name)))
     return key if len(key) <= MAX_NAME_CHARS else f"{key[: MAX_NAME_CHARS - 9]}-{checksum(key):08x}"
 
 
@@ -6435,6 +6502,84 @@ def pulse_links(memories: list[Json], relations: list[Json], addresses: dict[Any
         yield plain_record("link", link, shorten(f"link from {source} to {target}", 100))
 
 
+# ---- Tables ----------------------------------------------------------------------------------------------------------
+
+
+class Table(NamedTuple):
+    """A sheet that was saved as text, with a memory in each row."""
+
+    delimiter: str
+    header_row: int  # titles may stand above it
+
+    @staticmethod
+    def columns(header: Sequence[str]) -> dict[str, int]:
+        """Where each field is. If several columns could be one field, its likeliest name wins."""
+        names = [plain_name(re.sub(r"[(（].*|[*:：]", "", cell)) for cell in header]
+        found = {
+            field: [names.index(name) for name in known.split() if name in names] for field, known in COLUMNS.items()
+        }
+        return {field: places[0] for field, places in found.items() if places}
+
+    @classmethod
+    def find(cls, opening: str, suffix: str) -> Table | None:
+        """The table that a file opens with, if it has a column for the content."""
+        import csv
+
+        candidates = []
+        for delimiter in ",;\t" if suffix not in MARKDOWN_SUFFIXES else "":
+            rows: list[list[str]] = []
+            with suppress(csv.Error):
+                rows += islice(csv.reader(opening.splitlines(keepends=True), delimiter=delimiter), 12)
+            for index, row in enumerate(rows):
+                is_tabular = len(row) > 1 and row[1][:1] != " " and len(row) in map(len, rows[index + 1 : index + 3])
+                if "content" in (columns := cls.columns(row)) and (is_tabular or suffix in TABLE_SUFFIXES):
+                    number = sum(any(map(str.strip, earlier)) for earlier in rows[:index])
+                    candidates.append(((len(columns), len(list(filter(None, row))), -index), cls(delimiter, number)))
+        return max(candidates)[1] if candidates else None
+
+    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+        import csv
+
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
+        reader = csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in reader if any(map(str.strip, row)))
+        try:
+            for _ in islice(rows, self.header_row):
+                yield omission("row", "above the header", f"line {reader.line_num}")
+            header = next(rows, [])
+            columns = self.columns(header)
+            for row in filter(header.__ne__, rows):
+                yield self._record(header, columns, row, f"line {reader.line_num}")
+        except csv.Error as error:
+            raise InputError(
+                f"line {reader.line_num}: not valid CSV ({error}). A quotation mark may be unmatched."
+            ) from None
+
+    @staticmethod
+    def _record(header: list[str], columns: dict[str, int], row: list[str], place: str) -> Record:
+        """The cells of other columns go to the details, where search finds them."""
+        if any(row[len(header) :]):
+            raise InputError(
+                f"{place} has more cells than the header. Put quotation marks around a cell that has a comma."
+            )
+        fields: Json = {field: row[index] for field, index in columns.items() if index < len(row) and row[index]}
+        if "content" not in fields:
+            return omission("row", "with no content", place)
+        if fields.get("status", "").lower() not in STATUSES:  # such as "done"
+            fields.pop("status", None)
+        used = [columns[field] for field in fields]
+        cells = enumerate(zip(header, row))
+        others = {name or f"column {index + 1}": cell for index, (name, cell) in cells if cell and index not in used}
+        if fields.get("details", "").startswith("{"):
+            with suppress(InputError):
+                fields["details"] = parse_json(fields["details"], "details")
+        if others:
+            fields["details"] = as_object(fields.get("details")) | others
+        for field in fields.keys() & {"tags", "keywords"}:
+            fields[field] = checked_list(re.sub("[;；|\n]", ",", fields[field]), field)
+        return foreign_entry(fields, place)
+
+
 # ---- Transcripts -----------------------------------------------------------------------------------------------------
 
 
@@ -6508,37 +6653,87 @@ class Transcript:
 # ---- Markdown notes --------------------------------------------------------------------------------------------------
 
 MAX_NOTE_CHARS = 2_000  # a longer note ends at its next line outside code
+CLIENT_FOLDERS = word_set(
+    ".claude .cursor .github .windsurf .roo .kiro .trae .continue .amazonq .gemini .codex .serena"
+)
+RULE_FOLDERS = ("rules", "memor", "steering", "instructions")  # how the names of those inside them start
+# Front matter that files a note, and says nothing that it could be searched for.
+FILING_PROPERTIES = word_set(
+    "id key name namespace type tags aliases date created created_at createdat updated updated_at modified globs"
+    " alwaysapply applyto trigger cssclass cssclasses layout originsessionid"
+)
+NOTE_PROPERTIES = FILING_PROPERTIES | {"title", "description", "status"}
+RETIRED_STATUS = (
+    r"\W{0,9}(?:super[sc]eded|deprecated|rejected|obsolete|withdrawn|retired|replaced by"
+    r"|已?(?:废弃|弃用|作废|过时|否决|拒绝|取代)|已?被.{0,40}(?:取代|替代))"
+)
 
 
 class Block(NamedTuple):
     """A piece of Markdown that is not split further."""
 
-    kind: str  # "heading", "bullet", "step", "text", "attachment" (code, a table, an indented part) or "rule"
+    kind: str  # "heading", "label", "bullet", "step", "text", "attachment" (code, a table, an indented part) or "rule"
     line: int
     lines: list[str]
 
 
-def folder_records(folder: str) -> Iterator[Record]:
-    """The Markdown files in and below `folder`. Hidden folders and installed packages are not the user's notes."""
+class Note(NamedTuple):
+    """What becomes one memory."""
+
+    line: int
+    headings: list[str]
+    text: str
+    label: str = ""  # of the list that it is in, such as "Don't"
+
+
+def is_rule_file(path: str) -> bool:
+    """Whether a coding client reads a file of this name as its instructions."""
+    names = (
+        r"\.\w*rules|\w+rules(\.txt)?|\.goosehints|(claude|agents?|gemini|copilot-instructions)(\.local)?\.md|.*\.mdc"
+    )
+    return bool(re.fullmatch(names, os.path.basename(path).lower()))
+
+
+def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
+    """Each file below a folder, and each folder that is not entered, with whether it may hold the user's notes."""
 
     def fail(error: OSError) -> None:
         raise error
 
-    names, transcripts, others = [], [], 0
+    def is_wanted(parent: str, name: str) -> bool:
+        if parent != folder and os.path.basename(parent) in CLIENT_FOLDERS:
+            return name.startswith(RULE_FOLDERS) or is_rule_file(name)
+        if name.startswith("."):
+            return name in CLIENT_FOLDERS or is_rule_file(name)
+        return name not in ("node_modules", "site-packages")
+
     for parent, folders, files in os.walk(folder, onerror=fail):
-        folders[:] = [name for name in folders if name[0] != "." and name not in ("node_modules", "site-packages")]
-        for path in (os.path.join(parent, name) for name in files if name[0] != "."):
-            if path.lower().endswith(MARKDOWN_SUFFIXES) and os.path.isfile(path):
-                names.append(os.path.relpath(path, folder).replace(os.sep, "/"))
-            elif path.endswith(".jsonl") and os.path.isfile(path) and Transcript.is_one(path):
-                transcripts.append(path)
-            else:
-                others += 1
+        entered = [
+            name for name in folders if is_wanted(parent, name) and not os.path.islink(os.path.join(parent, name))
+        ]
+        for name in sorted({*folders, *files} - {*entered, ".git", ".DS_Store"}):
+            yield os.path.join(parent, name), name in files and is_wanted(parent, name)
+        folders[:] = sorted(entered)
+
+
+def folder_records(folder: str) -> Iterator[Record]:
+    """The notes in and below `folder`, or the transcripts if it has any."""
+    names, transcripts, left_out = [], [], []
+    for path, wanted in walk_notes(folder):
+        name = os.path.relpath(path, folder).replace(os.sep, "/")
+        if not wanted:
+            left_out.append(omission("item", "that is hidden, linked or installed", clean(name)))
+        elif os.path.isfile(path) and (path.lower().endswith(MARKDOWN_SUFFIXES) or is_rule_file(path)):
+            names.append(name)
+        elif os.path.isfile(path) and path.endswith(".jsonl") and Transcript.is_one(path):
+            transcripts.append(path)
+        else:
+            left_out.append(omission("file", "that did not end in .md", clean(name)))
     if transcripts:  # beside them lie a client's own files, which are not the user's notes
         for path in sorted(transcripts):
             yield from Transcript.records(path)
-        if left_out := others + len(names):
-            yield remark(f"Left out {plural(left_out, 'file')} that held no conversation.")
+        places = [*map(clean, names), *(record.place for record in left_out)]
+        yield from (omission("file", "that held no conversation", place) for place in places)
         return
     if not names:
         raise InputError(
@@ -6547,63 +6742,190 @@ def folder_records(folder: str) -> Iterator[Record]:
     homes: dict[str, str] = {}
     for name in sorted(names):
         yield from folder_file_records(os.path.join(folder, name), clean(name), homes)
-    if others:
-        yield remark(f"Left out {plural(others, 'file')} that did not end in .md.")
+    yield from left_out
 
 
 def folder_file_records(path: str, name: str, homes: dict[str, str]) -> Iterator[Record]:
     """`homes` has the file that each key came from: the same words in alice.md and bob.md are two facts."""
     try:
         for record in text_records(path, name):
-            if record.fields.get("source") == name and homes.setdefault(record.fields["key"], name) != name:
+            if record.kind == "passage" and homes.setdefault(record.fields["key"], name) != name:
                 record.fields["key"] += f"-{checksum(name):08x}"
-            yield record._replace(place=f"{name}, {record.place}")
+            yield record._replace(place=", ".join(filter(None, [name, record.place])))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def markdown_records(numbered: Iterable[tuple[int, str]], name: str = "") -> Iterator[Record]:
-    """A key comes from the note's own words and headings, so that neither other edits nor other files disturb it."""
-    lines, size = [], 0
-    for _, text in numbered:
-        lines.append(unicodedata.normalize("NFC", clean(text)).rstrip())
-        if (size := size + len(text) + 1) > MAX_MESSAGE_BYTES:
-            raise InputError(f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.")
-    properties, start = front_matter(lines)
-    label = str(properties.pop("title", "") or properties.get("name", ""))
-    body = "\n".join(lines[start:]).strip("\n")
-    if properties.keys() & {"key", "name"} and 0 < len(body) <= MAX_NOTE_CHARS:  # the file is one memory
-        key, notes = properties.pop("key", None), [(start + 1, list[str](), body)]
-    else:
-        key, notes = None, list(markdown_notes(markdown_blocks(lines, start)))
-    shared = note_fields(properties)
-    for line, headings, text in notes:
-        trail = list(dict.fromkeys(filter(None, [label, *headings])))
-        words = slug(" ".join([*trail[-1:], text])) or "note"
-        title = shorten(" > ".join(trail) or os.path.splitext(name)[0], MAX_NAME_CHARS)
-        entry = {"content": text, "title": title, "source": name[-MAX_NAME_CHARS:]}
-        entry["key"] = str(key or f"{words}-{checksum(one_line(' > '.join([*trail, text]))):08x}")
-        yield foreign_entry({**shared, **entry}, f"line {line}")
-    if not notes:
-        yield remark(f"{name or 'The file'} has no text to import, apart from any headings.")
+class NotesFile:
+    """One file of notes. Each bullet and paragraph is a memory, with what it needs to be read alone.
+
+    A key comes from the note's own words and headings, as in every release, so that other edits do not disturb it.
+    """
+
+    def __init__(self, numbered: Iterable[tuple[int, str]], path: str, name: str) -> None:
+        """`name` is what a folder calls the file, and is empty for one that is imported alone."""
+        self._path, self._name = path, name
+        self._stem = clean(os.path.splitext(os.path.basename(path))[0])
+        self._omitted: list[Record] = []
+        self._labels: dict[str, str] = {}  # by key
+        lines, size = [], 0
+        for _, text in numbered:
+            lines.append(composed(clean(text)).rstrip())
+            if (size := size + len(text) + 1) > MAX_MESSAGE_BYTES:
+                raise InputError(f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.")
+        self._lines = [line.rstrip() for line in self._without_comments("\n".join(lines)).split("\n")]
+
+    def _without_comments(self, text: str) -> str:
+        """HTML's and Obsidian's, outside code. Every line keeps its number."""
+        code = r"^[ \t]*(?P<fence>```|~~~)(?![^\n]*`)(?:.*?^[ \t]*(?P=fence)|.*)|(?:```|``|`)[^`\n]{1,2000}`+"
+        comment = r"(?P<comment><!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^\n%]{1,2000}%%)|(?P<unclosed><!--.*)"
+        line, counted = 1, 0
+
+        def blank(found: re.Match[str]) -> str:
+            nonlocal line, counted
+            opens_line = found["unclosed"] and text[found.start() - 1 : found.start()] in ("", "\n")
+            if not (found["comment"] or opens_line):
+                return found[0]
+            line, counted = line + text.count("\n", counted, found.start()), found.start()
+            self._omitted.append(omission("comment", "in the notes", f"line {line}"))
+            return "\n" * found[0].count("\n")
+
+        return re.sub(f"(?ms){code}|{comment}", blank, text) if "<!--" in text or "%%" in text else text
+
+    def records(self) -> Iterator[Record]:
+        passages = [passage for document in self._documents() for passage in self._passages(*document)]
+        yield from passages
+        yield from self._omitted
+        if not passages:
+            yield omission("file", "with no text to import, apart from any headings", "" if self._name else self._stem)
+
+    def _documents(self) -> Iterator[tuple[Json, int, int]]:
+        """The properties of each part of the file, and where its text starts and ends. Exports stack several."""
+        properties, start = front_matter(self._lines, 0)
+        in_code = False
+        for index in range(start, len(self._lines)):
+            in_code ^= self._lines[index].startswith(("```", "~~~"))
+            if self._lines[index] == "---" and index >= start and not in_code:
+                later, after = front_matter(self._lines, index)
+                if later.keys() & NOTE_PROPERTIES and re.match(r"[a-z_]+:", self._lines[index + 1]):
+                    yield properties, start, index
+                    properties, start = later, after
+        yield properties, start, len(self._lines)
+
+    def _passages(self, properties: Json, start: int, end: int) -> Iterator[Record]:
+        title = str(properties.pop("title", "") or properties.get("name", ""))
+        described = {name: value for name, value in properties.items() if name not in FILING_PROPERTIES}
+        body = "\n".join(self._lines[start:end]).strip("\n")
+        blocks = list(markdown_blocks(self._lines[start:end], start))
+        key = None
+        if properties.keys() & {"key", "name"} and 0 < len(body) <= MAX_NOTE_CHARS:  # the file is one memory
+            key, notes = properties.pop("key", None), [Note(start + 1, [], body)]
+        else:
+            notes = list(self._notes(blocks))
+        if not notes and (described or title):
+            notes, described = [Note(1, [], flatten(described) or title)], {}
+        has_title = title or any(block.kind == "heading" and block.lines[0].startswith("# ") for block in blocks)
+        own_name = "" if has_title or is_rule_file(self._path) else self._stem
+        retired = retired_sections(notes, properties)
+        shared = note_fields(properties) | {
+            "keywords": self._keywords(properties),
+            "source": self._name[-MAX_NAME_CHARS:],
+        }
+        for note in notes:
+            trail = list(dict.fromkeys(filter(None, [title, *note.headings])))
+            shown = " > ".join(filter(None, [own_name, *trail])) if trail else os.path.splitext(self._name)[0]
+            entry = {
+                "key": str(key or self._key(trail, note)),
+                "content": f"{note.label}: {note.text}" if note.label else note.text,
+                "title": shorten(shown or (own_name if not body else ""), MAX_NAME_CHARS),
+                "details": described if note is notes[0] and described else None,
+                "status": "superseded" if any(note.headings[: len(part)] == part for part in retired) else None,
+            }
+            record = foreign_entry(shared | entry, f"line {note.line}")
+            yield Record("passage", record.place, {**record.fields, "path": self._path})
+
+    def _keywords(self, properties: Json) -> list[str]:
+        """In Obsidian a file's name is its title, and it may have others."""
+        aliases = properties.get("aliases") or []
+        stem = "" if is_rule_file(self._path) or self._stem in ("stdin", "upload") else self._stem
+        names = [stem, *([aliases] if isinstance(aliases, str) else aliases)]
+        return [name[:MAX_WORD_CHARS] for name in names if name.strip()][:MAX_TAGS]
+
+    def _key(self, trail: list[str], note: Note) -> str:
+        words = slug(" ".join([*trail[-1:], note.text])) or "note"
+        key = f"{words}-{checksum(one_line(' > '.join([*trail, note.text]))):08x}"
+        return key if self._labels.setdefault(key, note.label) == note.label else f"{key}-{checksum(note.label):08x}"
+
+    def _notes(self, blocks: list[Block]) -> Iterator[Note]:
+        headings: dict[int, str] = {}
+        label, listed = "", False
+        groups = list(grouped_blocks(blocks))
+        for (first, *rest), (following, *_) in zip(groups, [*groups[1:], [Block("heading", 0, ["#"])]]):
+            lines = [line for block in (first, *rest) for line in block.lines]
+            if first.kind in ("heading", "rule", "label") or (first.kind == "text" and listed):
+                label, listed = "", False
+            if first.kind == "heading":
+                marks, _, title = one_line(lines[0]).partition(" ")
+                headings = {level: text for level, text in headings.items() if level < len(marks)}
+                above, title = list(headings.values()), re.sub(r" #+$", "", title)
+                headings[len(marks)] = shorten(title, MAX_NAME_CHARS)
+                is_bare = following.kind == "heading" and len(following.lines[0].split()[0]) <= len(marks)
+                if is_bare and is_statement(title):
+                    yield Note(first.line, above, title)
+                elif is_bare and title:
+                    self._omitted.append(omission("heading", "with nothing under it", f"line {first.line}"))
+            elif first.kind != "rule":
+                if first.kind == "bullet":
+                    lines = [lines[0][2:].lstrip(), *(line.removeprefix("  ") for line in lines[1:])]
+                    listed = True
+                text = "\n".join(lines).strip("\n")
+                is_only_label = first.kind == "label" and not rest and following.kind in ("bullet", "text", "step")
+                if re.sub(r"\[[ xX]\]|[-*+\s]", "", text) and not (is_only_label and not re.search("[.。!！]$", text)):
+                    yield Note(first.line, list(headings.values()), text, label)
+                if first.kind == "label":
+                    label, listed = re.sub(r"\*\*|__|^//|^[*_]|[*_]$", "", lines[0]).strip(" :：."), bool(rest)
 
 
-def front_matter(lines: list[str]) -> tuple[Json, int]:
-    """The plain YAML that notes start with, and the index of the line after it. Nested names are read as top-level."""
-    end = next((index for index, line in enumerate(lines) if index and line in ("---", "...")), 0)
-    if not end or lines[0] != "---":
-        return {}, 0
+def is_statement(heading: str) -> bool:
+    """Whether a heading says something by itself, as "Never deploy on Fridays" does and "Next steps" does not."""
+    is_rule = re.search(r"(?i)^\W*(no|never|always|avoid|use|don't) |不要|禁止|必须", heading)
+    return bool(is_rule) or len(heading.split()) >= 3 or sum(map(is_cjk, heading)) >= 6
+
+
+def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
+    """The headings of each part that says it no longer holds, as a decision record does. [] is the whole file."""
+    status = str(properties.get("status") or properties.get("状态") or "")
+    retired: list[list[str]] = []
+    if re.match(RETIRED_STATUS, status.lower()) or properties.keys() & {
+        "superseded_by",
+        "superseded-by",
+        "superseded by",
+    }:
+        retired.append([])
+    for note in notes:
+        in_status = bool(note.headings) and plain_name(note.headings[-1].strip(":：")) in ("status", "状态")
+        opening = "" if in_status else r"\W{0,9}(?:status|状态)\W{0,9}?[:：|\n]"
+        if re.search(f"(?m)^{opening}{RETIRED_STATUS}", simplified(f"{note.label}\n{note.text}").lower()):
+            retired.append(note.headings[:-1] if in_status else note.headings)
+    return retired
+
+
+def front_matter(lines: list[str], start: int) -> tuple[Json, int]:
+    """The plain YAML at a line, and the index of the line after it. Nested names are read as top-level."""
     values: dict[str, list[str]] = {}
     name = ""
-    for line in lines[1:end]:
+    for index in range(start + 1, len(lines)) if lines[start : start + 1] == ["---"] else ():
+        line = lines[index]
+        if line in ("---", "..."):
+            return {name: value for name, parts in values.items() if (value := yaml_value(parts))}, index + 1
         if field := re.fullmatch(r"\s*(\w[\w -]*):(?: +(.*))?", line):
             name = field[1].lower()
             values.setdefault(name, []).append(field[2] or "")
         elif name and line.startswith((" ", "\t", "- ")):
             values[name].append(line.strip())
         elif line and not line.startswith("#"):
-            return {}, 0  # prose between two rules
-    return {name: value for name, parts in values.items() if (value := yaml_value(parts))}, end + 1
+            break  # prose between two rules
+    return {}, start
 
 
 def yaml_value(parts: list[str]) -> str | list[str]:
@@ -6629,22 +6951,25 @@ def note_fields(properties: Json) -> Json:
 
 
 def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
+    """`start` is the number of lines before these."""
     block = Block("rule", start, [])
     fence, size = "", 0
-    for number, line in enumerate(islice(lines, start, None), start + 1):
+    for index, line in enumerate(lines):
         if fence:
             fence = "" if re.fullmatch(rf"\s*{fence}+", line) else fence
-        elif block.kind == "text" and len(block.lines) == 1 and re.fullmatch(r"={3,}|-{3,}", line):
+        elif block.kind in ("text", "label") and len(block.lines) == 1 and re.fullmatch(r"={3,}|-{3,}", line):
             block = Block("heading", block.line, [("# " if line[0] == "=" else "## ") + block.lines[0]])
             continue
         elif line:
             opening = re.match(r"\s*(?:[-*+] +|\d+[.)] +)?(`{3,}(?!`)(?!.*`)|~{3,})", line)
             fence, kind = opening[1] if opening else "", line_kind(line)
-            follows_on = block.kind not in ("heading", "rule") and block.lines[-1] and size <= MAX_NOTE_CHARS
+            follows_on = block.kind not in ("heading", "rule", "label") and block.lines[-1] and size <= MAX_NOTE_CHARS
+            if kind == "text" and is_label(line, lines[index + 1 : index + 3], stands_alone=not follows_on):
+                kind = "label"
             nested = kind == "attachment" or (kind == "text" and block.kind != "attachment")
             if not (follows_on and nested and not fence):
                 yield block
-                block, size = Block(kind, number, []), 0
+                block, size = Block(kind, start + index + 1, []), 0
         block.lines.append(line)
         size += len(line)
     yield block
@@ -6653,28 +6978,27 @@ def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
 def line_kind(line: str) -> str:
     patterns = {
         "heading": r" ?#{1,6}(?:\s|$)",
-        "rule": r"(?:[-*_] ?){3,}$|<!--(?:(?!-->).)*-->$",
-        "bullet": r"[-*+•]\s",
+        "rule": r"(?:[-*_] ?){3,}$",
+        "bullet": r"[-*+•](?:\s|$)",
         "step": r"\d{1,3}[.)]\s",
         "attachment": r"  |\t|\||```(?!`*[^`]+`)|~~~",
     }
     return next((kind for kind, pattern in patterns.items() if re.match(pattern, line)), "text")
 
 
-def markdown_notes(blocks: Iterable[Block]) -> Iterator[tuple[int, list[str], str]]:
-    """Each bullet and paragraph is a note: its line, the headings above it, and its text."""
-    headings: dict[int, str] = {}
-    for first, *rest in grouped_blocks(blocks):
-        if first.kind == "heading":
-            marks, _, title = one_line(first.lines[0]).partition(" ")
-            headings = {level: text for level, text in headings.items() if level < len(marks)}
-            headings[len(marks)] = shorten(re.sub(r" #+$", "", title), MAX_NAME_CHARS)
-        elif first.kind != "rule":
-            lines = [line for block in (first, *rest) for line in block.lines]
-            if first.kind == "bullet":
-                lines = [lines[0][2:].lstrip(), *(line.removeprefix("  ") for line in lines[1:])]
-            if text := "\n".join(lines).strip("\n"):
-                yield first.line, list(headings.values()), text
+def is_label(line: str, after: list[str], *, stands_alone: bool) -> bool:
+    """Whether a line says what the lines after it are, as "**Don't**" and "Never do these:" do."""
+    if len(line) > 120:
+        return False
+    if re.fullmatch(r"[^\w*]{0,4}(\*\*|__)[^*_]{1,60}\1[:：]?", line):
+        return True
+    if line_kind(next(filter(None, after), "")) != "bullet":
+        return False
+    if line.rstrip("*_").endswith((":", "：")):
+        return True
+    is_sentence = line.endswith((".", "。", "!", "！", "?", "？"))
+    announces = re.search(r"(?i)\b(following|these|below)\b|以下|如下|下列|下面", line)
+    return stands_alone and bool(announces if is_sentence else len(line) <= 60)
 
 
 def grouped_blocks(blocks: Iterable[Block]) -> Iterator[list[Block]]:
@@ -6690,7 +7014,7 @@ def grouped_blocks(blocks: Iterable[Block]) -> Iterator[list[Block]]:
         if not joins:
             yield from filter(None, [group])
             group, size = [], 0
-            announces = block.kind == "text" and "".join(block.lines).rstrip("*_").endswith((":", "："))
+            announces = block.kind in ("text", "label") and "".join(block.lines).rstrip("*_").endswith((":", "："))
         group.append(block)
         size += sum(map(len, block.lines))
     yield from filter(None, [group])
@@ -7169,13 +7493,13 @@ class Ledger:
     def _what_is_said(entry: Entry) -> Json:
         return {name: getattr(entry, name) for name in (*FIELD_CHECKS, "expires_at")}
 
-    def delete(self, entry: Entry) -> Entry:
+    def delete(self, entry: Entry, operation: str = "deleted") -> Entry:
         """Leave a tombstone, which keeps the entry's links for a rollback. A conversation takes its parts along."""
         for part in self.parts_of(entry, ("active", "pending")):
             self.revise(part, self.WITH_EPISODE, status="deleted")
         # A rejection must outlast the messages that it covers, so it does not lapse as its candidate would have.
         expires_at = None if entry.status == "pending" else entry.expires_at
-        return self.revise(entry, "deleted", status="deleted", expires_at=expires_at)
+        return self.revise(entry, operation, status="deleted", expires_at=expires_at)
 
     def parts_of(self, episode: Entry, statuses: tuple[str, ...]) -> list[Entry]:
         """An episode's messages, and the quotations from it that nobody confirmed. Other entries have no parts."""
@@ -8179,6 +8503,21 @@ class Reviewer(Part):
             " is about one project, give that project's name as the namespace."
         )
 
+    def look_alike(self, draft: Draft) -> str | None:
+        """What to say if a draft names a namespace that differs from another only in case or in its dashes."""
+        with suppress(MemoryMCPError):
+            if not draft.namespace or draft.namespace in (names := list(self._scope.nearby())):
+                return None
+            if len(self._store.entries.ids(Filter((draft.namespace,)), limit=2)) < 2:  # it is new
+                names += self._store.entries.namespaces()
+            for name in names:
+                if name != draft.namespace and plain_name(name) == plain_name(draft.namespace):
+                    return (
+                        f"{draft.namespace!r} is not the same namespace as {name!r}. If you meant that one, forget this"
+                        " memory and save it there."
+                    )
+        return None
+
     def warning(self, entry: Entry, soft_cap: int = 0) -> str | None:
         """What to warn of: a secret, or more entries than the user's cap, or than `soft_cap` if they set none."""
         warnings = []
@@ -8217,7 +8556,8 @@ class Editor(Part):
                 raise ConflictError(f"{before.address} exists already.")
             nearby = {entry.namespace, *self._scope.nearby()}
         similar = [hit.entry for hit in self._reviewer.alike(entry, nearby)]
-        return Saved(entry, not before, before if draft.key else None, similar, self._reviewer.warning(entry, soft_cap))
+        warnings = filter(None, [self._reviewer.warning(entry, soft_cap), self._reviewer.look_alike(draft)])
+        return Saved(entry, not before, before if draft.key else None, similar, " ".join(warnings) or None)
 
     def write(self, draft: Draft, over: Entry | None = None) -> tuple[Entry, Entry | None]:
         """As `save`, with no review. Returns the entry, and what it was before if it was alive."""
@@ -9314,7 +9654,175 @@ class Conversation(Part):
 # Transfer
 # ======================================================================================================================
 # Moving memories in and out as Records. An import is one transaction, matches entries and links by address, and adds
-# nothing the second time.
+# nothing the second time. What came from a file is noted, so that it can be kept in step with the file, or forgotten.
+
+
+class ImportOptions(NamedTuple):
+    """How to import. See `Memory.import_file`."""
+
+    namespace: str | None = None
+    overwrite: bool = False
+    dry_run: bool = False
+    sync: bool = False
+    only: Sequence[str] = ()
+    messages: bool = False
+    origin: str = ""  # the file's path on the caller's machine
+
+
+# ---- What came from where --------------------------------------------------------------------------------------------
+
+
+class Batches(Part):
+    """Forgets many entries at once, so that one call brings them all back."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        # By user and path: the ids of the entries that came from it, each with the time that its import left it with.
+        self._imported: Register[dict[str, int]] = Register(self._db, "imported")
+
+    def imported_from(self, origin: str) -> dict[int, int]:
+        """The entries that came from a file or a folder: each one's id, and its time of change after the import."""
+        stored = self._imported.get(f"{self._scope.user} {origin}") or {}
+        return {int(number): moment for number, moment in stored.items()}
+
+    def imported_elsewhere(self, origin: str) -> set[int]:
+        """The ids of the entries that came from any other."""
+        others = (ids for name, ids in self._imported.all().items() if name != f"{self._scope.user} {origin}")
+        return {int(number) for ids in others for number in ids}
+
+    def note_import(self, origin: str, entries: Mapping[int, int]) -> None:
+        """Record what `imported_from` is to return."""
+        self._imported.put(f"{self._scope.user} {origin}", {str(number): moment for number, moment in entries.items()})
+
+    def matching(self, wanted: Filter, origin: str = "") -> list[int]:
+        """The ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
+        ids = self._store.entries.ids(wanted._replace(statuses=LIVE_STATUSES))
+        if not origin:
+            return ids
+        imported, folder, name = set(self.imported_from(origin)), origin, ""
+        while os.path.dirname(folder) != folder:  # it may have been imported as part of a folder
+            folder, name = os.path.dirname(folder), f"{os.path.basename(folder)}/{name}"
+            parts = self._store.entries.each(list(self.imported_from(folder)))
+            imported.update(entry.id for entry in parts if f"{entry.source}/".startswith(name))
+        if not imported:
+            raise NotFoundError(
+                f"No import from {origin} is on record. If 1.0.0 imported it, import it once more first."
+            )
+        return [number for number in ids if number in imported]
+
+    def forget(self, ids: Sequence[int], origin: str = "") -> str:
+        """Delete entries, and return the name of the batch. Importing their `origin` again brings them back."""
+        batch = os.urandom(4).hex()
+        with self._db.writing():
+            imported = self.imported_from(origin)
+            for episodes in (False, True):  # an episode would take its messages along, under another name
+                for entry in self._store.entries.each(ids):
+                    if entry.alive and (entry.type == "episode") == episodes:
+                        tombstone = self._ledger.delete(entry, f"deleted_in_{batch}")
+                        if entry.id in imported:
+                            imported[entry.id] = to_millis(tombstone.updated_at)
+            if imported:
+                self.note_import(origin, imported)
+        return batch
+
+    def roll_back(self, batch: str) -> int:
+        """Bring back what a batch deleted, apart from any entry that has changed since. Returns how many."""
+        with self._db.writing():
+            tombstones = self._store.entries.scan(Filter(statuses=("deleted",)))
+            ids = [entry.id for entry in tombstones if entry.operation == f"deleted_in_{batch}"]
+            if not ids:
+                raise NotFoundError(f"Nothing is left to bring back from a batch {shorten(batch, 40)!r}.")
+            for entry in self._store.entries.each(ids):
+                self._ledger.roll_back(entry, None)
+        return len(ids)
+
+
+class Follower(Part):
+    """Compares one import of a file with the one before it. Unlike most parts it has state, and is used once."""
+
+    def __init__(self, scope: Scope, options: ImportOptions) -> None:
+        super().__init__(scope)
+        self._options = options
+        self._batches = Batches(scope)
+        self._known = self._batches.imported_from(options.origin) if options.origin else {}
+        self._seen: set[int] = set()  # those that the file still has
+        self._old_lines: set[str] = set()  # of entries that 1.0.0 made from the file
+        self.outdated = 0  # entries that a sync would change
+
+    def is_own(self, entry: Entry) -> bool:
+        """Whether an entry came from this file."""
+        return entry.id in self._known
+
+    def is_untouched(self, entry: Entry) -> bool:
+        """Whether it is also just as an import left it."""
+        return self._known.get(entry.id) == to_millis(entry.updated_at)
+
+    def saw(self, entry: Entry, *, own: bool = False) -> None:
+        """Note that the file has an entry, and with `own` that it is now as the file has it."""
+        if self._options.origin:
+            self._seen.add(entry.id)
+            if own:
+                self._known[entry.id] = to_millis(entry.updated_at)
+
+    def adopt(self, matches: Sequence[Entry], notes: int) -> None:
+        """Recognise an import that is not on record, such as 1.0.0's, by the entries that have the keys of `notes`.
+
+        All that one import added has the same time. So where enough of that matches, the rest came from this file too.
+        """
+        if not (strangers := [entry for entry in matches if not self.is_own(entry)]):
+            return
+        elsewhere = self._batches.imported_elsewhere(self._options.origin)
+        strangers = [entry for entry in strangers if entry.id not in elsewhere]
+        for (namespace, moment), count in Counter((entry.namespace, entry.created_at) for entry in strangers).items():
+            siblings = self._store.entries.select(Filter((namespace,), since=moment, until=moment + MILLISECOND))
+            siblings = [entry for entry in siblings if re.search("-[0-9a-f]{8}$", entry.key)]
+            if 2 * count >= min(notes, len(siblings)):
+                strangers += [entry for entry in siblings if entry.id not in elsewhere]
+        for entry in strangers:
+            self._known[entry.id] = to_millis(entry.updated_at) if entry.version == 1 else 0
+
+    def was_split_otherwise(self, text: str) -> bool:
+        """Whether 1.0.0, which divided notes in other places, imported this text as a part of other entries."""
+        if not self._old_lines:
+            old = (entry for entry in self._store.entries.each(list(self._known)) if not entry.author)
+            self._old_lines = {""}.union(*(self._lines(entry.content) for entry in old))
+        return bool(lines := self._lines(text)) and lines <= self._old_lines
+
+    @staticmethod
+    def _lines(text: str) -> set[str]:
+        return {re.sub(r"<!--.*|%%.*|[\W_]", "", line) for line in text.splitlines()} - {""}
+
+    def finish(self) -> tuple[int, list[str]]:
+        """Record the import, and with `sync` retire what has gone. Returns how many were, and remarks."""
+        origin, namespace, sync = self._options.origin, self._options.namespace, self._options.sync
+        if not self._known or not origin:
+            return 0, []
+        unseen = [number for number in self._known if number not in self._seen]
+        elsewhere = self._batches.imported_elsewhere(origin) if unseen else set()
+        gone = []
+        for entry in self._store.entries.each(unseen):
+            if entry.id in elsewhere:  # another file still has it
+                del self._known[entry.id]
+            elif entry.alive and (not namespace or entry.namespace in (namespace, self._scope.user)):
+                gone.append(entry)
+        self._batches.note_import(origin, self._known)
+        retired = [entry.id for entry in gone if self.is_untouched(entry)]
+        remarks = []
+        if not sync and (count := len(retired) + self.outdated):
+            remarks.append(
+                f"{plural(count, 'memory')} from an earlier import no longer match the file, or belong elsewhere."
+                " Import with --sync to retire or mend them."
+            )
+        if sync and (kept := [entry.address for entry in gone if not self.is_untouched(entry)]):
+            remarks.append(f"Gone from the file, but changed here and so kept: {shorten(', '.join(kept), 1_000)}")
+        if not (sync and retired):
+            return 0, remarks
+        batch = self._batches.forget(retired, origin)
+        undo = "" if self._options.dry_run else f" To undo that, run `rollback --batch {batch}`."
+        return len(retired), [*remarks, f"Retired {plural(len(retired), 'memory')} that the file no longer has.{undo}"]
+
+
+# ---- Importing -------------------------------------------------------------------------------------------------------
 
 
 class TranscriptImporter(Part):
@@ -9360,13 +9868,25 @@ class TranscriptImporter(Part):
         return turn._replace(text=purged.blank(turn.text), findings=findings, open=purged.blank(list(turn.open)))
 
 
-def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
-    """The records, with what was said in transcripts made into turns.
+def project_of_notes(path: str, caller: Caller) -> Project | None:
+    """Notes in a repository are about it. Outside one, a client's rules are about the project that the caller names."""
+    path, home = os.path.realpath(path), os.path.realpath(os.path.expanduser("~"))
+    named = caller.project if caller.project and not caller.project.marks else None
+    around = project_around(os.path.dirname(path), declared=False)
+    if around and around != project_around(home, declared=False):
+        return named or around
+    if caller.project and not named and caller.project.marks[0].startswith("folder:"):
+        return caller.project if path.startswith(caller.project.marks[0].removeprefix("folder:") + os.sep) else None
+    return named if is_rule_file(path) and not path.startswith(os.path.join(home, ".")) else None
 
-    Like a hook, this runs on the caller's machine.
-    """
+
+def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
+    """The records, with what was said in transcripts made into turns, and with the project of each note."""
     project_of = cache(partial(project_around, declared=True))
+    project_of_file = cache(partial(project_of_notes, caller=caller))
     for record in records:
+        if record.kind == "passage" and "path" in record.fields:
+            record.fields["project"] = project_of_file(record.fields.pop("path"))
         if record.kind != "said":
             yield record
         elif caller.capture == "off":
@@ -9380,19 +9900,103 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
                 yield Record("turn", record.place, {"turn": turn._asdict(), "project": project})
 
 
-class Importer(Part):
-    """One import. Unlike other parts it has state, and is used once."""
+def database_records(path: str) -> Iterator[Record]:
+    """What one of our own databases or backups would export."""
+    import tempfile
 
-    def __init__(self, scope: Scope, namespace: str | None, *, overwrite: bool) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        copy, export = os.path.join(folder, "copy.db"), os.path.join(folder, "export.json")
+        copy_own_database(path, copy)
+        with closing(Archive(Settings(db=copy))) as archive, open(export, "wb") as file:
+            Transfer(Scope(archive, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file)
+        yield from read_records(export)
+
+
+def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shared: bool) -> Iterator[Record]:
+    """What is to be imported from a file. Like a hook, this runs on the caller's machine.
+
+    Of a whole database, a `shared` store gets only what the user names.
+    """
+    is_database = is_own_database(path)
+    records = database_records(path) if is_database else read_records(path)
+    if is_database and shared and not options.only:
+        names = Counter(record.fields["namespace"] for record in records if record.kind == "entry")
+        listed = shorten(", ".join(f"{name} ({count})" for name, count in names.most_common()), 2_000)
+        raise InputError(f"Everyone will see what you import, so name its namespaces with --only, from: {listed}.")
+    left_out: Counter[str] = Counter()
+    for record in captured_records(records, caller):
+        is_message = record.kind in ("entry", "version") and record.fields.get("type") in CONVERSATION_TYPES
+        if options.only and "*" not in options.only and not all(name in options.only for name in namespaces_in(record)):
+            left_out["of other namespaces"] += record.kind in ("entry", "passage")
+        elif is_message and is_database and shared and not options.messages:
+            left_out["of conversations, which --messages brings too"] += record.kind == "entry"
+        else:
+            yield record
+    yield from (remark(f"Left out {plural(count, 'entry')} {why}.") for why, count in left_out.items() if count)
+
+
+def namespaces_in(record: Record) -> list[object]:
+    fields = record.fields
+    if record.kind == "link":
+        return [fields[end].get("namespace", DEFAULT_NAMESPACE) for end in ("from", "to")]
+    if record.kind in ("group", "namespace"):
+        return checked_list(fields.get("namespaces") or [fields["name"]], "namespaces")
+    return [] if record.kind == "note" else [fields.get("namespace", DEFAULT_NAMESPACE)]
+
+
+class ImportReport:
+    """What an import did."""
+
+    def __init__(self) -> None:
+        self.counts = dict.fromkeys(("added", "updated", "skipped", "conflicting", "links", "retired"), 0)
+        self.namespaces: Counter[str] = Counter()  # of what was added or updated
+        self.notes: list[str] = []
+        self._named: dict[str, list[str]] = {}  # addresses, by what there is to say of them
+        self._totals: Counter[str] = Counter()
+
+    def name(self, what: str, entry: Entry) -> None:
+        self._totals[what] += 1
+        if self._totals[what] <= MAX_REPORTED:
+            self._named.setdefault(what, []).append(entry.address)
+
+    def wrote(self, outcome: str, entry: Entry) -> None:
+        self.counts[outcome] += 1
+        self.namespaces[entry.namespace] += 1
+        if entry.alive and looks_secret("\n".join(searchable_text(entry))[:20_000]):
+            self.name("secret", entry)
+
+    def to_json(self) -> Json:
+        remarks = {
+            "secret": "Warning: {} to hold a secret, and memories are not encrypted. `forget KEY --purge` erases one",
+            "superseded": "{} marked in the file as no longer holding, and so hidden as superseded",
+            "rekeyed": "{} given another key, since the same one came from two namespaces",
+            "expired": "{} skipped as expired",
+        }
+        notes = self.notes[:MAX_REPORTED]
+        if len(self.notes) > MAX_REPORTED:
+            notes.append(f"… and {plural(len(self.notes) - MAX_REPORTED, 'more remark')}.")
+        for what in filter(self._named.__contains__, remarks):
+            count = plural(self._totals[what], "memory") + (" seemed" if what == "secret" else "")
+            notes.append(f"{remarks[what].format(count)}: {shorten(', '.join(self._named[what]), 600)}")
+        lists = {name: self._named.get(name, []) for name in ("conflicts", "replaced")}
+        return {**self.counts, **lists, "namespaces": dict(self.namespaces.most_common()), "notes": notes}
+
+
+class Importer(Part):
+    """One import. Unlike most parts it has state, and is used once."""
+
+    def __init__(self, scope: Scope, options: ImportOptions) -> None:
         super().__init__(scope)
-        self._namespace = namespace
-        self._overwrite = overwrite
+        self._options = options
+        self._namespace = options.namespace
         self._started = now()
         self._last_id_before = self._store.entries.last_id()
-        self._counts = dict.fromkeys(("added", "updated", "skipped", "conflicting", "links"), 0)
-        self._conflicts: list[str] = []
-        self._notes: list[str] = []
+        self._report = ImportReport()
+        self._follower = Follower(scope, options)
         self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
+        self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
+        self._keys: dict[tuple[str, str], str] = {}  # with `namespace`, the key for each address in the file
+        self._keys_given: set[str] = set()
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
@@ -9402,14 +10006,17 @@ class Importer(Part):
                 waiting.append(record)  # a link or an earlier version, whose entries may come later
             if progress and number % 1000 == 0:
                 progress(number)
+        self._add_passages()
         self._add_conversations()
         dangling = [record for record in waiting if not self._take(record)]
+        self._report.counts["retired"], remarks = self._follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
-                self._notes.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
-        if self._counts["added"] > max(1000, self._last_id_before // 3):
+                remarks.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
+        self._report.notes[:0] = remarks
+        if self._report.counts["added"] > max(1000, self._last_id_before // 3):
             self._ledger.compact()
-        return {**self._counts, "conflicts": self._conflicts, "notes": self._notes[-MAX_REPORTED:]}
+        return self._report.to_json()
 
     def _take(self, record: Record) -> bool:
         """False if the record needs an entry that is not there."""
@@ -9419,9 +10026,11 @@ class Importer(Part):
             if record.kind == "version":
                 return self._version(record.fields)
             if record.kind == "entry":
-                self._counts[self._entry(record.fields)] += 1
+                self._entry(record.fields)
+            elif record.kind == "passage":
+                self._passage(record.fields)
             elif record.kind == "note":
-                self._notes.append(record.fields["text"])
+                self._report.notes.append(record.fields["text"])
             elif record.kind == "turn":
                 turn = Turn.from_json(checked_object(record.fields["turn"], "turn", MAX_MESSAGE_BYTES))
                 project = checked_project(record.fields.get("project"))
@@ -9434,25 +10043,31 @@ class Importer(Part):
 
     def _add_conversations(self) -> None:
         """Oldest first, whatever the order of the files. A conversation that is here already stays in its namespace."""
-        counts: Counter[str] = Counter()
+        too_old = 0
         purged = PurgedTexts(self._db)
         for project, turns in sorted(self._conversations.values(), key=lambda item: item[1][0].at):
             known = [entry.namespace for entry in self._store.entries.with_key(Episodes.key_of(turns[0].session))]
             if namespace := next(iter(known), self._namespace):
                 project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
             scope = Scope(self._archive, self._scope.caller._replace(project=project))
-            counts += TranscriptImporter(scope).run(turns, purged)
-        self._counts["added"] += counts["added"]
-        self._counts["skipped"] += counts["skipped"] + counts["old"]
-        if counts["old"]:
-            self._notes.append(
-                f"{plural(counts['old'], 'message')} were too old to keep (MEMORY_MCP_MESSAGE_DAYS). Their decisions"
+            counts = TranscriptImporter(scope).run(turns, purged)
+            self._report.counts["added"] += counts["added"]
+            self._report.counts["skipped"] += counts["skipped"] + counts["old"]
+            self._report.namespaces += Counter({scope.conversations(): counts["added"]})
+            too_old += counts["old"]
+        if too_old:
+            self._report.notes.append(
+                f"{plural(too_old, 'message')} were too old to keep (MEMORY_MCP_MESSAGE_DAYS). Their decisions"
                 " and rules were kept."
             )
 
+    # Entries
+
     def _address(self, fields: Json) -> tuple[str | None, str]:
         key = checked_name(fields["key"], "key") if "key" in fields else ""
-        return self._namespace or checked_namespace(fields.get("namespace")), key
+        if self._namespace:
+            return self._namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
+        return checked_namespace(fields.get("namespace")), key
 
     def _checked(self, fields: Json) -> Entry:
         namespace, key = self._address(fields)
@@ -9471,6 +10086,25 @@ class Importer(Part):
             expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
         )
 
+    def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
+        """When two namespaces are brought into one, the second entry with a key gets its old namespace added."""
+        if not (self._namespace and new.key) or (own_namespace, new.key) in self._keys:
+            return new
+        key = new.key
+        while key in self._keys_given:
+            key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
+        self._keys[own_namespace, new.key] = key
+        self._keys_given.add(key)
+        if key != new.key:
+            self._report.name("rekeyed", new._replace(key=key))
+        return new._replace(key=key)
+
+    def _twins(self, new: Entry, *, same_time: bool = False) -> list[Entry]:
+        """1.0.0 did not read `memory_type`, and so made such an entry a note."""
+        types = dict.fromkeys([new.type, "note"] if new.meta.keys() & {"memory_type", "memoryType"} else [new.type])
+        probes = (new._replace(type=type) for type in types)
+        return [twin for probe in probes for twin in self._ledger.twins(probe, LIVE_STATUSES, same_time=same_time)]
+
     def _home(self, new: Entry) -> str:
         """Where a save would go, unless the entry is already where 1.0.0 put all that named no namespace."""
         former = UNFILED_NAMESPACE if new.type in CONVERSATION_TYPES else self._scope.user
@@ -9481,35 +10115,96 @@ class Importer(Part):
             stored = self._store.entries.at(former, new.key)
             imported = stored and any(version.content == new.content for version in self._ledger.history(stored))
         else:
-            imported = bool(self._ledger.twins(new._replace(namespace=former), LIVE_STATUSES))
+            imported = bool(self._twins(new._replace(namespace=former)))
         if imported:
             return former
         self._scope.claim()
         return home
 
-    def _entry(self, fields: Json) -> str:
+    def _entry(self, fields: Json) -> None:
         new = self._checked(fields)
+        new = self._kept_apart(
+            new._replace(namespace=new.namespace or self._home(new)), str(fields.get("namespace", ""))
+        )
         if new.expired and new.version == 1:  # a later version may have permanent ones before it
-            return "skipped"
-        new = new._replace(namespace=new.namespace or self._home(new))
-        dated = "updatedAt" in fields or "createdAt" in fields
-        old = self._ledger.settled(new.namespace, new.key) if new.key else None
+            self._report.counts["skipped"] += 1
+            self._report.name("expired", new)
+        elif new.key:
+            self._put(new, self._ledger.settled(new.namespace, new.key), fields)
+        elif twins := self._twins(new, same_time="updatedAt" in fields or "createdAt" in fields):
+            self._report.counts["skipped"] += 1
+            self._follower.saw(twins[0])
+        else:
+            self._put(new, None, fields)
+
+    def _passage(self, fields: Json) -> None:
+        """A note waits until the whole file has been read, since that tells which entries came from it before."""
+        new = self._checked(fields)
+        places = [self._scope.user] if self._options.sync or not new.namespace else []
+        if not new.namespace and (project := checked_project(fields.get("project"))):
+            scope = Scope(self._archive, self._scope.caller._replace(project=project))
+            scope.claim()
+            new = new._replace(namespace=scope.conversations())
+        self._passages.append((new._replace(namespace=new.namespace or self._home(new)), places, fields))
+
+    def _add_passages(self) -> None:
+        addresses = {(place, new.key) for new, places, _ in self._passages for place in (new.namespace, *places)}
+        matches = list(filter(None, (self._ledger.settled(*address) for address in addresses)))
+        self._follower.adopt(matches, len(self._passages))
+        for new, places, fields in self._passages:
+            misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
+            old = self._ledger.at(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
+            texts = new.content, new.content.partition(": ")[2]  # the second is without its label
+            if not (old or self._options.sync) and any(map(self._follower.was_split_otherwise, texts)):
+                self._report.counts["skipped"] += 1
+                continue
+            self._put(new, old, fields, is_passage=True)
+
+    def _put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
+        """Add an entry, or decide between it and the one that has its place."""
+        if new.author == new.namespace:
+            self._scope.note_user(new.author)
         if not old:
-            if not new.key and self._ledger.twins(new, LIVE_STATUSES, same_time=dated):
-                return "skipped"
-            self._ledger.create(new)
-            return "added"
-        # An entry that says the same but for its status was superseded here, which the file cannot know.
-        compared = [name for name in FIELD_CHECKS if name != "status" or "status" in fields or not old.alive]
+            self._wrote("added", self._ledger.create(new), own=True, is_passage=is_passage)
+            return
+        is_untouched = self._follower.is_untouched(old)
+        is_synced = is_untouched and (self._options.sync or not old.alive)
+        is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
+        self._follower.saw(old)
+        if self._says_the_same(old, new, fields, is_untouched=is_untouched):
+            self._report.counts["skipped"] += 1
+            self._follower.saw(old, own=is_passage and not self._follower.is_own(old))
+        elif is_synced or is_later or self._options.overwrite:
+            changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
+            if is_later or not is_synced:
+                changes["updated_at"] = new.updated_at
+            if old.alive:
+                self._report.name("replaced", old)
+            entry = self._ledger.overwrite(old, new, **changes)
+            outcome = "added" if is_synced and not old.alive else "updated"
+            self._wrote(outcome, entry, own=self._follower.is_own(old), is_passage=is_passage)
+        else:
+            self._report.counts["skipped"] += 1
+            self._follower.outdated += is_untouched
+            if not (is_untouched and is_passage):
+                self._report.counts["conflicting"] += 1
+                self._report.name("conflicts", old)
+
+    @staticmethod
+    def _says_the_same(old: Entry, new: Entry, fields: Json, *, is_untouched: bool) -> bool:
+        """An entry that differs only in its status may have been superseded here, which the file cannot know."""
+        knows_status = "status" in fields or is_untouched or not old.alive
+        compared = [name for name in (*FIELD_CHECKS, "namespace") if name != "status" or knows_status]
         same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
-        if same_expiry and all(getattr(old, name) == getattr(new, name) for name in compared):
-            return "skipped"
-        if self._overwrite or (dated and new.updated_at > old.updated_at):
-            self._ledger.overwrite(old, new, updated_at=new.updated_at, **present(author=new.author, client=new.client))
-            return "updated"
-        self._counts["conflicting"] += 1
-        self._conflicts = [*self._conflicts, old.address][:MAX_REPORTED]
-        return "skipped"
+        return bool(same_expiry) and all(getattr(old, name) == getattr(new, name) for name in compared)
+
+    def _wrote(self, outcome: str, entry: Entry, *, own: bool, is_passage: bool) -> None:
+        self._follower.saw(entry, own=own)
+        self._report.wrote(outcome, entry)
+        if is_passage and entry.status == "superseded":
+            self._report.name("superseded", entry)
+
+    # What goes with entries
 
     def _version(self, fields: Json) -> bool:
         """An entry that was here before the import keeps its own history."""
@@ -9528,30 +10223,22 @@ class Importer(Part):
         if not (source and target):
             return False
         if source.id == target.id:
-            self._notes.append(f"Left out a link from {source.address} to itself.")
+            self._report.notes.append(f"Left out a link from {source.address} to itself.")
         elif not self._store.links.has(source, relation, target):
             self._ledger.link(Link(source, relation, target, meta, fields.get("createdAt") or now()))
-            self._counts["links"] += 1
+            self._report.counts["links"] += 1
         return True
 
     def _register(self, kind: str, fields: Json) -> None:
-        namespaces = Namespaces(self._scope)
+        namespaces, overwrite = Namespaces(self._scope), self._options.overwrite
         if kind == "namespace":
             namespaces.create(fields["name"], fields.get("createdAt"))
         elif kind == "group":
             name, members = checked_name(fields["name"], "name"), checked_list(fields["namespaces"], "namespaces")
-            namespaces.set_group(name, members if self._overwrite else namespaces.groups().get(name, []) + members)
+            namespaces.set_group(name, members if overwrite else namespaces.groups().get(name, []) + members)
         else:
             mark, namespace = checked_name(fields["mark"], "mark", 4096), checked_name(fields["namespace"], "namespace")
-            self._scope.projects.adopt(mark, namespace, overwrite=self._overwrite)
-
-
-class ImportOptions(NamedTuple):
-    """How to import. See `Memory.import_file`."""
-
-    namespace: str | None = None
-    overwrite: bool = False
-    dry_run: bool = False
+            self._scope.projects.adopt(mark, namespace, overwrite=overwrite)
 
 
 class Transfer(Part):
@@ -9560,12 +10247,13 @@ class Transfer(Part):
     def import_records(
         self, records: Iterable[Record], options: ImportOptions, progress: Callable[[int], object] | None = None
     ) -> Json:
-        """Import all of the records or none, and return the counts, the conflicts and any notes."""
-        namespace = checked_namespace(options.namespace)
+        """Import all of the records or none, and return the report."""
+        options = options._replace(namespace=checked_namespace(options.namespace))
         try:
+            if options.sync and not options.origin:
+                raise InputError("sync needs the name of the file, to know what came from it before.")
             with self._db.writing(commit=not options.dry_run):
-                importer = Importer(self._scope, namespace, overwrite=options.overwrite)
-                return importer.run(captured_records(records, self._scope.caller), progress)
+                return Importer(self._scope, options).run(records, progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
 
@@ -9573,7 +10261,9 @@ class Transfer(Part):
         self, path: str | os.PathLike[str], options: ImportOptions, progress: Callable[[int], object] | None = None
     ) -> Json:
         """As `import_records`, from a file or a folder in any known format."""
-        return self.import_records(read_records(self.outside_path(path)), options, progress)
+        shared = bool(self._archive.replica)
+        records = records_to_import(self.outside_path(path), options, self._scope.caller, shared=shared)
+        return self.import_records(records, options, progress)
 
     def outside_path(self, path: str | os.PathLike[str]) -> str:
         """`path` with `~` expanded. Raises InputError if it is the database, which must never be opened as a file."""
@@ -9823,6 +10513,7 @@ class View:
         self.reviewer = Reviewer(scope)
         self.namespaces = Namespaces(scope)
         self.transfer = Transfer(scope)
+        self.batches = Batches(scope)
         self.episodes = Episodes(scope)
         self.conversation = Conversation(scope)
         self.outbox = Outbox(scope)
@@ -10291,8 +10982,13 @@ def byte_size(count: float) -> str:
 
 
 def import_report(report: Json, *, dry_run: bool = False) -> str:
+    """A server of an earlier release says less."""
     counts = ", ".join(f"{name} {report[name]}" for name in ("added", "updated", "skipped"))
     lines = [f"{'Dry run, nothing changed' if dry_run else 'Imported'}: {counts}, links {report['links']}."]
+    if places := [f"{name} ({count})" for name, count in report.get("namespaces", {}).items()]:
+        lines.append(f"Into the namespace{'s' * (len(places) > 1)} {shorten(', '.join(places), 600)}.")
+    if report.get("replaced"):
+        lines.append(f"Replaced, which `rollback` undoes: {shorten(', '.join(report['replaced']), 1_500)}")
     if report["conflicts"]:
         lines.append(
             f"{report['conflicting']} of the skipped differ from what is stored and are not newer"
@@ -10370,6 +11066,10 @@ class CoreTools(ToolSet):
             for link in links
             if link.source.id == saved.entry.id
         ]
+        is_corrected = saved.replaced and saved.replaced.content != saved.entry.content
+        if is_corrected and saved.entry.details and "details" not in draft.fields:
+            kept = shorten(flatten(saved.entry.details), 200)
+            remarks.append(f"The earlier details were kept. If they are out of date, save again with new ones: {kept}")
         return saved_reply(saved, *remarks, self.view.reviewer.want_of_project(draft, saved.entry))
 
     @tool(
@@ -10662,6 +11362,29 @@ class ForwardingRoutes(ToolSet):
         lines = [f"Moved {plural(result['moved'], 'entry')} from {old} to {new}."]
         lines += [f"The key {key} was taken, so that entry is now {free}." for key, free in result["rekeyed"].items()]
         return Reply("\n".join(lines), lambda: result)
+
+    @route(
+        "forget-many",
+        "Count the entries that pass a filter, or delete them.",
+        *FILTERS[:3],
+        Arg("importedFrom", "string", "Only those imported from this file or folder"),
+        Arg("yes", "boolean", "Delete them"),
+        effect="removes",
+    )
+    def forget_many(self, imported_from: str = "", yes: bool = False, **filters: Any) -> Reply:
+        if not (filters or imported_from):
+            raise InputError("Give a key, or a filter: a namespace, tags, a type, or the file that was imported.")
+        with self.view.editor.transaction() if yes else nullcontext():
+            ids = self.view.batches.matching(checked_filter(**filters), imported_from)
+            batch = self.view.batches.forget(ids, imported_from) if yes and ids else None
+        count = plural(len(ids), "entry")
+        text = f"Forgot {count}. To undo it, run `rollback --batch {batch}`." if batch else f"That matches {count}."
+        return Reply(text, lambda: {"count": len(ids), "batch": batch})
+
+    @route("rollback-many", "Bring back what one batch deleted.", required("batch", "Its name"), effect="changes")
+    def rollback_many(self, batch: str) -> Reply:
+        count = self.view.batches.roll_back(batch)
+        return Reply(f"Restored {plural(count, 'entry')}.", lambda: {"count": count})
 
 
 class DashboardRoutes(ToolSet):
@@ -12639,16 +13362,24 @@ class Memory:
         overwrite: bool = False,
         dry_run: bool = False,
         progress: Callable[[int], object] | None = None,
+        sync: bool = False,
+        only: Iterable[str] | None = None,
+        messages: bool = False,
     ) -> Json:
-        """Import a file, all or nothing, and return counts, conflicts and notes.
+        """Import a file, all or nothing. Returns counts, `namespaces`, `replaced`, `conflicts` and `notes`.
 
-        :param path: A file in any known format, or a folder of notes.
+        :param path: A file in any known format, one of our own databases, or a folder of notes or transcripts.
         :param namespace: Put everything in this namespace.
         :param overwrite: Replace existing keys whatever their dates. Otherwise only a later version replaces one.
         :param dry_run: Report what would happen, and change nothing.
         :param progress: Called now and then with the number of records read.
+        :param sync: Retire or mend what an earlier import of this path brought, unless it was changed here since.
+        :param only: Only these of the file's namespaces, or "*" for all. A shared store needs this for a database.
+        :param messages: Bring a database's conversations into a shared store too.
         """
-        return self._view.transfer.import_file(path, ImportOptions(namespace, overwrite, dry_run), progress)
+        only = checked_list(only or (), "only")
+        options = ImportOptions(namespace, overwrite, dry_run, sync, only, messages, origin_of(path))
+        return self._view.transfer.import_file(path, options, progress)
 
     def import_entries(
         self, entries: Iterable[Mapping[str, object]], *, namespace: str | None = None, overwrite: bool = False
@@ -12839,19 +13570,31 @@ class Remote(Backend):
         return {f"Memory-{name}": quote(value) for name, value in fields.items()}
 
     @contextmanager
-    def _request(self, path: str, body: bytes | IO[bytes] | None, headers: Json, timeout: float) -> Iterator[Any]:
-        from http.client import HTTPException
+    def _request(
+        self, path: str, body: bytes | IO[bytes] | None, headers: Json, timeout: float, *, writes: bool = False
+    ) -> Iterator[Any]:
+        from http.client import HTTPException, InvalidURL
+        from urllib.error import URLError
 
         server = re.sub(r"//.*@", "//", self.url)
         headers = self._identity(self.caller) | bearer(self.token) | headers
         try:
             with http_request(self.url + path, body, headers, timeout) as reply:
+                if reply.status in (500, 502, 504) and writes and not reply.headers.get("Memory-Mcp"):
+                    raise HTTPException(f"a proxy answered with status {reply.status}")
                 if reply.status != 200 or not reply.headers.get("Memory-Mcp"):  # a sign-in page says 200 too
                     raise self._refusal(server, reply.status, reply.read(MIB))
                 yield reply
         except MemoryMCPError:
             raise
         except (OSError, ValueError, HTTPException) as error:
+            if writes and not isinstance(
+                error, (URLError, InvalidURL)
+            ):  # which mean that the request was not sent whole
+                raise StoreError(
+                    f"No answer came from the memory server at {server} ({error}), so the outcome is unknown: the"
+                    " change may have been made. Look, with `history` or `list`, before you repeat it."
+                ) from error
             cause = getattr(error, "reason", error)
             raise StoreError(
                 f"The memory server at {server} cannot be reached ({cause}). Nothing is kept on this machine instead."
@@ -12863,7 +13606,8 @@ class Remote(Backend):
             return StoreError(f"The memory server at {server} refused the token. Check MEMORY_MCP_AUTH_TOKEN.")
         with suppress(ValueError, LookupError, TypeError):
             kind = {code: kind for kind, code in ERROR_STATUSES.items()}.get(status, StoreError)
-            return kind(str(json.loads(body)["error"]))
+            message = str(json.loads(body)["error"])
+            return kind(f"{message} The server needs an upgrade." if "no such route" in message else message)
         if status == 413:
             return InputError(f"The request is too large for a proxy in front of {server}.")
         return StoreError(f"The memory server at {server} is down, or is not one: it answered with status {status}.")
@@ -12874,7 +13618,8 @@ class Remote(Backend):
             return answer.shown(as_data)
         timeout = min(self.timeout, 3) if tool.name == "whereabouts" else self.timeout  # clients wait for that to start
         headers = {"Content-Type": "application/json", "Accept": "application/json" if as_data else "text/plain"}
-        with self._request(f"/api/{tool.route}", json.dumps(arguments).encode(), headers, timeout) as reply:
+        body, writes = json.dumps(arguments).encode(), tool.effect != "reads" and tool.name != "capture"
+        with self._request(f"/api/{tool.route}", body, headers, timeout, writes=writes) as reply:
             return json.load(reply) if as_data else reply.read().decode()
 
     def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
@@ -12890,8 +13635,11 @@ class Remote(Backend):
         """Formats are read here, so that folders and databases can be imported too."""
         import tempfile
 
-        query = self._query(namespace=options.namespace, overwrite=options.overwrite, dryRun=options.dry_run)
-        records = list(captured_records(read_records(path), self.caller))
+        flags = {"overwrite": options.overwrite, "dryRun": options.dry_run, "sync": options.sync}
+        query = self._query(namespace=options.namespace, name=options.origin, **flags)
+        records = list(records_to_import(path, options, self.caller, shared=True))
+        if options.sync or any(record.kind == "passage" for record in records):
+            records = self._as_understood(records, options)
         records.sort(key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
         notes = [record.fields["text"] for record in records if record.kind == "note"]
         progress(len(records))
@@ -12900,9 +13648,23 @@ class Remote(Backend):
                 file.write(piece.encode(errors="replace"))
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(file.tell())}
             file.seek(0)
-            with self._request(f"/import?{query}", file, headers, TRANSFER_SECONDS) as reply:
+            with self._request(
+                f"/import?{query}", file, headers, TRANSFER_SECONDS, writes=not options.dry_run
+            ) as reply:
                 report: Json = json.load(reply)
         return report | {"notes": notes + report["notes"]}
+
+    def _as_understood(self, records: list[Record], options: ImportOptions) -> list[Record]:
+        """The first release cannot follow a file, and takes notes only as plain entries."""
+        with self._request("/health", None, {}, self.timeout) as reply:
+            if reply.headers["Memory-Mcp"] != "1.0.0":
+                return records
+        if options.sync:
+            raise InputError("The server is of release 1.0.0, which has no --sync. Upgrade it first.")
+        for record in records:
+            if record.kind == "passage":
+                del record.fields["project"]
+        return [record._replace(kind="entry") if record.kind == "passage" else record for record in records]
 
     @staticmethod
     def _query(**parameters: object) -> str:
@@ -13016,12 +13778,14 @@ class Site:
     """What each address answers, and who may ask."""
 
     MAX_UPLOAD_BYTES = 256 * MIB
+    MAX_WRITES = 96  # that may wait at once, which leaves connections for those who only read
 
     def __init__(self, local: Local, settings: Settings) -> None:
         self.local = local
         self.token = settings.auth_token
         self.catalog = Catalog(settings.tools)
         self.started = time.time()
+        self.writers = threading.Semaphore(self.MAX_WRITES)
         self.routes: dict[str, tuple[str, Callable[[Request], Response]]] = {
             "/": ("GET", self._page),
             "/health": ("GET", self._health),
@@ -13051,7 +13815,22 @@ class Site:
             return json_response({"error": f"Cannot use a temporary file: {error}. The disk may be full."}, 503)
         except MemoryMCPError as error:
             status = next((code for kind, code in ERROR_STATUSES.items() if isinstance(error, kind)), 503)
-            return json_response({"error": str(error)}, status)
+            headers = {"Retry-After": "1"} if isinstance(error, BusyError) else {}
+            return json_response({"error": str(error)}, status)._replace(headers=headers)
+
+    @contextmanager
+    def _as_writer(self) -> Iterator[None]:
+        if not self.writers.acquire(blocking=False):
+            raise BusyError("The server is busy with too many writes. Nothing was changed: try again.")
+        try:
+            yield
+        finally:
+            self.writers.release()
+
+    def _call(self, tool: Tool, arguments: Json, caller: Caller, *, as_data: bool = False) -> Any:
+        """A hook's turn is queued, and so never waits."""
+        with nullcontext() if tool.effect == "reads" or tool.name == "capture" else self._as_writer():
+            return self.local.call(tool, arguments, as_data=as_data, caller=caller)
 
     def _check_origin(self, headers: Mapping[str, str]) -> None:
         """A web page may send requests here, directly or by pointing its own name at this address.
@@ -13091,9 +13870,7 @@ class Site:
     def _mcp(self, request: Request) -> Response:
         def call(tool: Tool, arguments: Json) -> str:
             caller = self._caller(request)
-            return str(
-                self.local.call(tool, arguments, caller=caller._replace(client=protocol.client or caller.client))
-            )
+            return str(self._call(tool, arguments, caller._replace(client=protocol.client or caller.client)))
 
         protocol = Protocol(call, self.catalog, request.headers)
         try:
@@ -13107,9 +13884,7 @@ class Site:
         if not isinstance(given, dict) or is_too_deep(given):
             raise InputError(f"The body must be a JSON object of arguments, at most {MAX_JSON_DEPTH} levels deep.")
         as_data = request.headers.get("accept") != "text/plain"
-        reply = self.local.call(
-            tool, tool.arguments(given, literal=True), as_data=as_data, caller=self._caller(request)
-        )
+        reply = self._call(tool, tool.arguments(given, literal=True), self._caller(request), as_data=as_data)
         return json_response(reply) if as_data else Response(200, reply.encode(), "text/plain; charset=utf-8")
 
     def _export(self, request: Request) -> Response:
@@ -13128,16 +13903,19 @@ class Site:
         return Response(200, file, kind, {"Content-Disposition": f'attachment; filename="memories.{suffix}"'})
 
     def _import(self, request: Request) -> Response:
+        """The upload gets the end of its `name`, which helps to tell its format and is the title of its notes."""
         import tempfile
 
-        overwrite, dry_run = (
-            Arg(name, "boolean", "").coerce(request.query.get(name, False)) for name in ("overwrite", "dryRun")
-        )
+        flags = (Arg(name, "boolean", "") for name in ("overwrite", "dryRun", "sync", "messages"))
+        overwrite, dry_run, sync, messages = (flag.coerce(request.query.get(flag.name, False)) for flag in flags)
+        only, origin = checked_list(request.query.get("only", ""), "only"), clean(request.query.get("name", ""))
+        options = ImportOptions(request.query.get("namespace"), overwrite, dry_run, sync, only, messages, origin)
+        name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", origin)[-1])[-60:].rstrip(". ")
         with tempfile.TemporaryDirectory() as folder:
-            with open(path := os.path.join(folder, "upload"), "wb") as file:
+            with open(path := os.path.join(folder, name or "upload"), "wb") as file:
                 file.writelines(request.body(self.MAX_UPLOAD_BYTES))
-            options = ImportOptions(request.query.get("namespace"), overwrite, dry_run)
-            return json_response(self.local.open(self._caller(request)).transfer.import_file(path, options))
+            with self._as_writer():
+                return json_response(self.local.open(self._caller(request)).transfer.import_file(path, options))
 
     def _page(self, _request: Request) -> Response:
         import hashlib
@@ -13205,33 +13983,34 @@ class Deadlines:
     MAX_CONNECTIONS = 128
 
     def __init__(self) -> None:
-        self.of: dict[Any, float] = {}  # in the order set; infinite while we, not the client, are at work
-        self.lock = threading.Lock()
+        self.of: dict[Any, tuple[float, float]] = {}  # from when, and until when: for ever while we are at work
+        self.changed = threading.Condition()
 
     def set(self, connection: Any, seconds: float) -> None:
-        with self.lock:
+        with self.changed:
             if connection in self.of:
-                del self.of[connection]
-                self.of[connection] = time.monotonic() + seconds
+                self.of[connection] = time.monotonic(), time.monotonic() + seconds
 
     def admit(self, connection: Any) -> bool:
-        """When all places are taken, the client that has dawdled longest gives up its own."""
-        with self.lock:
-            if len(self.of) >= self.MAX_CONNECTIONS:
-                slowest = next((other for other, end in self.of.items() if end < math.inf), None)
-                if not slowest:
-                    return False
-                self._cut(slowest)
-            self.of[connection] = time.monotonic() + REQUEST_SECONDS
-            return True
+        """When all places are taken, wait for one. A client that has dawdled for a second gives up its own."""
+        with self.changed:
+            while len(self.of) >= self.MAX_CONNECTIONS:
+                waited_for = {other: start for other, (start, end) in self.of.items() if end < math.inf}
+                if min(waited_for.values(), default=math.inf) < time.monotonic() - 1:
+                    self._cut(min(waited_for, key=waited_for.__getitem__))
+                else:
+                    self.changed.wait(0.1)
+            self.of[connection] = time.monotonic(), time.monotonic() + REQUEST_SECONDS
+        return True
 
     def release(self, connection: Any) -> None:
-        with self.lock:
+        with self.changed:
             self.of.pop(connection, None)
+            self.changed.notify()
 
     def cut_overdue(self) -> None:
-        with self.lock:
-            for connection in [connection for connection, end in self.of.items() if end < time.monotonic()]:
+        with self.changed:
+            for connection in [connection for connection, (_, end) in self.of.items() if end < time.monotonic()]:
                 self._cut(connection)
 
     def _cut(self, connection: Any) -> None:
@@ -13364,7 +14143,7 @@ def http_server(site: Site, host: str, port: int) -> Any:
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         allow_reuse_address = os.name != "nt"  # on Windows it would let two servers share a port
         daemon_threads = True
-        request_queue_size = 256
+        request_queue_size = 1024
 
         def verify_request(self, request: Any, client_address: Any) -> bool:
             return deadlines.admit(request)
@@ -14452,7 +15231,7 @@ class Invocation:
         say(dump_for_stdout(data) if self.options.json else text)
 
     def call(self, tool: Tool) -> None:
-        given = {arg.name: getattr(self.options, arg.name) for arg in tool.args}
+        given: Json = {arg.name: getattr(self.options, arg.name, None) for arg in tool.args}
         for arg in tool.args:
             if arg.kind == "strings" and isinstance(given[arg.name], list):  # the flag may be repeated
                 given[arg.name] = [item for value in given[arg.name] for item in checked_list(value, arg.name)]
@@ -14474,9 +15253,38 @@ class Invocation:
             ) from error
 
     def forget(self) -> int:
-        if not self.options.purge:
+        options = self.options
+        if options.key is None and not options.purge:
+            self._forget_many()
+        elif options.key is None or options.tags or options.type or options.importedFrom:
+            raise InputError("Give either a key or a filter. --purge takes only a key.")
+        elif options.purge:
+            return self._purge()
+        else:
             self.call(TOOLS["forget"])
-            return 0
+        return 0
+
+    def _forget_many(self) -> None:
+        """Without --yes, this only counts, and on a terminal then asks."""
+        options = self.options
+        options.importedFrom = options.importedFrom and origin_of(options.importedFrom)
+        self.call(TOOLS["forget-many"])
+        if options.yes or options.json:
+            return
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            say("Nothing was changed. To forget them, run this again with --yes.")
+            return
+        say("Forget them? [y/N]")
+        options.yes = sys.stdin.readline().strip().lower() in ("y", "yes")
+        if options.yes:
+            self.call(TOOLS["forget-many"])
+
+    def rollback(self) -> None:
+        if (self.options.key is None) == (self.options.batch is None):
+            raise InputError("Give either a key or --batch.")
+        self.call(TOOLS["rollback" if self.options.batch is None else "rollback-many"])
+
+    def _purge(self) -> int:
         result = self._local().open().eraser.purge(self.options.key, self.options.namespace)
         lines = [f"Erased {result['address']} and its history from the database."]
         if not result["complete"]:
@@ -14514,8 +15322,9 @@ class Invocation:
         import shutil
         import tempfile
 
-        path = self.options.file
-        options = ImportOptions(*(getattr(self.options, name) for name in ImportOptions._fields))
+        path, given = self.options.file, vars(self.options)
+        given |= {"only": checked_list(given["only"], "--only"), "origin": "" if path == "-" else origin_of(path)}
+        options = ImportOptions(*(given[name] for name in ImportOptions._fields))
         with ExitStack() as stack:
             if path == "-":  # a slow pipe must not keep other writers waiting
                 path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "stdin")
@@ -14612,14 +15421,26 @@ def tool_options(tool: Tool) -> dict[str, Json]:
 
 def commands(catalog: Catalog) -> dict[str, Command]:
     tools = Catalog("core").offered() | catalog.offered() | {"rename": TOOLS["rename"]}
+    optional_key = {"key": {"nargs": "?", "help": KEY.description}}
     return {
         name: Command(tool.description, partial(Invocation.call, tool=tool), tool_options(tool))
         for name, tool in tools.items()
     } | {
         "forget": Command(
-            tools["forget"].description,
+            f"{tools['forget'].description} Without a key, it takes all that pass a filter, and first counts them.",
             Invocation.forget,
-            tool_options(tools["forget"]) | {"--purge": switch("Erase it and its history for good, as for a secret")},
+            optional_key
+            | tool_options(TOOLS["forget-many"])
+            | {
+                "--namespace": {"help": "Where to look for the key, or without one the filter"},
+                "--tag": {"action": "append", "dest": "tags", "help": "The same as --tags"},
+                "--purge": switch("Erase it and its history for good, as for a secret"),
+            },
+        ),
+        "rollback": Command(
+            tools["rollback"].description,
+            Invocation.rollback,
+            tool_options(tools["rollback"]) | optional_key | {"--batch": {"help": "Undo a forget of many, or a sync"}},
         ),
         "export": Command(
             "Write everything to a file: history, tombstones, messages and links too.",
@@ -14631,14 +15452,17 @@ def commands(catalog: Catalog) -> dict[str, Command]:
             },
         ),
         "import": Command(
-            "Import an export, JSON entries, another memory server's data, Markdown notes or transcripts. All or"
-            " nothing.",
+            "Import an export, a database, JSON or CSV entries, another memory server's data, Markdown notes or"
+            " transcripts. All or nothing.",
             Invocation.import_file,
             {
                 "file": {"help": "A file, a folder of notes, or - for stdin"},
                 "--namespace": {"help": "Put everything in this namespace"},
                 "--overwrite": switch("Replace existing keys whatever their dates"),
                 "--dry-run": switch("Report what would happen, and change nothing"),
+                "--sync": switch("Retire or mend what came from this file before, unless it was changed here since"),
+                "--only": {"default": "", "help": "Only these of the file's namespaces (a,b), or '*' for all"},
+                "--messages": switch("Bring a database's conversations into a shared store too"),
             },
         ),
         "backup": Command(
@@ -14792,6 +15616,23 @@ def main(argv: Sequence[str] | None = None) -> int:
 # Word lists
 # ======================================================================================================================
 # Data for the sections above, which read it only when they are called.
+
+# What the columns of a table may be headed, the likeliest first.
+COLUMNS = {
+    "content": "content memory text fact body note notes rule description 内容 记忆 正文 文本 笔记 规则 描述 备注",
+    "key": "key 键 键名",
+    "namespace": "namespace 命名空间",
+    "type": "type memorytype 类型",
+    "title": "title 标题",
+    "tags": "tags tag labels 标签",
+    "keywords": "keywords 关键词 关键字",
+    "details": "details 详情",
+    "status": "status",
+    "createdAt": "createdat created date 创建时间 日期",
+    "updatedAt": "updatedat updated 更新时间",
+    "expiresAt": "expiresat expires 过期时间",
+    "ttl": "ttl",
+}
 
 
 STOP_WORDS = word_set("""

@@ -18,7 +18,7 @@ BEHIND_THE_VIEW = ("store", "ledger", "scope", "searcher", "backups", "scheduler
 # What entrances may name of the Memory layer: the ways in, the values that pass through them, and the file formats.
 WAYS_IN = {"Archive", "Caller", "View", "ImportOptions", "Turn"}
 PURE_SECTIONS = ("Formats", "Distilling")
-PURE_HELPERS = {"captured_records", "captured_text", "LOGGED_SESSION", "TURN_KINDS", "CUT_NOTE"}
+PURE_HELPERS = {"records_to_import", "captured_text", "LOGGED_SESSION", "TURN_KINDS", "CUT_NOTE"}
 TABLE_OWNERS = {
     "entries": "EntryTable",
     "versions": "EntryTable",
