@@ -1,0 +1,453 @@
+"""`import --sync` makes the store follow a file or a folder, spares what was changed here, and can be undone."""
+
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memory_mcp import Memory
+from support.importing import write
+from support.notebook import folder_of, found, held, import_with_1_0_0, reply_to, report_of, repository
+from support.product import here
+from support.reading import exported
+from support.talks import briefing, entry_with, notes
+
+BEFORE = "# Ops\n- The port is 8080\n- 日志保留七天\n- Tag every release\n"
+AFTER = "# Ops\n- The port is 9090\n- Tag every release\n"
+FOLLOWED = ["Tag every release", "The port is 9090"]
+
+
+def changes(report):
+    return report["added"], report["updated"], report["retired"]
+
+
+def batch_in(reply):
+    return re.search(r"rollback --batch ([\w-]+)", reply)[1]
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """A file that was imported, and has been edited since."""
+    report_of(write(tmp_path / "ops.md", BEFORE))
+    return write(tmp_path / "ops.md", AFTER)
+
+
+# ---- Following a file
+
+
+def test_without_the_flag_nothing_goes_and_the_report_points_to_it(edited, memory, way):
+    assert "--sync" in reply_to(edited, *way)
+    assert held(memory) == ["Tag every release", "The port is 8080", "The port is 9090", "日志保留七天"]
+
+
+def test_the_flag_is_not_mentioned_when_nothing_has_gone(tmp_path):
+    assert "--sync" not in reply_to(write(tmp_path / "ops.md", BEFORE))
+    assert "--sync" not in reply_to(write(tmp_path / "ops.md", BEFORE + "- Wrap at 100\n"))
+
+
+def test_what_has_gone_from_the_file_is_retired(edited, memory, way):
+    kept = entry_with("Tag every", memory)
+    assert changes(report_of(edited, "--sync", *way)) == (1, 0, 2)
+    assert held(memory) == FOLLOWED
+    assert found(memory, "port") == ["The port is 9090"]
+    assert entry_with("Tag every", memory) == kept
+    assert changes(report_of(edited, "--sync", *way)) == (0, 0, 0)
+
+
+def test_it_works_after_a_plain_import_too(edited, memory):
+    report_of(edited)
+    assert changes(report_of(edited, "--sync")) == (0, 0, 2)
+    assert held(memory) == FOLLOWED
+
+
+def test_the_report_names_what_it_retired_and_the_way_back(edited, memory, way):
+    before, address = held(memory), entry_with("8080", memory).address
+    reply = reply_to(edited, "--sync", *way)
+    assert address in reply
+    here("rollback", "--batch", batch_in(reply), *way).ok()
+    assert set(held(memory)) >= set(before)
+
+
+def test_a_dry_run_counts_and_changes_nothing(edited, memory, way):
+    before = exported(memory)
+    assert changes(report_of(edited, "--sync", "--dry-run", *way)) == (1, 0, 2)
+    assert "--batch" not in reply_to(edited, "--sync", "--dry-run", *way)
+    assert exported(memory) == before
+
+
+def test_the_library(edited, memory):
+    assert changes(memory.import_file(edited, sync=True)) == (1, 0, 2)
+    assert held(memory) == FOLLOWED
+
+
+def test_the_route(server, memory):
+    server.post("/import?name=/notes/ops.md", BEFORE.encode())
+    server.post("/import?name=/notes/home.md", b"- Water the plants")
+    assert changes(server.post("/import?sync=true&name=/notes/ops.md", AFTER.encode()).json()) == (1, 0, 2)
+    assert held(memory) == [*FOLLOWED, "Water the plants"]
+
+
+def test_text_without_a_name_cannot_be_followed(server, memory):
+    report_of("-", stdin=BEFORE)
+    assert "sync" in here("import", "-", "--sync", stdin=AFTER).stderr
+    assert server.post("/import?sync=true", AFTER.encode()).status == 400
+    assert len(held(memory)) == 3
+
+
+@pytest.mark.parametrize("spelling", ["ops.md", "./sub/../ops.md", "../link/ops.md"])
+def test_a_file_is_the_same_under_any_spelling_of_its_path(tmp_path, memory, spelling):
+    folder = folder_of(tmp_path / "notes", {"ops.md": BEFORE, "sub/x": ""})
+    (tmp_path / "link").symlink_to(folder)
+    report_of(folder / "ops.md")
+    write(folder / "ops.md", AFTER)
+    report_of(spelling, "--sync", cwd=folder)
+    assert held(memory) == FOLLOWED
+
+
+def test_text_that_returns_to_the_file_returns_to_the_store(edited, memory):
+    report_of(edited, "--sync")
+    report_of(write(edited, BEFORE), "--sync")
+    assert held(memory) == ["Tag every release", "The port is 8080", "日志保留七天"]
+
+
+@pytest.mark.parametrize("left", ["", "# Ops\n", f"<!--\n{BEFORE}-->\n"], ids=["nothing", "a heading", "a comment"])
+def test_a_file_that_was_emptied_retires_all(tmp_path, memory, left):
+    report_of(write(tmp_path / "ops.md", BEFORE))
+    assert report_of(write(tmp_path / "ops.md", left), "--sync")["retired"] == 3
+    assert held(memory) == []
+
+
+def test_a_file_that_cannot_be_read_retires_nothing(edited, memory):
+    before = exported(memory)
+    assert here("import", write(edited, "# Ops\n- un café".encode("cp1252")), "--sync").returncode
+    edited.unlink()
+    assert here("import", edited, "--sync").returncode
+    assert exported(memory) == before
+
+
+EDITS = {
+    "a named note": ("a.md", "---\nname: port\n---\nThe port is {}"),
+    "a keyed note": ("a.md", "---\nkey: port\n---\nThe port is {}"),
+    "a dated note": ("a.md", "---\nkey: port\ndate: 2025-03-14\n---\nThe port is {}"),
+    "properties": ("a.md", "---\nport: {}\n---\n"),
+    "a description": ("a.md", "---\ndescription: on port {}\n---\nThe shop is up"),
+    "a heading": ("a.md", "# Port {}\nThe shop is up"),
+    "tags": ("a.md", "---\ntags: [port, p-{}]\n---\nThe shop is up"),
+    "a table": ("a.csv", "content,tags\nThe port is {},ops\n"),
+    "a keyed table": ("a.csv", "key,content\nport,The port is {}\n"),
+    "JSON": ("a.json", '[{{"content": "The port is {}"}}]'),
+    "keyed JSON": ("a.json", '[{{"key": "port", "content": "The port is {}"}}]'),
+    "a graph": ("a.jsonl", '{{"type": "entity", "name": "Shop", "entityType": "app", "observations": ["port {}"]}}'),
+}
+
+
+@pytest.mark.parametrize("kind", EDITS)
+def test_any_kind_of_file_is_followed(tmp_path, memory, kind):
+    name, form = EDITS[kind]
+    report_of(write(tmp_path / name, form.format(8080)))
+    for port, gone in (("9090", "8080"), ("7070", "9090"), ("8080", "7070")):
+        assert "--sync" in reply_to(write(tmp_path / name, form.format(port)), "--dry-run")
+        report_of(tmp_path / name, "--sync")
+        assert (len(memory.list()), len(found(memory, port)), found(memory, gone)) == (1, 1, [])
+    assert changes(report_of(tmp_path / name, "--sync")) == (0, 0, 0)
+
+
+def test_a_decision_follows_its_status(tmp_path, memory):
+    for status, active in (("accepted", 1), ("superseded by 2", 0), ("accepted", 1)):
+        report_of(write(tmp_path / "1.md", f"---\nstatus: {status}\n---\nOrders are in MongoDB."), "--sync")
+        assert len(found(memory, "MongoDB")) == active
+
+
+# ---- What is spared
+
+
+@pytest.mark.parametrize("change", [{"content": "The port is 8081"}, {"content": "The port is 8080", "tags": ["keep"]}])
+def test_a_memory_that_was_changed_here_stays_and_is_named(edited, memory, change):
+    entry = memory.remember(key=entry_with("8080", memory).address, **change).entry
+    assert entry.address in reply_to(edited, "--sync")
+    report_of(edited, "--sync")
+    assert held(memory) == sorted([*FOLLOWED, change["content"]])
+
+
+def test_nor_is_it_put_back_as_the_file_has_it(edited, memory):
+    memory.remember("Tag and sign every release", entry_with("Tag every", memory).address)
+    report_of(edited, "--sync")
+    assert held(memory) == ["Tag and sign every release", "The port is 9090"]
+
+
+def test_a_change_on_both_sides_is_a_conflict(tmp_path, memory):
+    report_of(write(tmp_path / "a.md", "---\nkey: port\n---\nThe port is 8080"))
+    memory.remember("The port is 8081", "port")
+    report = report_of(write(tmp_path / "a.md", "---\nkey: port\n---\nThe port is 9090"), "--sync")
+    assert (report["conflicts"], held(memory)) == (["[default:port]"], ["The port is 8081"])
+
+
+def test_reading_or_linking_is_no_change(edited, memory):
+    address = entry_with("8080", memory).address
+    memory.recall(address)
+    memory.link(address, entry_with("Tag every", memory).address)
+    assert report_of(edited, "--sync")["retired"] == 2
+
+
+def test_what_was_forgotten_here_stays_forgotten(edited, memory):
+    memory.forget(entry_with("Tag every", memory).address)
+    report_of(edited, "--sync")
+    assert held(memory) == ["The port is 9090"]
+
+
+def test_what_was_replaced_here_stays_replaced(edited, memory):
+    new = memory.remember("Releases are tagged by CI").entry
+    memory.link(new.address, entry_with("Tag every", memory).address, "replaces")
+    report_of(edited, "--sync")
+    assert held(memory) == ["Releases are tagged by CI", "The port is 9090"]
+
+
+def test_other_files_and_saved_notes_are_untouched(edited, memory, tmp_path):
+    memory.remember("The port is 8080", "mine", source="ops.md")
+    for name in ("other/ops.md", "ops.md.old.md"):
+        report_of(write(tmp_path / name, f"- Kept in {name}"))
+    report_of(edited, "--sync")
+    assert held(memory) == ["Kept in ops.md.old.md", "Kept in other/ops.md", *sorted([*FOLLOWED, "The port is 8080"])]
+
+
+@pytest.mark.parametrize("dropped_from", ["CLAUDE.md", "AGENTS.md"])
+def test_a_rule_that_another_file_still_has_stays(tmp_path, memory, dropped_from):
+    for name in ("CLAUDE.md", "AGENTS.md"):
+        report_of(write(tmp_path / name, BEFORE))
+    report_of(write(tmp_path / dropped_from, AFTER), "--sync")
+    assert "日志保留七天" in held(memory)
+
+
+def test_a_file_imported_into_two_namespaces_is_followed_in_the_one_that_is_named(tmp_path, memory):
+    for namespace in ("shop", "blog"):
+        report_of(write(tmp_path / "ops.md", BEFORE), "--namespace", namespace)
+    report_of(write(tmp_path / "ops.md", AFTER), "--sync", "--namespace", "shop")
+    assert held(memory, namespace="shop") == FOLLOWED
+    assert len(held(memory, namespace="blog")) == 3
+
+
+# ---- Folders
+
+VAULT = {"ops.md": BEFORE, "家/植物.md": "- 每周浇一次水", "old.md": "- Deploy by FTP"}
+
+
+@pytest.fixture
+def vault(tmp_path):
+    report_of(folder := folder_of(tmp_path / "vault", VAULT))
+    return folder
+
+
+def test_a_folder_loses_its_deleted_files(vault, memory, tmp_path, way):
+    report_of(folder_of(tmp_path / "vault-2", {"a.md": "- From next door"}))
+    (vault / "old.md").unlink()
+    write(vault / "ops.md", AFTER)
+    assert changes(report_of(vault, "--sync", *way)) == (1, 0, 3)
+    assert held(memory) == ["From next door", *FOLLOWED, "每周浇一次水"]
+
+
+@pytest.mark.parametrize("part", ["ops.md", "家"])
+def test_a_part_of_a_folder_is_followed_by_itself(vault, memory, part):
+    before = held(memory)
+    assert changes(report_of(vault / part, "--sync"))[::2] == (0, 0)
+    assert held(memory) == before
+    folder_of(vault, {"ops.md": AFTER, "家/植物.md": "- 每天浇水"})
+    report_of(vault / part, "--sync")
+    assert ("The port is 8080" in held(memory), "每周浇一次水" in held(memory)) == (part != "ops.md", part != "家")
+
+
+def test_a_folder_spares_a_file_in_it_that_only_imports_by_name(vault, memory):
+    for name, content in {"n.csv": "content\nFrom a table", "n.txt": "From text", ".x/n.md": "From hiding"}.items():
+        report_of(write(vault / name, content))
+    assert report_of(vault, "--sync")["retired"] == 0
+
+
+def test_a_renamed_file_leaves_one_copy(vault, memory):
+    before = held(memory)
+    (vault / "ops.md").rename(vault / "running.md")
+    report_of(vault, "--sync")
+    assert held(memory) == before
+    report_of(write(vault / "running.md", AFTER), "--sync")
+    assert found(memory, "port") == ["The port is 9090"]
+
+
+def test_a_moved_folder_adds_no_copies_and_is_followed_from_then_on(vault, memory, tmp_path):
+    moved = vault.rename(tmp_path / "moved")
+    assert report_of(moved, "--sync")["added"] == 0
+    write(moved / "ops.md", AFTER)
+    report_of(moved, "--sync")
+    assert found(memory, "port") == ["The port is 9090"]
+
+
+def test_a_file_is_still_followed_after_an_export_and_a_rename(edited, memory, tmp_path):
+    memory.export(tmp_path / "all.json")
+    elsewhere = ("--db", tmp_path / "other.db")
+    report_of(tmp_path / "all.json", *elsewhere)
+    here("rename", "default", "ops", *elsewhere).ok()
+    assert changes(report_of(edited, "--sync", "--namespace", "ops", *elsewhere)) == (1, 0, 2)
+
+
+RULES = st.lists(st.sampled_from(["Wrap at 100", "Use tabs", "Sign tags", "先跑测试"]), unique=True)
+
+
+@given(st.lists(st.tuples(RULES, RULES, st.booleans()), min_size=1, max_size=4))
+def test_after_any_edits_the_store_says_what_the_folder_says(tmp_path_factory, rounds):
+    folder = tmp_path_factory.mktemp("vault")
+    with Memory(":memory:", upkeep=False) as memory:
+        for first, second, sync in rounds:
+            for name, rules in (("a.md", first), ("b.md", second)):
+                write(folder / name, "# Rules\n" + "".join(f"- {rule}\n" for rule in rules))
+            memory.import_file(folder, sync=sync)
+        memory.import_file(folder, sync=True)
+        assert held(memory) == sorted(first + second)
+        assert changes(memory.import_file(folder, sync=True)) == (0, 0, 0)
+
+
+# ---- Mending what 1.0.0 imported
+
+MISREAD = {
+    "lost labels": "# Rules\n\n**Do**\n- Commit lock files\n\n**Don't**\n- Edit generated files\n- 直接推送到main\n",
+    "a list kept whole": "# Rules\n\nNever do these:\n- Edit generated files\n- 直接推送到main\n",
+    "comments": "# Rules\n\n<!--\n- Deploy by FTP\n- Target Python 2\n-->\n\n- Tag every release <!-- really -->\n",
+    "a withdrawn decision": "---\nstatus: superseded\n---\n# Storage\n\nOrders are in MongoDB.\n",
+    "empty bullets": "# Progress\n\n## Done\n\n*   Login page\n\n## Next\n\n*   \n",
+    "stacked front matter": "---\ntype: decision\n---\nUse Bazel.\n\n---\nid: a2\ntype: preference\n---\nBe brief.\n",
+    "a description": "---\nname: no-fakes\ndescription: Tests need a database\n---\nA stand-in hid a fault.\n",
+    "nothing wrong": BEFORE,
+}
+
+
+def state(memory):
+    return sorted((entry.namespace, entry.content, entry.type, entry.details or "") for entry in memory.list())
+
+
+@pytest.mark.parametrize(("place", "given"), [(folder_of, "CLAUDE.md"), (repository, "CLAUDE.md"), (repository, ".")])
+@pytest.mark.parametrize("fault", MISREAD)
+def test_what_1_0_0_misread_gets_no_second_copies_and_is_mended(tmp_path, db, fault, place, given):
+    path = place(tmp_path / "shop", {"CLAUDE.md": MISREAD[fault]}) / given
+    import_with_1_0_0(path)
+    with Memory(db, upkeep=False) as memory, Memory(":memory:", upkeep=False) as fresh:
+        fresh.import_file(path)
+        before, reply = state(memory), reply_to(path)
+        assert len(state(memory)) == len(before), state(memory)
+        assert "--sync" in reply or state(memory) == state(fresh)
+        report_of(path, "--sync")
+        assert state(memory) == state(fresh)
+        assert changes(report_of(path, "--sync")) == (0, 0, 0)
+        assert "--sync" not in reply_to(path)
+
+
+def test_mending_takes_a_repository_s_rules_out_of_other_briefings(tmp_path, way):
+    shop, blog = repository(tmp_path / "shop", {"CLAUDE.md": BEFORE}), repository(tmp_path / "blog")
+    import_with_1_0_0("CLAUDE.md", *way, cwd=shop)
+    assert "8080" in briefing(blog)
+    assert report_of("CLAUDE.md", *way, cwd=shop)["added"] == 0
+    report_of("CLAUDE.md", "--sync", *way, cwd=shop)
+    assert "8080" in briefing(shop) and "8080" not in briefing(blog)
+
+
+def test_mending_spares_what_was_changed_here_and_what_other_files_gave(tmp_path, db):
+    shop = repository(tmp_path / "shop", {"CLAUDE.md": MISREAD["lost labels"]})
+    import_with_1_0_0(shop / "CLAUDE.md")
+    import_with_1_0_0(write(tmp_path / "CLAUDE.md", "# Rules\n- Answer briefly"))
+    with Memory(db, upkeep=False) as memory:
+        memory.remember("Commit lock files, except in libraries", entry_with("lock files", memory).address)
+        memory.forget(entry_with("generated", memory).address)
+        report_of(shop / "CLAUDE.md", "--sync")
+        assert sorted(notes(memory)) == [
+            ("default", "Answer briefly"),
+            ("default", "Commit lock files, except in libraries"),
+            ("shop", "Don't: 直接推送到main"),
+        ]
+
+
+def test_mending_stays_in_the_namespace_that_was_given(tmp_path, db):
+    path = write(tmp_path / "CLAUDE.md", MISREAD["lost labels"])
+    import_with_1_0_0(path, "--namespace", "team")
+    assert report_of(path, "--namespace", "team")["added"] == 0
+    report_of(path, "--namespace", "team", "--sync")
+    with Memory(db, upkeep=False) as memory:
+        assert held(memory) == held(memory, namespace="team")
+        assert held(memory) == ["Do: Commit lock files", "Don't: Edit generated files", "Don't: 直接推送到main"]
+
+
+def test_a_folder_that_1_0_0_imported_is_followed_through_an_edit_made_since(tmp_path, db):
+    import_with_1_0_0(folder := folder_of(tmp_path / "vault", {"ops.md": BEFORE}))
+    write(folder / "ops.md", AFTER)
+    report_of(folder, "--sync")
+    with Memory(db, upkeep=False) as memory:
+        assert held(memory) == FOLLOWED
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            "x.json",
+            '{"memories": [{"content": "Queues use SQS", "memory_type": "decision", "created_at": 1750000000}]}',
+        ),
+        ("x.json", '[{"content": "Queues use SQS", "memory_type": "decision"}]'),
+        ("s.txt", "Note (text)\tType\nQueues use SQS\tdecision\n"),
+    ],
+    ids=["dated", "undated", "sheet"],
+)
+def test_other_formats_that_1_0_0_misread_are_mended_too(tmp_path, db, name, content):
+    import_with_1_0_0(path := write(tmp_path / name, content))
+    assert report_of(path)["added"] == 0
+    report_of(path, "--sync")
+    with Memory(db, upkeep=False) as memory:
+        assert [(entry.content, entry.type) for entry in memory.list()] == [("Queues use SQS", "decision")]
+
+
+# ---- Entries that meet
+
+
+def export_of(tmp_path, entries, **lists):
+    return write(tmp_path / "all.json", json.dumps({"version": 1, "entries": entries, **lists}))
+
+
+PORTS = [
+    {"namespace": name, "key": "port", "content": f"The {name} is on {port}", "updatedAt": f"2025-03-{day}T00:00:00Z"}
+    for name, port, day in (("shop", 8080, 14), ("blog", 9090, 15), ("wiki", 7070, 13))
+]
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"], ["--sync"]], ids=str)
+def test_memories_that_a_namespace_brings_to_one_key_are_all_kept(tmp_path, memory, way, flags):
+    flags = ["--namespace", "all", *flags, *way]
+    assert changes(report_of(export_of(tmp_path, PORTS), *flags)) == (3, 0, 0)
+    before = exported(memory)
+    for entries in (PORTS, PORTS[::-1]):
+        report = report_of(export_of(tmp_path, entries), *flags)
+        assert (*changes(report), report["conflicts"]) == (0, 0, 0, [])
+    assert exported(memory) == before
+    assert held(memory, namespace="all") == sorted(entry["content"] for entry in PORTS)
+
+
+def test_each_of_them_keeps_its_links_and_its_history(tmp_path, memory):
+    with Memory(":memory:", upkeep=False) as source:
+        for name in ("shop", "blog"):
+            for text in ("was elsewhere", "has a port"):
+                source.remember(f"The {name} {text}", f"[{name}:port]")
+            source.remember(f"The {name} has a proxy", f"[{name}:{name}-proxy]")
+            source.link(f"[{name}:{name}-proxy]", f"[{name}:port]")
+        source.export(tmp_path / "all.json")
+    report_of(tmp_path / "all.json", "--namespace", "all")
+    for name in ("shop", "blog"):
+        (link,) = memory.links(f"[all:{name}-proxy]")
+        versions = [version.content for version in memory.history(link.target.address)]
+        assert versions == [f"The {name} has a port", f"The {name} was elsewhere"]
+
+
+def test_two_files_of_a_folder_that_give_one_key_are_both_kept(tmp_path, memory):
+    files = {f"{name}.md": f"---\nkey: port\n---\nThe {name} has a port" for name in ("shop", "blog")}
+    assert [report_of(folder_of(tmp_path / "vault", files))["added"] for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize(("day", "flags"), [("2125-01-01", []), ("2020-01-01", ["--overwrite"])])
+def test_the_report_names_what_it_replaced(tmp_path, memory, way, day, flags):
+    memory.remember("stored", "[shop:port]")
+    path = export_of(tmp_path, [{**PORTS[0], "updatedAt": day}, PORTS[1]])
+    assert "[shop:port]" in reply_to(path, "--dry-run", *flags, *way)
+    assert report_of(path, *flags, *way)["replaced"] == ["[shop:port]"]
