@@ -2702,8 +2702,8 @@ class EntryTable:
         return int(self.db.value(f"SELECT count(*) FROM entries e WHERE {condition}", *values))
 
     def count_by(self, field: str, wanted: Filter) -> dict[str, int]:
-        """Counts per namespace, type, tag or local day, the largest first."""
-        group = {"day": "date(updated_at / 1000, 'unixepoch', 'localtime')"}.get(field, field)
+        """Counts per namespace, type, tag or quarter of an hour (which lies in one day in any zone), largest first."""
+        group = {"quarter": "CAST(updated_at / 900000 * 900000 AS TEXT)"}.get(field, field)
         tables = "entries e JOIN tags USING (id)" if field == "tag" else "entries e"
         condition, values = where(wanted)
         sql = f"SELECT {group}, count(*) FROM {tables} WHERE {condition} GROUP BY 1 ORDER BY 2 DESC, 1"
@@ -8264,6 +8264,13 @@ class Finder(Part):
                 return entry
             raise self.missing(key, namespace)
 
+    def as_seen(self, key: object, namespace: object, version: int | None, updated_at: str | None) -> Entry:
+        """The entry or tombstone, which must still have whichever of the two is given. Else raises ConflictError."""
+        entry = self.find(key, namespace, deleted=True)
+        if version not in (None, entry.version) or updated_at not in (None, iso_utc(entry.updated_at)):
+            raise ConflictError(f"{entry.address} was changed meanwhile: it is now at version {entry.version}.")
+        return entry
+
     def missing(self, key: object, namespace: object) -> NotFoundError:
         """The error for a key that leads to no live entry: what became of it, or what may have been meant."""
         place, name = checked_address(key, namespace)
@@ -8413,12 +8420,24 @@ class Reader(Part):
             entries = self._store.entries.select(wanted, sort, limit, checked_integer(offset, "offset"))
             return self.told(entries), self._store.entries.count(wanted)
 
+    def containing(self, words: str, wanted: Filter, limit: int) -> list[Entry]:
+        """The newest entries that have every word. It reads each, and so finds deleted ones, which have no index."""
+        pieces = fold(words).split()
+
+        def has_all(entry: Entry) -> bool:
+            text = fold("\n".join([entry.key, *searchable_text(entry), *entry.tags, *entry.keywords]))
+            return all(piece in text for piece in pieces)
+
+        with self._db.reading():
+            ids = self._store.entries.ids(wanted._replace(not_types=() if wanted.types else ("message",)), "recent")
+            return list(islice(filter(has_all, self._store.entries.each(ids)), limit))
+
     def count(self, wanted: Filter) -> int:
         """How many entries pass a filter."""
         return self._store.entries.count(wanted)
 
     def count_by(self, field: str, wanted: Filter) -> dict[str, int]:
-        """Counts per "namespace", "type", "tag" or local "day", the largest first."""
+        """Counts per "namespace", "type", "tag" or "quarter" of an hour (in milliseconds), the largest first."""
         return self._store.entries.count_by(field, wanted)
 
     def history(self, key: str, namespace: str | None = None) -> list[Entry]:
@@ -8625,21 +8644,28 @@ class Editor(Part):
         if old.status == "pending" and changes.get("status") == "active":
             changes.setdefault("expires_at", None)
             changes.setdefault("namespace", self._scope.home_once_confirmed(old, changes.get("type", old.type)))
-        moved = changes.get("namespace", old.namespace) != old.namespace
+        moved = (changes.get("namespace", old.namespace), changes.get("key", old.key)) != (old.namespace, old.key)
         return self._ledger.revise(old, "moved" if moved else "modified", **changes)
 
     # Changing
 
-    def edit(self, key: str, given: Json, *, seen: Json | None = None) -> Entry:
-        """Change some fields, which may include the namespace, and keep the expiry.
+    def edit(self, key: str, given: Json, *, exactly: bool = False) -> Entry:
+        """Change some fields, which may include `namespace`, `new_key` and `expires_at`, and keep the rest.
 
-        `seen` has the version, and perhaps the updatedAt, that the caller last saw. Another raises ConflictError.
+        An entry that moves to an address in use gets a numbered key, or with `exactly` is refused.
         """
         changes = checked_fields(given) | present(namespace=checked_namespace(given.get("namespace")))
+        if given.get("new_key"):
+            changes["key"] = checked_name(given["new_key"], "key")
+        if (expiry := given.get("expires_at")) is not None:
+            changes["expires_at"] = parse_time(expiry, "expiresAt") if expiry else None
+            if expiry and changes["expires_at"] <= now():
+                raise InputError("expiresAt must be in the future.")
         with self._db.writing():
-            old = self._finder.find(key, deleted=bool(seen))
-            if seen and (not old.alive or any(old.to_json()[name] != value for name, value in seen.items())):
-                raise ConflictError(f"{old.address} was changed meanwhile: it is now at version {old.version}.")
+            old = self._finder.find(key)
+            rival = self._ledger.at(changes.get("namespace", old.namespace), changes.get("key", old.key))
+            if exactly and rival and rival.alive and rival.id != old.id:
+                raise InputError(f"{rival.address} exists already.")
             self._scope.claim()
             entry = self._revise(old, **changes)
         self._archive.meter.wrote()
@@ -10679,6 +10705,7 @@ class Tool(NamedTuple):
     role: str = "tool"  # or "resource", "prompt", "internal"; models see only tools as tools
     uri: str = ""  # of a resource, with its arguments as {name}
     limit: int = MAX_REPLY_CHARS - 1
+    unlisted: tuple[Arg, ...] = ()  # for programs: a model is not told of them
     rest: str = ""  # how to get what a JSON reply had to cut, if not the set's usual way
     # Called in place of forwarding, with the caller, a function that sends a Turn, and the arguments. It returns None
     # to have the call forwarded after all.
@@ -10704,13 +10731,14 @@ class Tool(NamedTuple):
     ) -> Json:
         """The arguments that were really given, each of its declared type. For `literal`, see `Arg.is_filler`."""
         values = {}
-        for arg in self.args:
+        for arg in (*self.args, *self.unlisted):
             sources = given.get(arg.name), variables.get(arg.variable) or None
             value = next((value for value in sources if not arg.is_filler(value, literal=literal)), None)
             if value is not None and not arg.is_filler(value := arg.coerce(value), literal=literal):
                 values[arg.name] = value
         known = [arg.name for arg in self.args]
-        unknown = [name for name, value in given.items() if name not in known and value not in (None, "")]
+        taken = {*known, *(arg.name for arg in self.unlisted)}
+        unknown = [name for name, value in given.items() if name not in taken and value not in (None, "")]
         if unknown and known and self.owner.STRICT:
             raise InputError(f"{self.name} has no argument {shorten(unknown[0], 40)!r}. It takes: {', '.join(known)}.")
         if missing := [arg.name for arg in self.args if arg.required and arg.name not in values]:
@@ -11011,6 +11039,10 @@ FILTERS = (
     Arg("until", "string", "Through this date"),
 )
 OFFSET = Arg("offset", "integer", "Where to continue")
+SEEN = (  # with these, a change is refused if the entry is no longer what the caller saw
+    Arg("seenVersion", "integer", "As it was read", lowest=1),
+    Arg("seenUpdatedAt", "string", "As it was read; versions alone can repeat after a restore"),
+)
 WRITTEN_FIELDS = (
     Arg(
         "keywords",
@@ -11044,6 +11076,12 @@ class CoreTools(ToolSet):
 
     MAX_CONTENT_CHARS = 8_192
     EXPORT_PAGE_CHARS = 40_000
+
+    def _check_seen(
+        self, key: str, namespace: str | None, seen_version: int | None = None, seen_updated_at: str | None = None
+    ) -> None:
+        if seen_version or seen_updated_at:
+            self.view.finder.as_seen(key, namespace, seen_version, seen_updated_at)
 
     @tool(
         "remember",
@@ -11171,9 +11209,11 @@ class CoreTools(ToolSet):
         KEY,
         NAMESPACE,
         effect="changes",
+        unlisted=SEEN,
     )
-    def forget(self, key: str, namespace: str | None = None) -> Reply:
+    def forget(self, key: str, namespace: str | None = None, **seen: Any) -> Reply:
         with self.view.editor.transaction():
+            self._check_seen(key, namespace, **seen)
             links = self.view.reader.links(self.view.finder.find(key, namespace), relation="replaces")
             entry = self.view.editor.forget(key, namespace)
         lines = [f"Forgot {entry.address}. To undo it, call rollback with that address as the key."]
@@ -11219,9 +11259,12 @@ class CoreTools(ToolSet):
         NAMESPACE,
         Arg("version", "integer", "Default: the one before the last change", lowest=1),
         effect="adds",
+        unlisted=SEEN,
     )
-    def rollback(self, key: str, namespace: str | None = None, version: int | None = None) -> Reply:
-        entry = self.view.editor.rollback(key, namespace, version)
+    def rollback(self, key: str, namespace: str | None = None, version: int | None = None, **seen: Any) -> Reply:
+        with self.view.editor.transaction():
+            self._check_seen(key, namespace, **seen)
+            entry = self.view.editor.rollback(key, namespace, version)
         return entry_reply(
             f"Restored {entry.address} as version {entry.version}: {shorten(entry.content, 2_000)}", entry
         )
@@ -11235,19 +11278,30 @@ class CoreTools(ToolSet):
         NAMESPACE,
         Arg("remove", "boolean", "Remove the link instead"),
         effect="changes",
+        unlisted=SEEN,  # of the target
     )
     def link(
-        self, key: str, to: str, relation: str | None = None, namespace: str | None = None, remove: bool = False
+        self,
+        key: str,
+        to: str,
+        relation: str | None = None,
+        namespace: str | None = None,
+        remove: bool = False,
+        **seen: Any,
     ) -> Reply:
-        if remove:
-            links = self.view.editor.unlink(key, to, relation, namespace)
-        else:
-            links = [self.view.editor.link_keys(key, to, relation or "related", namespace)]
+        with self.view.editor.transaction():
+            self._check_seen(to, namespace, **seen)
+            if remove:
+                links = self.view.editor.unlink(key, to, relation, namespace)
+            else:
+                links = [self.view.editor.link_keys(key, to, relation or "related", namespace)]
+            target = self.view.finder.find(links[0].target.address)
         verb = "Unlinked" if remove else "Linked"
         lines = [f"{verb} {link.source.address} {link.relation} {link.target.address}" for link in links]
         if not remove and links[0].relation == "replaces" and links[0].target.status == "superseded":
             lines.append("The target is now superseded, and hidden from search.")
-        return Reply("\n".join(lines), lambda: {"links": [link.to_json() for link in links], "removed": remove})
+        data = {"links": [link.to_json() for link in links], "removed": remove, "target": entry_json(target)}
+        return Reply("\n".join(lines), lambda: data)
 
     @tool("stats", "Counts, the database's size and path, the last backup and the search mode.")
     def stats(self) -> Reply:
@@ -11402,7 +11456,10 @@ class DashboardRoutes(ToolSet):
         facts = everything._replace(not_types=("message",))
         days = [date.today() - timedelta(days=back) for back in range(29, -1, -1)]
         stats, types = self.view.upkeep.stats(), reader.count_by("type", everything)
-        activity = reader.count_by("day", facts._replace(since=midnight(days[0])))
+        quarters = reader.count_by("quarter", facts._replace(since=now() - timedelta(days=31)))
+        activity: Counter[str] = Counter()
+        for moment, count in quarters.items():
+            activity[local_day(from_millis(int(moment)))] += count
         return stats | {
             "messages": types.pop("message", 0),
             "entries": sum(types.values()),
@@ -11412,7 +11469,8 @@ class DashboardRoutes(ToolSet):
             "namespaces": named(stats["namespaces"], 500),
             "types": named(types, 50),
             "tags": named(reader.count_by("tag", facts), 50),
-            "activity": [{"day": str(day), "count": activity.get(str(day), 0)} for day in days],
+            "activity": [{"day": str(day), "count": activity[str(day)]} for day in days],
+            "quarters": list(quarters.items()),  # from which a browser makes days in its own zone
         }
 
     @route("view", "An entry and its links, without counting a hit.", KEY)
@@ -11429,15 +11487,45 @@ class DashboardRoutes(ToolSet):
         "Change an entry, unless it has changed since it was read.",
         KEY,
         required("version", "As it was read", "integer"),
-        Arg("updatedAt", "string", "As it was read; versions alone can repeat after a restore"),
+        Arg("updatedAt", "string", SEEN[1].description),
         Arg("content", "string", "", empty="kept"),
         Arg("status", "string", "", choices=("active", "superseded")),
+        Arg("namespace", "string", "Move it there"),
+        Arg("newKey", "string", ""),
+        Arg("expiresAt", "string", "Empty for never", empty="clears"),
         *WRITTEN_FIELDS,
         effect="adds",
     )
     def edit(self, key: str, version: int, updated_at: str | None = None, **fields: Any) -> Json:
-        seen = {"version": version, **present(updatedAt=updated_at)}
-        return {"entry": entry_json(self.view.editor.edit(key, fields, seen=seen))}
+        with self.view.editor.transaction():
+            if not (seen := self.view.finder.as_seen(key, None, version, updated_at)).alive:
+                raise ConflictError(f"{seen.address} was deleted meanwhile.")
+            entry = self.view.editor.edit(key, fields, exactly=True)
+        is_reworded = fields.keys() & {"content", "details"}
+        return {"entry": entry_json(entry), "warning": self.view.reviewer.warning(entry) if is_reworded else None}
+
+    @route(
+        "find",
+        "The entries of any status that have some words.",
+        required("query", ""),
+        Arg("status", "string", "", choices=STATUSES),
+        *FILTERS,
+        limit_arg(50),
+    )
+    def find(self, query: str, limit: int = 50, **filters: Any) -> Json:
+        entries = self.view.reader.containing(query, checked_filter(**filters), min(limit, MAX_LISTED))
+        excerpts = (entry_excerpt(entry, query, 300) for entry in entries)
+        hits = [
+            {"entry": entry_json(entry), "excerpt": text, "marks": match_spans(text, query)}
+            for entry, text in zip(entries, excerpts)
+        ]
+        return {"hits": hits}
+
+    @route("preview", "What hooks would tell a new conversation. Nothing is recorded.", Arg("prompt", "string", ""))
+    def preview(self, prompt: str = "") -> Json:
+        turn = Turn.of("user" if prompt else "start", f"preview {os.urandom(4).hex()}", prompt, self.view.caller)
+        lines = self.view.conversation.context(turn._replace(inject=True))
+        return {"lines": [{"text": text, "addresses": [entry.address for entry in told]} for text, told in lines]}
 
     @route(
         "graph",
@@ -11456,7 +11544,7 @@ class DashboardRoutes(ToolSet):
         ends += [end for link in links for end in (link.source, link.target)]
         nodes = [
             {name: getattr(entry, name) for name in ("id", "address", "namespace", "key", "type")}
-            | {"label": shorten(headline(entry), 80)}
+            | {"label": shorten(headline(entry), 80), "createdAt": iso_utc(entry.created_at)}
             for entry in {end.id: end for end in ends}.values()
         ]
         edges = [
@@ -16423,6 +16511,7 @@ input[type=file] { padding: 16px; border-style: dashed; }
 ::file-selector-button { margin-right: 12px; cursor: pointer; }
 ::placeholder { color: var(--muted); opacity: .85; }
 .filters > * { flex: 0 1 156px; height: 38px; }
+.filters > #prompt { flex: 1 1 100%; }
 .filters > [type=search] { flex: 1 1 280px; }
 
 /* Frame */
@@ -16431,7 +16520,7 @@ input[type=file] { padding: 16px; border-style: dashed; }
 #brand { display: flex; flex: none; align-items: center; gap: 10px; padding: 0 8px; font-size: 17px; font-weight: 700; }
 #brand .icon { width: 30px; height: 30px; padding: 6px; border-radius: 9px; background: var(--accent);
   color: var(--card); }
-#preferences { display: flex; flex: none; }
+#preferences { display: flex; flex: none; align-items: center; }
 nav { flex: 1; display: flex; flex-direction: column; gap: 2px; }
 nav a { display: flex; align-items: center; gap: 10px; padding: 8px 12px; border-radius: 8px; color: var(--muted); }
 nav a[aria-current] { background: var(--accent-wash); color: var(--accent); font-weight: 600; }
@@ -16473,6 +16562,12 @@ a.card:hover { border-color: var(--accent); }
 .row:hover, summary:hover { background: color-mix(in srgb, var(--wash) 45%, transparent); }
 .row > a, .episode > summary { flex: 1; padding: 12px 18px; outline-offset: -3px; border-radius: 12px; }
 .row .line, summary .line { gap: 2px 10px; }
+.row > input { flex: none; margin: 0 -6px 0 16px; }
+.selection { position: sticky; top: 0; z-index: 1; min-height: 44px; margin: -8px 0; padding-left: 17px;
+  background: var(--page); }
+.told > * { display: block; padding: 3px 8px; border-radius: 6px; font: var(--mono); white-space: pre-wrap; }
+.told > a { color: var(--accent); }
+.told > a:hover { background: var(--wash); }
 .actions { display: flex; flex: none; gap: 4px; }
 .clamp { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; overflow: hidden; }
 .queue + .queue { margin-top: 12px; }
@@ -16503,6 +16598,9 @@ summary { cursor: pointer; }
 .graph > svg { display: block; width: 100%; height: max(360px, 100dvh - 150px); cursor: grab; touch-action: none;
   user-select: none; }
 .graph > .line { position: absolute; right: 12px; bottom: 12px; }
+.beside { display: grid; grid-template-columns: 1fr 220px; gap: 12px; }
+.relations { max-height: max(362px, 100dvh - 148px); padding: 14px; overflow: auto; font-size: 13px; }
+.relations a:hover { color: var(--accent); }
 .legend { flex: auto; gap: 4px 14px; }
 .graph text { font-size: 12px; fill: var(--text); text-anchor: middle; stroke: var(--card); stroke-width: 4px;
   stroke-linejoin: round; paint-order: stroke; pointer-events: none; }
@@ -16513,7 +16611,7 @@ summary { cursor: pointer; }
 .edge line { stroke: var(--muted); opacity: .5; marker-end: url(#arrow); }
 .edge.automatic line { stroke-dasharray: 3 4; }
 .edge text { fill: var(--muted); font-size: 11px; }
-.edge:not(.near) text, .node.crowded:not(.near) text { display: none; }
+.edge:not(.labelled) text, .node.crowded:not(.traced) text { display: none; }
 .tracing :is(.node, .edge):not(.near) { opacity: .15; }
 
 @media (max-width: 760px) {
@@ -16534,6 +16632,9 @@ summary { cursor: pointer; }
   .row > a { padding-right: 4px; }
   #view > .rows .actions { gap: 0; flex-direction: column; }
   .clamp { -webkit-line-clamp: 3; }
+  .beside { grid-template-columns: 1fr; }
+  .row > input { margin-left: 12px; }
+  .selection { padding-left: 13px; }
   .queue .row { flex-wrap: wrap; justify-content: end; padding-bottom: 10px; }
   .queue .row > a { flex-basis: 100%; padding-bottom: 4px; }
   .graph > svg { height: max(340px, 100dvh - 350px); }
@@ -16594,7 +16695,8 @@ const CHINESE = new Map(Object.entries({
     "显示 {0} / {1} 条关联。拖动平移，滚轮缩放，点击打开。",
   "Candidates": "候选记忆", "Stale": "久未使用", "Confirm": "确认", "Confirmed": "已确认", "Reject": "拒绝",
   "Rejected": "已拒绝", "Keep": "保留", "Kept": "已保留", "All clear": "已全部处理",
-  "Noticed in conversations, and hidden from assistants until you confirm them.": "从对话中识别，确认后助手才会使用。",
+  "Noticed in conversations. Until you confirm one, assistants see it only as a quotation.":
+    "从对话中识别。确认之前，助手只会把它当作一句引述。",
   "Never fetched, and unchanged for 30 days.": "从未被读取，且 30 天没有改动。", "Export": "导出", "Import": "导入",
   "Format": "格式", "Download": "下载", "Into project": "导入到项目",
   "JSON keeps everything and can be imported again. Markdown is for reading.":
@@ -16604,7 +16706,30 @@ const CHINESE = new Map(Object.entries({
   "Overwrite memories that already exist": "覆盖已有的记忆", "Preview": "预览", "Imported": "已导入",
   "Added: {0} · Updated: {1} · Skipped: {2} · Links: {3}": "新增 {0} · 更新 {1} · 跳过 {2} · 关联 {3}",
   "Conflicts, left as they are: {0}": "存在冲突，保持原样：{0}",
+  "Replaced: {0}": "被替换：{0}", "Into: {0}": "导入到：{0}",
+  "Even without this, a memory is replaced if the file has a later date for it.":
+    "即使不勾选，文件中日期更晚的记忆也会替换已有的那条。",
+  "Sign out": "退出登录", "Keywords": "关键词", "Other…": "其他…", "Name of the type": "类型名称",
+  "Written by": "写入者", "Make active": "恢复生效", "Active again": "已恢复生效", "Select": "选择",
+  "Select all": "全选", "Selected: {0}": "已选 {0} 条", "Move": "移动", "Move to project": "移动到项目",
+  "Deleted: {0}": "已删除 {0} 条", "Moved: {0}": "已移动 {0} 条", "Left alone: {0}. {1}": "{0} 条未处理。{1}",
+  "Name": "名称", "Pros": "优点", "Cons": "缺点", "Add option": "添加方案", "Remove option": "移除方案",
+  "Details is not valid JSON, so nothing was saved. Look for a stray comma or quote.":
+    "详情不是有效的 JSON，未保存。请检查多余的逗号或引号。",
+  "A deleted memory had this key: {0} Saving continues its history.":
+    "一条已删除的记忆用过这个键名：{0} 保存后将接续它的历史。",
+  "Use the key anyway": "仍然使用该键名", "Linked. This hides: {0}": "已关联，并隐藏了：{0}", "hidden": "已隐藏",
+  "Briefing": "简报", "Type a prompt to see its reminders": "输入一条提问，查看它会得到的提醒",
+  "A new conversation opens with exactly these words. Click a line to open its memory.":
+    "新对话开始时，助手收到的原文如下。点击一行可打开对应的记忆。",
+  "This prompt would get exactly these words. Click a line to open its memory.":
+    "发送这条提问时，助手收到的原文如下。点击一行可打开对应的记忆。",
+  "Choose a project to see its briefing.": "选择项目可查看该项目的简报。",
+  "No memory bears on this prompt.": "没有与这条提问相关的记忆。", "Conversation of {0}": "{0} 的对话",
+  "Decided": "决定", "Open": "待办", "{0}: ": "{0}：",
   // Stored words: fields of details, types, states, operations and relations.
+  "habit": "习惯", "concept": "概念", "entity": "实体", "purged": "已清除", "may_outdate": "可能更新了",
+  "capture": "自动捕获", "hook": "自动捕获", "dashboard": "本页面", "command line": "命令行", "library": "程序调用",
   "Question": "问题", "Options": "备选方案", "Chosen": "最终选择", "Reason": "理由", "Problem": "问题",
   "Root cause": "根本原因", "Solution": "解决办法", "Prevention": "预防措施", "Summary": "摘要", "Decisions": "决定",
   "Asked": "提问", "Unfinished tasks": "未完成的任务", "Next steps": "下一步", "Notes": "备注", "note": "笔记",
@@ -16615,6 +16740,38 @@ const CHINESE = new Map(Object.entries({
   "derived_from": "源自",
   "exact and words": "精确匹配与关键词",
 }));
+
+// What the server says, by pattern. It speaks only English.
+const CHINESE_MESSAGES = [
+  [/looks like a secret/, "这看起来像密钥或密码，而记忆并未加密。可用 forget KEY --purge 彻底清除。"],
+  [/^Warning: ([\d,]+) .*a secret.*?: (.*)/, "有 $1 条记忆似乎含有密钥或密码，而记忆并未加密：$2"],
+  [/^Left out ([\d,]+) comment/, "有 $1 处注释未导入。"], [/^Left out ([\d,]+) heading/, "有 $1 个空标题未导入。"],
+  [/^Left out ([\d,]+) link/, "有 $1 条关联未导入。"], [/^Left out ([\d,]+) row/, "有 $1 行未导入。"],
+  [/^Left out ([\d,]+) file/, "文件中没有可导入的文字。"],
+  [/^([\d,]+) .*skipped as expired/, "有 $1 条已过期，未导入。"],
+  [/^([\d,]+) .*hidden as superseded/, "有 $1 条在文件中标为已废弃，导入后不会显示。"],
+  [/^([\d,]+) .*from an earlier import/, "之前导入的 $1 条与文件已不一致。可在命令行用 import --sync 同步。"],
+  [/read as GB18030/, "文件不是 UTF-8 编码，已按 GB18030 读取。"],
+  [/^content (?:must not be empty|is required)/, "内容不能为空。"],
+  [/longer than the limit of (\d+) characters/, "名称、键名或标签过长，最多 $1 个字符。"],
+  [/larger than the limit of ([\d,]+ [KM]iB)/, "内容过大，上限是 $1。"],
+  [/^tags may hold at most (\d+)/, "标签最多 $1 个。"], [/^keywords may hold at most (\d+)/, "关键词最多 $1 个。"],
+  [/^ttl /, "有效天数必须在 0 到 36,500 之间。"], [/must be in the future/, "过期时间必须晚于现在。"],
+  [/^(\[.*\]) exists already/, "$1 已存在，请换一个键名。"], [/^(\[.*\]) was (?:deleted|purged)/, "$1 已被删除。"],
+  [/^No entry|has expired/, "找不到这条记忆，它可能已被移动、清除或已过期。"],
+  [/has no .*version/, "该版本已不再保留。"],
+  [/has no .*link/, "这条关联已不存在。"], [/linked to itself/, "记忆不能关联到它自己。"],
+  [/line (\d+).*not valid (JSON|CSV)/, "第 $1 行不是有效的 $2，未导入任何内容。"],
+  [/line (\d+).*content is missing/, "第 $1 行的记录缺少 content 字段，未导入任何内容。"],
+  [/input is empty/, "文件是空的。"], [/not UTF-8|damaged or cut short/, "无法识别文件的编码，请另存为 UTF-8。"],
+  [/CSV table/, "表格中没有名为 content 或“内容”的列。"],
+  [/Import reads /, "无法识别文件的格式。可导入 JSON、CSV、Markdown 笔记、对话记录和数据库文件。"],
+  [/may be behind/, "暂时连不上共享存储，显示的内容可能不是最新的。"],
+  [/cannot be reached/, "暂时连不上共享存储，请稍后再试。"], [/is busy/, "存储正忙，未做任何修改，请稍后再试。"],
+  [/Try again in a moment/, "存储正在升级或复制，请稍后再试。"], [/disk may be full/, "磁盘可能已满，请清理后再试。"],
+  [/^Cannot use|moved or deleted while/, "无法使用数据库文件，请运行 doctor 命令查看原因。"],
+  [/^exact.*meaning/, "精确匹配、关键词与语义"], [/by meaning/, "语义搜索暂不可用，目前只按关键词搜索。"],
+];
 
 function storage(name) {
   try { return window[name]; } catch { return {}; } // A browser that blocks cookies throws here.
@@ -16630,10 +16787,29 @@ const t = (text, ...values) => word(text).replace(/\{(\d)\}/g, (_, index) => sho
 const clip = (text, length) => (text.length > length ? text.slice(0, length).replace(/\p{Cs}$/u, "") + "…" : text);
 const isRecord = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 const isBlank = (value) => value == null || value.length === 0;
-const asText = (value) => (typeof value === "string" ? value : value == null ? "" : JSON.stringify(value, null, 2));
+const isText = (value) => typeof value === "string" && !value.startsWith("\0");
+const asText = (value) => (isText(value) ? value : value == null ? "" : toJson(value, 2));
 const pieces = (text, separator) => text.split(separator).map((piece) => piece.trim()).filter(Boolean);
 const dated = (when, style) => new Date(when).toLocaleString(locale, style);
 const moment = (when) => when && dated(when, { dateStyle: "medium", timeStyle: "short" });
+
+// JavaScript would round a long integer, so that travels as text after a NUL, which no stored text has.
+const parseJson = (text) => JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g,
+  (token) => (/^-?[1-9]\d{15,}$/.test(token) ? `"\\u0000${token}"` : token)));
+const toJson = (value, indent) => JSON.stringify(value, null, indent).replace(/"\\u0000(-?\d+)"/g, "$1");
+
+function translated(message) {
+  const [pattern, words] = (chinese && CHINESE_MESSAGES.find(([pattern]) => pattern.test(message))) || [];
+  return pattern ? words.replace(/\$(\d)/g, (_, group) => message.match(pattern)[group]) : word(message);
+}
+
+// The server titles and sums up a conversation in English, and in its own time zone.
+const localised = (text, { type, createdAt }) => (type !== "episode" ? text : text
+  .replace(/^Conversation of [\d-]{10} \d\d:\d\d/, () => t("Conversation of {0}", moment(createdAt)))
+  .replace(/(?<=^|: )(Asked|Decided|Open): /gm, (_, label) => t("{0}: ", word(label))));
+const titleOf = (entry) => localised(asText(entry.meta?.title), entry);
+const contentOf = (entry) => localised(entry.content, entry);
+const isoDay = (when) => new Date(when).toLocaleDateString("sv"); // Swedish dates are ISO dates.
 
 function ago(when) {
   const minutes = (new Date(when) - Date.now()) / 60000;
@@ -16678,6 +16854,7 @@ const ICONS = {
   brand: "M6 3h12v18l-6-5-6 5z", overview: "M4 4h6v9H4zM14 4h6v5h-6zM4 17h6v3H4zM14 13h6v7h-6z",
   memories: "M4 6h16M4 12h16M4 18h10", timeline: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 7v5l3 2",
   graph: "M3 10h5v5H3zM16 3h5v5h-5zM16 16h5v5h-5zM8 11l8-5M8 14l8 4", review: "M4 13l5 5L20 7",
+  briefing: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5", leave: "M10 4H5v16h5M15 8l4 4-4 4M9 12h10",
   transfer: "M8 20V4M4 8l4-4 4 4M16 4v16M12 16l4 4 4-4", search: "M4 11a7 7 0 1 0 14 0 7 7 0 1 0-14 0M16 16l5 5",
   theme: "M20 14A8.5 8.5 0 1 1 10 4a7 7 0 0 0 10 10z", pin: "M9 3h6v7l3 5H6l3-5zM12 15v6",
   edit: "M4 20l1-5L16 4l4 4L9 19zM14 6l4 4", delete: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
@@ -16693,6 +16870,7 @@ const typeLabel = (type) => el("span.type", { "--hue": hue(type) }, word(type));
 const field = (label, control) => h("label.tight", h("span", label), control);
 const card = (title, ...children) => h("section.card.stack", h("h2", title), children);
 const rows = (children) => children.length > 0 && h("div.card.rows", children);
+const noticeOf = ({ notice }) => notice && h("p.note", translated(notice));
 const problem = (text) => el("p.note.error", { role: "alert" }, text);
 const suggestions = (id, values) => el("datalist", { id }, values.map((value) => new Option(value)));
 const terms = (selector, pairs) =>
@@ -16726,14 +16904,17 @@ function debounced(action) {
   return () => { clearTimeout(timer); timer = setTimeout(action, 150); };
 }
 
-// Fills a region with what build() resolves to. An answer that a later one has overtaken is dropped.
-async function load(region, build) {
+// Fills a region with what build() resolves to. An answer that a later one has overtaken is dropped. A `quiet` load
+// leaves the region alone unless there is something new to show.
+async function load(region, build, quiet = false) {
   const ticket = region.ticket = Symbol();
-  region.ariaBusy = true;
-  const content = await build().catch((error) =>
-    empty("alert", t("Something went wrong"), error.message, button(t("Try again"), refresh)));
+  if (!quiet) region.ariaBusy = true;
+  const content = h("div", await build().catch((error) =>
+    empty("alert", t("Something went wrong"), error.message, button(t("Try again"), () => refresh()))));
   if (ticket !== region.ticket) return;
-  keepingFocus(region, () => fill(region, content));
+  const isNew = !quiet || !region.firstChild || region.drawn !== content.innerHTML;
+  region.drawn = content.innerHTML;
+  if (isNew) keepingFocus(region, () => fill(region, [...content.childNodes]));
   region.ariaBusy = false;
 }
 
@@ -16766,7 +16947,8 @@ function raiseToast() {
 
 async function request(url, options = {}) {
   const token = session.memoryToken;
-  const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
+  const headers = { ...options.headers, "Memory-Client": "dashboard" };
+  if (token) headers.Authorization = `Bearer ${token}`;
   const response = await fetch(url, { ...options, headers }).catch(() => {
     throw new Error(t("The server cannot be reached. Is it still running?"));
   });
@@ -16776,15 +16958,31 @@ async function request(url, options = {}) {
     return request(url, options);
   }
   const { error } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(error ?? `HTTP ${response.status}`), { status: response.status });
+  throw Object.assign(new Error(translated(error ?? `HTTP ${response.status}`)), { status: response.status });
 }
 
 const post = async (url, type, body) =>
-  (await request(url, { method: "POST", headers: { "Content-Type": type }, body })).json();
-const api = (tool, parameters) => post(`api/${tool}`, "application/json", JSON.stringify(parameters));
+  parseJson(await (await request(url, { method: "POST", headers: { "Content-Type": type }, body })).text());
+const api = (tool, parameters) => post(`api/${tool}`, "application/json", toJson(parameters));
 const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+
+// Every change names the version that was on the screen, and is refused if there is a later one.
+const seen = (entry) => ({ seenVersion: entry.version, seenUpdatedAt: entry.updatedAt });
 const edit = (entry, changes) =>
-  api("edit", { key: entry.address, version: entry.version, updatedAt: entry.updatedAt, ...changes });
+  api("edit", { key: entry.address, version: entry.version, updatedAt: entry.updatedAt, ...changes }).then(follow);
+const remove = (entry) => api("forget", { key: entry.address, ...seen(entry) });
+const rollBack = (entry, version) => api("rollback", { key: entry.address, version, ...seen(entry) }).then(follow);
+const link = (key, relation, target, remove) =>
+  api("link", { key, to: target.address, relation, remove, ...seen(target) });
+
+// The open entry may have moved.
+function follow(reply) {
+  if (place.open && reply.entry.id === $("entry").entryId) {
+    place = { ...place, open: reply.entry.address };
+    history.replaceState(null, "", href(place));
+  }
+  return reply;
+}
 
 let tokenPrompt; // Shared by all the requests that were refused together.
 function askForToken(refused) {
@@ -16794,6 +16992,7 @@ function askForToken(refused) {
       session.memoryToken = input.value.trim();
       tokenPrompt = null;
       $("login").close();
+      $("leave").hidden = false;
       resolve();
     });
     fill($("login"), el("form.stack", { onsubmit }, el("h2", { id: "login-title" }, t("Unlock")),
@@ -16804,20 +17003,39 @@ function askForToken(refused) {
   });
 }
 
+const reasonOf = (error) =>
+  (error.status === 409 ? t("It changed meanwhile, so nothing was done. Look again.") : error.message);
+
+// `undo` gets the action's reply, and so does `done` if it is a function.
 async function change(done, action, undo) {
   try {
-    await action();
-    toast(done, undo);
+    const reply = await action();
+    toast(typeof done === "function" ? done(reply) : done, undo && (() => undo(reply)));
   } catch (error) {
-    toast(error.status === 409 ? t("It changed meanwhile, so nothing was done. Look again.") : error.message);
+    toast(reasonOf(error));
   }
   await refresh();
 }
 
-const rollBackTo = (entry) => () => api("rollback", { key: entry.address, version: entry.version });
-const undoLast = (entry) => () => api("rollback", { key: entry.address });
-const revise = (entry, done, changes) => change(done, () => edit(entry, changes), rollBackTo(entry));
-const forget = (entry, done) => change(done, () => api("forget", { key: entry.address }), rollBackTo(entry));
+const backTo = (before) => ({ entry }) => rollBack(entry, before.version);
+const revise = (entry, done, changes) => change(done, () => edit(entry, changes), backTo(entry));
+const forget = (entry, done) => change(done, () => remove(entry), backTo(entry));
+
+// Acts on each item in turn. One that is refused does not stop the rest.
+async function forEvery(items, action) {
+  const [done, errors] = [[], []];
+  for (const item of items) await action(item).then((reply) => done.push([item, reply]), (error) => errors.push(error));
+  return { done, errors };
+}
+
+function changeAll(report, entries, action) {
+  const summary = ({ done, errors }) => present([t(report, done.length),
+    errors.length > 0 && t("Left alone: {0}. {1}", errors.length, reasonOf(errors[0]))]).join(" · ");
+  return change(summary, () => forEvery(entries, action), async ({ done }) => {
+    const { errors } = await forEvery(done, ([entry, reply]) => backTo(entry)(reply));
+    if (errors.length) throw new Error(t("Left alone: {0}. {1}", errors.length, reasonOf(errors[0])));
+  });
+}
 
 // ---- Places. The address bar holds the view, its filters and the open entry, so Back and bookmarks work.
 
@@ -16853,7 +17071,8 @@ const PAGE_SIZE = 30;
 // One page of a listing, and the buttons that turn it. `cursor` names the offset's place in the address.
 async function listing(filters, cursor = "offset") {
   const offset = Math.max(0, parseInt(place[cursor]) || 0);
-  const { entries, total } = await api("list", { namespace: place.project, ...filters, limit: PAGE_SIZE, offset });
+  const reply = await api("list", { namespace: place.project, ...filters, limit: PAGE_SIZE, offset });
+  const { entries, total } = reply;
   if (offset && !entries.length) { // The last entry of the last page has gone.
     place[cursor] = Math.max(0, Math.min(offset - PAGE_SIZE, Math.floor((total - 1) / PAGE_SIZE) * PAGE_SIZE));
     return listing(filters, cursor);
@@ -16864,7 +17083,7 @@ async function listing(filters, cursor = "offset") {
   const pager = total > PAGE_SIZE && h("div.line",
     h("span.muted.grow", t("{0}-{1} of {2}", offset + 1, offset + entries.length, total)),
     turn(t("Previous"), offset - PAGE_SIZE), turn(t("Next"), offset + PAGE_SIZE));
-  return { entries, total, pager };
+  return { entries, total, pager, notice: noticeOf(reply) };
 }
 
 // ---- Entries in lists
@@ -16873,20 +17092,54 @@ const isPin = (tag) => tag.toLowerCase() === "pinned";
 const statusLabel = (entry) => entry.status !== "active" && h("span.tag", word(entry.status));
 const newButton = () => button([icon("plus"), t("New memory")], () => openEditor(), ".primary");
 
-function entryRow(entry, actions, text = clip(entry.content, 400), remark = "") {
+function entryRow(entry, actions, text, remark = "") {
+  const title = titleOf(entry);
+  text ??= clip(contentOf(entry).includes(title) ? contentOf(entry) : t("{0}: ", title) + contentOf(entry), 400);
   const about = h("div.line.muted", typeLabel(entry.type), h("span", clip(`${entry.namespace} / ${entry.key}`, 60)),
     entry.tags.filter((tag) => !isPin(tag)).slice(0, 4).map((tag) => h("span.tag", tag)),
     el("time", { title: moment(entry.updatedAt) }, ago(entry.updatedAt)), remark && h("span.tag.on", remark));
-  return h("div.row", el("a.tight", entryLink(entry), h("p.clamp", text), about), h("div.actions", actions));
+  return el("div.row", { "data-version": entry.version },
+    el("a.tight", entryLink(entry), h("p.clamp", text), about), h("div.actions", actions));
 }
 
 function entryActions(entry) {
-  if (entry.status === "deleted") return button(t("Restore"), () => change(t("Restored"), undoLast(entry)));
+  if (entry.status === "deleted") {
+    return button(t("Restore"), () => change(t("Restored"), () => rollBack(entry), (reply) => remove(reply.entry)));
+  }
+  if (entry.status === "pending") {
+    return [button([icon("review"), t("Confirm")], () => revise(entry, t("Confirmed"), { status: "active" })),
+      button(t("Reject"), () => forget(entry, t("Rejected")), ".quiet")];
+  }
+  const discard = iconButton("delete", t("Delete"), () => forget(entry, t("Deleted")));
+  if (entry.status === "superseded") {
+    return [button(t("Make active"), () => revise(entry, t("Active again"), { status: "active" })), discard];
+  }
   const pinned = entry.tags.some(isPin);
   const tags = pinned ? entry.tags.filter((tag) => !isPin(tag)) : [...entry.tags, "pinned"];
   const pin = iconButton("pin", t("Pin"), () => revise(entry, pinned ? t("Unpinned") : t("Pinned"), { tags }));
-  const remove = iconButton("delete", t("Delete"), () => forget(entry, t("Deleted")));
-  return [assign(pin, { "aria-pressed": String(pinned) }), remove];
+  return [assign(pin, { "aria-pressed": String(pinned) }), discard];
+}
+
+// Rows with a box to tick on each, under a bar that acts on the ticked ones. A redraw clears the ticks.
+function selectable(entries, entryRows) {
+  if (place.show === "deleted") return rows(entryRows);
+  const tickBox = (label, onchange) => el("input", { type: "checkbox", "aria-label": label, onchange });
+  const chosen = () => entries.filter((_, index) => boxes[index].checked);
+  const update = () => {
+    fill(count, chosen().length ? t("Selected: {0}", chosen().length) : t("Select all"));
+    [actions.hidden, all.checked] = [!chosen().length, chosen().length === entries.length];
+  };
+  const boxes = entryRows.map((row) => row.insertBefore(tickBox(t("Select"), update), row.firstChild));
+  const all = tickBox(t("Select all"), () => { for (const box of boxes) box.checked = all.checked; update(); });
+  const label = t("Move to project");
+  const project = el("input.grow", { placeholder: label, "aria-label": label, list: "projects", required: true });
+  const onsubmit = guarded(() =>
+    changeAll("Moved: {0}", chosen(), (entry) => edit(entry, { namespace: project.value.trim() })));
+  const count = h("span.muted");
+  const actions = el("form.line", { onsubmit }, project, h("button", t("Move")),
+    button(t("Delete"), () => changeAll("Deleted: {0}", chosen(), remove)));
+  update();
+  return [h("div.line.selection", h("label.line", all, count), h("span.grow"), actions), rows(entryRows)];
 }
 
 // ---- Overview
@@ -16896,7 +17149,7 @@ async function overviewView() {
   const size = totals.bytes < 1e6 ? `${Math.round(totals.bytes / 1e3)} kB` : `${(totals.bytes / 1e6).toFixed(1)} MB`;
   const store = card(t("Storage"), terms("dl.facts", [
     [t("Last backup"), totals.lastBackup ? `${moment(totals.lastBackup)} · ${ago(totals.lastBackup)}` : t("None yet")],
-    [t("Size"), size], [t("Search mode"), word(totals.searchMode)], [t("File"), h("code", totals.path)]]));
+    [t("Size"), size], [t("Search mode"), translated(totals.searchMode)], [t("File"), h("code", totals.path)]]));
   if (!totals.entries && !totals.messages && !totals.pending) return [firstSteps(), store];
   const total = (label, count, href) => el("a.card", { href }, h("span.muted", label), h("strong", shown(count)));
   const tags = totals.tags.slice(0, 20).map(({ name, count }) =>
@@ -16906,7 +17159,7 @@ async function overviewView() {
       total(t("Messages"), totals.messages, elsewhere("timeline", { type: "episode" })),
       total(t("Links"), totals.links, elsewhere("graph")),
       total(t("To review"), totals.pending + totals.stale, elsewhere("review"))),
-    activityChart(totals.activity),
+    activityChart(totals.quarters),
     h("div.columns", card(t("Types"), meters(totals.types, "type")), store),
     h("div.columns", card(t("Projects"), meters(totals.namespaces, "project")),
       tags.length > 0 && card(t("Tags"), h("div.line", tags))),
@@ -16916,7 +17169,12 @@ async function overviewView() {
 const firstSteps = () => empty("brand", t("Nothing remembered yet"),
   t('Tell your assistant "remember that…", write one here, or bring a file in under Transfer.'), newButton());
 
-function activityChart(days) {
+function activityChart(quarters) {
+  const byDay = Map.groupBy(quarters, ([start]) => isoDay(Number(start)));
+  const days = Array.from({ length: 30 }, (_, index) => {
+    const day = isoDay(new Date().setDate(new Date().getDate() - 29 + index));
+    return { day, count: (byDay.get(day) ?? []).reduce((sum, [, count]) => sum + count, 0) };
+  });
   const most = Math.max(...days.map(({ count }) => count));
   const label = ({ day }) => dated(`${day}T00:00`, { month: "short", day: "numeric" });
   const bars = days.map((day) => el("a",
@@ -16950,27 +17208,28 @@ function memoryFilters() {
 
 async function memoriesView() {
   const filters = { type: place.type || undefined, tags: place.tag ? [place.tag] : undefined };
-  $("show").disabled = Boolean(place.q); // Matches are always active entries, best first.
-  if (place.q) return searchResults(filters);
-  const order = ["superseded", "deleted"].includes(place.show) ? "status" : "sort";
-  const { entries, pager } = await listing({ ...filters, [order]: place.show || undefined });
-  if (entries.length) return [rows(entries.map((entry) => entryRow(entry, entryActions(entry)))), pager];
-  return isFiltered() ? noMatches(t("Try other words or fewer filters.")) : firstSteps();
+  const status = ["superseded", "deleted"].includes(place.show) ? place.show : undefined;
+  if (place.q) return searchResults(filters, status);
+  const { entries, pager, notice } = await listing({ ...filters, status, sort: !status && place.show || undefined });
+  if (!entries.length) return isFiltered() ? noMatches(t("Try other words or fewer filters.")) : firstSteps();
+  return [notice, selectable(entries, entries.map((entry) => entryRow(entry, entryActions(entry)))), pager];
 }
 
 const isFiltered = () => Boolean(place.project || place.type || place.tag || place.show);
 const noMatches = (hint) => empty("search", t("No matches"), hint,
   isFiltered() && button(t("Clear filters"), () => go(href({ view: "memories", q: place.q }))));
 
-async function searchResults(filters) {
-  const found = await api("search", { query: place.q, namespace: place.project, ...filters, limit: SEARCH_LIMIT });
-  const notice = found.notice && h("p.note", found.notice);
+async function searchResults(filters, status) {
+  const asked = { query: place.q, namespace: place.project, ...filters, status, limit: SEARCH_LIMIT };
+  const found = await api(status ? "find" : "search", asked);
+  const notice = noticeOf(found);
   const hint = found.elsewhere ? t("There are matches outside these filters.") : t("Try other words or fewer filters.");
   if (!found.hits.length) return [notice, noMatches(hint)];
   const hitRow = ({ entry, excerpt, marks, level }) =>
-    entryRow(entry, entryActions(entry), marked(excerpt, marks), level === "meaning" && t("similar meaning"));
+    entryRow(entry, entryActions(entry), entry.type === "episode" ? undefined : marked(excerpt, marks),
+      level === "meaning" && t("similar meaning"));
   return [notice, el("p.muted", { role: "status" }, t("Best matches: {0}", found.hits.length)),
-    rows(found.hits.map(hitRow)),
+    selectable(found.hits.map(({ entry }) => entry), found.hits.map(hitRow)),
     found.hits.length === SEARCH_LIMIT && h("p.muted", t("Add a word or a filter to see others."))];
 }
 
@@ -16999,11 +17258,13 @@ async function entryPanel() {
     iconButton("close", t("Close"), () => $("drawer").close()));
   try {
     const { entry, links } = await fetchEntry(place.open);
+    $("entry").entryId = entry.id;
     const tab = (name, label) =>
       el("a", { href: here({ tab: name }), "aria-current": (place.tab ?? "") === name && "page" }, label);
     const tags = entry.tags.map((tag) => el("a.tag", { href: elsewhere("memories", { tag }) }, tag));
-    return [heading(asText(entry.meta?.title) || entry.key),
-      h("div.line", h("div.line.grow", typeLabel(entry.type), statusLabel(entry), tags), entryActions(entry),
+    return [heading(titleOf(entry) || entry.key),
+      el("div.line", { "data-version": entry.version },
+        h("div.line.grow", typeLabel(entry.type), statusLabel(entry), tags), entryActions(entry),
         entry.status !== "deleted" && button([icon("edit"), t("Edit")], () => openEditor(entry))),
       h("div.line.tabs", tab("", t("Details")), tab("history", t("History"))),
       await (place.tab === "history" ? historyTab(entry) : detailsTab(entry, links))];
@@ -17018,17 +17279,21 @@ async function episodeLink({ address, episode: key }) {
   const anywhere = async () => (await api("search", { query: key, type: "episode", limit: 5 })).hits;
   const found = await api("view", { key: beside }).then((reply) => [reply], anywhere);
   const episode = found.find(({ entry }) => entry.key === key)?.entry;
-  return episode ? el("a.tag.on", entryLink(episode), clip(asText(episode.meta?.title) || key, 80)) : key;
+  return episode ? el("a.tag.on", entryLink(episode), clip(titleOf(episode) || key, 80)) : key;
 }
+
+const teammate = ({ writtenBy }) => writtenBy !== "default" && writtenBy;
+const signature = (entry) => present([teammate(entry), word(entry.writtenWith)]).join(" · ");
 
 async function detailsTab(entry, links) {
   const episode = entry.episode && entry.type !== "episode" ? await episodeLink(entry) : null;
   const facts = terms("dl.facts.note", [
     [t("Address"), h("code", entry.address)], [t("Created"), moment(entry.createdAt)],
-    [t("Updated"), moment(entry.updatedAt)], [t("Expires"), moment(entry.expiresAt)], [t("Source"), entry.source],
-    [t("Conversation"), episode], [t("Times used"), shown(entry.hits)]]);
+    [t("Updated"), moment(entry.updatedAt)], [t("Written by"), signature(entry)],
+    [t("Expires"), moment(entry.expiresAt)], [t("Keywords"), entry.keywords.join(", ")],
+    [t("Source"), word(entry.source)], [t("Conversation"), episode], [t("Times used"), shown(entry.hits)]]);
   const live = entry.status !== "deleted";
-  return [h("p.prose.lead", entry.content), detailsLayout(entry.details),
+  return [h("p.prose.lead", contentOf(entry)), detailsLayout(entry.details),
     live && entry.type === "episode" && await conversation(entry), live && linkSection(entry, links), facts];
 }
 
@@ -17059,10 +17324,11 @@ function optionCards({ options, chosen }) {
 
 function linkSection(entry, links) {
   const linkRow = ({ relation, direction, meta, entry: other }) => {
-    const [key, to] = direction === "out" ? [entry.address, other.address] : [other.address, entry.address];
+    const [{ address: key }, to] = direction === "out" ? [entry, other] : [other, entry];
     const unlink = () => change(t("Link removed"),
-      () => api("link", { key, to, relation, remove: true }), () => api("link", { key, to, relation }));
-    const remark = [direction === "out" ? "→ " : "← ", word(relation), meta?.automatic && ` · ${t("automatic")}`];
+      () => link(key, relation, to, true), ({ target }) => link(key, relation, target));
+    const remark = [direction === "out" ? "→ " : "← ", word(relation), meta?.automatic && ` · ${t("automatic")}`,
+      other.status === "superseded" && ` · ${t("hidden")}`];
     return entryRow(other, iconButton("close", t("Remove link"), unlink), undefined, remark);
   };
   const graph = el("a.tag.on", { href: href({ view: "graph", around: entry.address }) }, t("Show in graph"));
@@ -17076,8 +17342,11 @@ function linkForm(entry) {
   const relations = ["related", "replaces", "impacts", "derived_from"].map((name) => [name, word(name)]);
   const relation = choose(el("select", { "aria-label": t("Relation") }), relations, "related");
   const matches = h("div");
-  const linkTo = (other) => button(t("Add link"), () =>
-    change(t("Linked"), () => api("link", { key: entry.address, to: other.address, relation: relation.value })));
+  const outcome = ({ target }) =>
+    (target.status === "superseded" ? t("Linked. This hides: {0}", clip(contentOf(target), 120)) : t("Linked"));
+  const linkTo = (other) => button(t("Add link"), () => change(outcome,
+    () => link(entry.address, relation.value, other),
+    ({ links, target }) => link(entry.address, links[0].relation, target, true)));
   const suggest = async () => {
     if (!input.value.trim()) return null;
     const { hits } = await api("search", { query: input.value, limit: 6 });
@@ -17095,19 +17364,21 @@ async function historyTab(entry) {
   const { versions } = await api("history", { key: entry.address });
   return versions.map((version, index) => {
     const target = version.operation.match(/^rollback_to_(\d+)$/)?.[1];
-    const operation = target ? t("rolled back to {0}", target) : word(version.operation);
-    const rollBack = () => change(t("Restored"), rollBackTo(version), undoLast(entry));
+    const operation = target ? t("rolled back to {0}", target) : word(version.operation.replace(/^(deleted)_.*/, "$1"));
+    const goBack = () => change(t("Restored"), () => rollBack(versions[0], version.version),
+      versions[0].status === "deleted" ? (reply) => remove(reply.entry) : backTo(versions[0]));
     const title = h("div.line.grow", h("strong", t("Version {0}", version.version)),
-      h("span.muted", operation, " · ", moment(version.updatedAt)));
+      h("span.muted", present([operation, moment(version.updatedAt), signature(version)]).join(" · ")));
     const action = index === 0 ? h("span.tag.on", t("current"))
-      : version.status !== "deleted" && button(t("Roll back to this"), rollBack);
+      : version.status !== "deleted" && button(t("Roll back to this"), goBack);
     return h("section.card.tight.version", h("div.line", title, action), differences(versions[index + 1], version));
   });
 }
 
 function differences(older, newer) {
-  if (!older) return h("p.prose", clip(newer.content, 2000));
-  const aspects = [[t("Content"), (entry) => entry.content], [t("Type"), (entry) => word(entry.type)],
+  if (!older) return h("p.prose", clip(contentOf(newer), 2000));
+  const aspects = [[t("Content"), contentOf], [t("Type"), (entry) => word(entry.type)],
+    [t("Keywords"), (entry) => entry.keywords.join(", ")],
     [t("Tags"), (entry) => entry.tags.join(", ")], [t("Status"), (entry) => word(entry.status)],
     [t("Expires"), (entry) => moment(entry.expiresAt) ?? ""], [t("Details"), (entry) => asText(entry.details)]];
   return terms("dl.fields", aspects.filter(([, read]) => read(older) !== read(newer))
@@ -17150,70 +17421,160 @@ function align(old, fresh) {
 
 // ---- Editor
 
+const TYPES = ["note", "preference", "decision", "solution", "session", "architecture", "config", "code", "error",
+  "file"];
 const FORM_FIELDS = new Map([
   ["decision", ["question", "options", "chosen", "reason"]],
   ["solution", ["problem", "rootCause", "solution", "prevention"]],
+  ["session", ["summary", "decisions", "unfinishedTasks", "nextSteps"]],
 ]);
+const LIST_FIELDS = ["options", "pros", "cons", "decisions", "unfinishedTasks", "nextSteps"];
+let typesInUse = [];
+
 const textarea = (value = "", lines, attributes) =>
   Object.assign(el("textarea", { rows: lines, "--rows": lines, ...attributes }), { value });
+const across = (...fields) => el("div.columns", { "--column": "150px" }, fields);
+const isSame = (one, other) => asText(one) === asText(other);
+const withoutBlanks = (record) => Object.fromEntries(Object.entries(record).filter(([, value]) => value !== undefined));
+
+// Each editor below has a `node`, and read() for what it holds now. It is null if it could not hold the value unharmed.
+function valueEditor(name, value) {
+  const isList = LIST_FIELDS.includes(name) && !isText(value);
+  const isLine = (item) => isText(item) && !item.includes("\n");
+  if (name === "options" && Array.isArray(value) && value.some(isRecord)) return optionsEditor(value);
+  if (value != null && !(isList ? Array.isArray(value) && value.every(isLine) : isText(value))) return null;
+  const box = textarea([value ?? []].flat().join("\n"), 1, { placeholder: isList && t("One per line") });
+  const untouched = box.value;
+  const typed = () => (!box.value.trim() ? undefined : isList ? pieces(box.value, "\n") : box.value);
+  return { node: field(fieldName(name), box), read: () => (box.value === untouched ? value : typed()) };
+}
+
+// A box for each of `names` that fits one. The rest of the record is kept as it is.
+function recordEditor(names, record) {
+  const editors = names.map((name) => [name, valueEditor(name, record[name])]).filter(([, editor]) => editor);
+  const rest = withoutBlanks({ ...record, ...Object.fromEntries(editors.map(([name]) => [name, undefined])) });
+  const read = () => withoutBlanks(Object.fromEntries(editors.map(([name, editor]) => [name, editor.read()])));
+  return { node: editors.map(([, editor]) => editor.node), read, rest };
+}
+
+function optionsEditor(options) {
+  const list = h("div.tight");
+  const add = (option) => {
+    const { node, read, rest } = recordEditor(["name", "pros", "cons"], isRecord(option) ? option : { name: option });
+    const drop = iconButton("close", t("Remove option"), () => { row.remove(); list.dispatchEvent(edited()); });
+    const row = h("div.note.line.option", h("div.grow", across(node)), drop);
+    row.read = () => ({ ...read(), ...rest });
+    list.append(row);
+  };
+  options.forEach(add);
+  const read = () => [...list.children].map((row) => row.read()).filter((option) => Object.keys(option).length);
+  const more = button([icon("plus"), t("Add option")], () => add({}));
+  return { node: h("div.tight", h("h3", t("Options")), list, h("p", more)), read };
+}
+
+const edited = () => new Event("input", { bubbles: true });
 
 function parseDetails(text) {
-  try { return isRecord(JSON.parse(text)) ? JSON.parse(text) : text; } catch { return text; }
+  try { return isRecord(parseJson(text)) ? parseJson(text) : text; } catch { return text; }
 }
 
-// A box for each known field of the type. Whatever a box could not hold unharmed stays in the JSON below them.
-function detailsEditor(type, details) {
-  const rest = isRecord(details) ? { ...details } : {};
-  const isLine = (item) => typeof item === "string" && !item.includes("\n");
-  const fits = (name) => !(name in rest)
-    || (name === "options" ? Array.isArray(rest[name]) && rest[name].every(isLine) : typeof rest[name] === "string");
-  const boxes = (FORM_FIELDS.get(type) ?? []).filter(fits).map((name) => {
-    const placeholder = name === "options" && t("One per line");
-    const box = textarea([rest[name] ?? []].flat().join("\n"), 1, { placeholder });
-    delete rest[name];
-    return [name, box];
-  });
-  const text = Object.keys(rest).length ? asText(rest) : isRecord(details) ? "" : asText(details);
+// The known fields of the type, and below them a box for plain text or for the rest of the JSON.
+function detailsEditor(type, details, wasText) {
+  const known = recordEditor(FORM_FIELDS.get(type) ?? [], isRecord(details) ? details : {});
+  const text = Object.keys(known.rest).length ? asText(known.rest) : isRecord(details) ? "" : asText(details);
   const other = textarea(text, 2, { placeholder: t("Text or a JSON object") });
   const read = () => {
-    const known = boxes.filter(([, box]) => box.value.trim())
-      .map(([name, box]) => [name, name === "options" ? pieces(box.value, "\n") : box.value]);
-    const more = parseDetails(other.value);
-    return known.length ? { ...Object.fromEntries(known), ...(isRecord(more) ? more : more && { notes: more }) } : more;
+    const [fields, more] = [known.read(), parseDetails(other.value)];
+    return Object.keys(fields).length ? { ...fields, ...(isRecord(more) ? more : more && { notes: more }) } : more;
   };
-  return { read, fields: [boxes.map(([name, box]) => field(fieldName(name), box)), field(t("Details"), other)] };
+  const isBroken = () => !wasText && /^\s*\{|":[^]*\}\s*$/.test(other.value) && !isRecord(parseDetails(other.value));
+  return { node: [known.node, field(t("Details"), other)], read, isBroken };
 }
 
-// The fields of the form, and read() for what they hold now.
-function entryFields(entry) {
-  const content = textarea(entry?.content, 4, { required: true });
-  const type = el("input", { value: entry?.type, placeholder: "note", list: "types" });
-  const tags = el("input", { value: entry?.tags.join(", "), placeholder: t("Separated by commas") });
-  const key = el("input", { placeholder: t("Optional"), maxlength: 256 });
-  const project = el("input", { value: place.project, placeholder: t("Optional"), list: "projects" });
-  const ttl = el("input", { type: "number", min: 0, max: 36500, step: "any", placeholder: t("Never") });
-  let details = detailsEditor(entry?.type, entry?.details);
-  const detailsRegion = h("div.stack", details.fields);
-  type.oninput = () => fill(detailsRegion, (details = detailsEditor(type.value.trim(), details.read())).fields);
-  const across = (...fields) => el("div.columns", { "--column": "150px" }, fields);
-  const fields = [field(t("Content"), content), across(field(t("Type"), type), field(t("Tags"), tags)), detailsRegion,
-    !entry && across(field(t("Project"), project), field(t("Key"), key), field(t("Expires in (days)"), ttl))];
+// A type is stored in English, so one that is typed in Chinese becomes the type of that name.
+function typeEditor(type, onchange) {
+  const types = [...new Set([...TYPES, ...typesInUse.filter((name) => !["episode", "message"].includes(name))])];
+  const options = [...types.map((name) => [name, word(name)]), ["", t("Other…")]];
+  const select = choose(el("select", { "aria-label": t("Type") }), options, type);
+  const name = el("input", { hidden: true, placeholder: t("Name of the type"), "aria-label": t("Name of the type") });
+  select.onchange = name.onchange = () => { name.hidden = select.value !== ""; onchange(); };
+  const typed = () => [...TYPES, "fact", "habit"].find((known) => CHINESE.get(known) === name.value.trim());
+  const read = () => select.value || typed() || name.value.trim();
+  return { node: h("div.tight", field(t("Type"), select), name), read };
+}
+
+function expiryEditor(expiresAt) {
+  const local = expiresAt && new Date(expiresAt).toLocaleString("sv").slice(0, 16).replace(" ", "T");
+  const input = el("input", { type: "datetime-local", value: local });
+  const read = () => input.value && (input.value === local ? expiresAt : new Date(input.value).toISOString());
+  return { node: field(t("Expires"), input), read };
+}
+
+// `values` has the fields of an entry. `stored` is the entry as it was loaded, unless it is a new one.
+function entryEditor(values, stored) {
+  const content = textarea(values.content, 4, { required: true });
+  const listInput = (items = []) => el("input", { value: items.join(", "), placeholder: t("Separated by commas") });
+  const [tags, keywords] = [listInput(values.tags), listInput(values.keywords)];
+  const optional = stored ? { required: true } : { placeholder: t("Optional") };
+  const key = el("input", { value: values.key, maxlength: 256, ...optional });
+  const project = el("input", { value: values.namespace, list: "projects", ...optional });
+  const days = { type: "number", min: 0, max: 36500, step: "any" };
+  const ttl = el("input", { value: values.ttl, placeholder: t("Never"), ...days });
+  const expiry = expiryEditor(values.expiresAt);
+  let details = detailsEditor(values.type, values.details, isText(stored?.details));
+  const region = h("div.stack", details.node);
+  const type = typeEditor(values.type || "note",
+    () => fill(region, (details = detailsEditor(type.read(), details.read(), isText(stored?.details))).node));
+  const node = h("div.stack", field(t("Content"), content), across(type.node, field(t("Tags"), tags)), region,
+    field(t("Keywords"), keywords), across(field(t("Project"), project), field(t("Key"), key),
+      stored ? expiry.node : field(t("Expires in (days)"), ttl)));
   const read = () => ({
-    content: content.value, type: type.value.trim(), tags: pieces(tags.value, /[,，]/), details: details.read(),
-    ...(!entry && { key: key.value.trim(), namespace: project.value.trim(), ttl: ttl.value }),
+    content: content.value, type: type.read(), details: details.read(), key: key.value.trim(),
+    tags: pieces(tags.value, /[,，]/), keywords: pieces(keywords.value, /[,，]/), namespace: project.value.trim(),
+    ...(stored ? { expiresAt: expiry.read() } : { ttl: ttl.value }),
   });
-  return { fields, read };
+  return { node, read, isBroken: () => details.isBroken() };
 }
 
-function openEditor(entry) {
-  const { fields, read } = entryFields(entry);
-  const original = read();
-  // Only what the user touched is sent, so saving over a newer version keeps its other changes.
-  const changes = () => Object.fromEntries(
-    Object.entries(read()).filter(([name, value]) => asText(value) !== asText(original[name])));
-  const mayClose = () => !Object.keys(changes()).length || confirm(t("Discard your changes?"));
+// What `newer` becomes when the user's changes, from `before` to `after`, are made to it. Only those fields are given.
+function changesTo(newer, before, after) {
+  const touched = Object.keys({ ...before, ...after }).filter((name) => !isSame(before[name], after[name]));
+  return Object.fromEntries(touched.map((name) => {
+    const [theirs, old, mine] = [newer, before, after].map((values) => values[name]);
+    if (Array.isArray(theirs) && Array.isArray(old) && Array.isArray(mine) && !isSame(theirs, old)) {
+      const has = (items, item) => items.some((other) => isSame(other, item));
+      const kept = theirs.filter((item) => has(mine, item) || !has(old, item));
+      return [name, [...kept, ...mine.filter((item) => !has(old, item) && !has(kept, item))]];
+    }
+    const isMergeable = isRecord(theirs) && [old, mine].every((value) => isRecord(value) || isBlank(value));
+    return [name, isMergeable ? withoutBlanks({ ...theirs, ...changesTo(theirs, old || {}, mine || {}) }) : mine];
+  }));
+}
+
+// A draft is kept in the tab while the editor is open, so that it survives a reload.
+function openEditor(entry, draft) {
+  const blank = entry ?? { namespace: place.project };
+  const original = entryEditor(blank, entry).read();
+  const editor = entryEditor(draft ?? blank, entry);
+  const mayClose = () => isSame(editor.read(), original) || confirm(t("Discard your changes?"));
   const [feedback, submit] = [el("div.tight", { hidden: true }), h("button.primary", t("Save"))];
-  let base = entry;
+  const isOpen = () => form.isConnected && $("editor").open;
+  let base = entry; // The latest version that the user has been shown.
+  let deletedAddress; // Of a deleted memory that the user has been told has this key.
+  const attempt = async () => {
+    const values = editor.read();
+    if (editor.isBroken()) {
+      return problem(t("Details is not valid JSON, so nothing was saved. Look for a stray comma or quote."));
+    }
+    const deleted = !entry && await deletedAt(values);
+    if (deleted && deleted.address !== deletedAddress) {
+      deletedAddress = deleted.address;
+      fill(submit, t("Use the key anyway"));
+      return problem(t("A deleted memory had this key: {0} Saving continues its history.", clip(deleted.content, 200)));
+    }
+    if (base?.status === "deleted") base = (await rollBack(base)).entry;
+    return saved(await (base ? update(base, original, values) : api("create", values)), base, isOpen());
+  };
   const explain = async (error) => {
     if (!entry && error.status === 409) return problem(t("That key is taken. Choose another, or leave it empty."));
     if (!entry || ![404, 409].includes(error.status)) return problem(error.message);
@@ -17222,17 +17583,37 @@ function openEditor(entry) {
     refresh();
     return conflictNotice(entry, base);
   };
-  const onsubmit = guarded(() => save(base, read(), changes()).catch(async (error) => {
-    fill(feedback, await explain(error));
-    feedback.hidden = false;
+  const onsubmit = guarded(async () => {
+    editor.node.inert = true; // What is typed during a slow save would be lost.
+    const notice = await attempt().catch(explain).finally(() => { editor.node.inert = false; });
+    if (notice && !isOpen()) return toast(present(notice)[0].textContent);
+    fill(feedback, notice);
+    feedback.hidden = !notice;
     submit.scrollIntoView({ block: "nearest" });
-  }));
+  });
+  const oninput = () => { session.memoryDraft = toJson([entry ?? null, editor.read()]); };
   const cancel = button(t("Cancel"), () => mayClose() && $("editor").close());
-  fill($("editor"), el("form.stack", { onsubmit, onkeydown: formKeys(submit, cancel) },
-    el("h2", { id: "editor-title" }, entry ? t("Edit memory") : t("New memory")), fields, feedback,
-    h("div.line", h("span.grow"), cancel, submit)));
+  const form = el("form.stack", { onsubmit, oninput, onchange: oninput, onkeydown: formKeys(submit, cancel) },
+    el("h2", { id: "editor-title" }, entry ? t("Edit memory") : t("New memory")), editor.node, feedback,
+    h("div.line", h("span.grow"), cancel, submit));
+  fill($("editor"), form);
   $("editor").oncancel = mayClose;
   $("editor").showModal();
+}
+
+function editorClosed() {
+  raiseToast();
+  if (!$("editor").open) delete session.memoryDraft;
+}
+
+async function deletedAt({ key, namespace }) {
+  const { versions } = key ? await api("history", { key, namespace }).catch(() => ({})) : {};
+  return versions?.[0].status === "deleted" && versions[0];
+}
+
+function update(base, before, after) {
+  const { key, ...changes } = changesTo(base, before, after);
+  return edit(base, { ...changes, newKey: key });
 }
 
 // Escape is handled here because a browser lets a dialog refuse it only once in a row.
@@ -17250,14 +17631,13 @@ function conflictNotice(loaded, newer) {
       h("div.note", differences(loaded, newer))];
 }
 
-async function save(base, values, changes) {
-  const exists = base && base.status !== "deleted";
-  const { entry, warning, similar = [] } = await (exists ? edit(base, changes)
-    : api("create", { ...values, ...(base && { key: base.address }) }));
-  $("editor").close();
+// By the time a slow save is done, the user may have left its editor and opened another.
+async function saved({ entry, warning, similar = [] }, before, isStillOpen) {
+  if (isStillOpen) $("editor").close();
   const resemblance = similar.length > 0 && t("Similar to {0}", similar.map(({ address }) => address).join(" "));
-  toast(present([t("Saved"), warning, resemblance]).join(" · "), exists && rollBackTo(base));
-  if (!base) go(opening(entry.address));
+  toast(present([t("Saved"), warning && translated(warning), resemblance]).join(" · "),
+    before && (() => rollBack(entry, before.version)));
+  if (isStillOpen && !before) go(opening(entry.address));
   await refresh();
 }
 
@@ -17269,7 +17649,8 @@ const timelineFilters = () => [
 ];
 
 async function timelineView() {
-  const { entries, pager } = await listing({ type: place.type || undefined, until: place.until || undefined });
+  const until = place.until ? new Date(`${place.until}T23:59:59.999`).toJSON() : undefined;
+  const { entries, pager } = await listing({ type: place.type || undefined, until });
   if (!entries.length) {
     return empty("timeline", t("Nothing here yet"), t("Memories and captured conversations appear here, day by day."));
   }
@@ -17280,9 +17661,9 @@ async function timelineView() {
 
 function episodeRow(entry) {
   const body = h("div.stack");
-  const title = asText(entry.meta?.title);
+  const title = titleOf(entry);
   const summary = h("summary.tight", title && h("strong", clip(title, 200)),
-    entry.content !== title && h("p.clamp", clip(entry.content, 400)),
+    contentOf(entry) !== title && h("p.clamp", clip(contentOf(entry), 400)),
     h("div.line.muted", typeLabel(entry.type), h("span", entry.namespace), h("time", ago(entry.updatedAt)),
       h("span.disclose", t("Messages"))));
   const details = el("a.tag.on", entryLink(entry), t("Details"));
@@ -17290,8 +17671,9 @@ function episodeRow(entry) {
   return el("details.episode", { ontoggle }, summary, body);
 }
 
-function bubble({ content, meta, createdAt }) {
-  const [style, speaker] = meta?.role === "user" ? [".user", t("You")] : ["", t("Assistant")];
+function bubble(message) {
+  const { content, meta, createdAt } = message;
+  const [style, speaker] = meta?.role === "user" ? [".user", teammate(message) || t("You")] : ["", t("Assistant")];
   const time = dated(createdAt, { timeStyle: "short" });
   return h("div.note.message" + style, h("p.muted", speaker, " · ", time), h("p.prose", content));
 }
@@ -17317,14 +17699,15 @@ async function graphView() {
   if (!links.length) {
     return empty("graph", t("No links yet"), t("Open a memory and add a link, or ask your assistant to."), whole);
   }
-  const byId = new Map(nodes.map((node) => [node.id, Object.assign(node, { neighbours: new Set() })]));
+  const byId = new Map(nodes.map((node) => [node.id, node]));
+  for (const node of nodes) Object.assign(node, { neighbours: new Set(), label: localised(node.label, node) });
   const edges = links.map((link) => ({ ...link, from: byId.get(link.from), to: byId.get(link.to) }));
   for (const { from, to } of edges) { from.neighbours.add(to); to.neighbours.add(from); }
   const graph = new Graph(nodes.sort((a, b) => b.neighbours.size - a.neighbours.size), edges);
   const controls = h("div.line", whole, iconButton("plus", t("Zoom in"), () => graph.zoom(1.4), ""),
     iconButton("minus", t("Zoom out"), () => graph.zoom(1 / 1.4), ""), button(t("Fit"), () => graph.fit()));
   const legend = h("div.line.legend", [...new Set(nodes.map(({ type }) => type))].slice(0, 12).map(typeLabel));
-  return [h("div.card.graph", graph.svg, controls), h("div.line", legend,
+  return [h("div.beside", h("div.card.graph", graph.svg, controls), graph.relations), h("div.line", legend,
     h("p.muted", t("{0} of {1} links. Drag to move, scroll to zoom, click to open.", links.length, total)))];
 }
 
@@ -17354,7 +17737,8 @@ function layOut(nodes) {
 // Once fitted, positions are in pixels: zooming spreads the nodes, while dots and labels keep their size.
 class Graph {
   constructor(nodes, edges) {
-    Object.assign(this, { nodes, edges });
+    Object.assign(this, { nodes, edges, relations: h("div.card.tight.relations") });
+    this.listRelations(nodes.find(({ address }) => address === place.around) ?? nodes[0]);
     layOut(nodes);
     const arrow = el("svg:marker", { id: "arrow", markerWidth: 7, markerHeight: 6, refX: 18, refY: 3, orient: "auto" },
       el("svg:path", { d: "M0 0l7 3-7 3z" }));
@@ -17375,9 +17759,8 @@ class Graph {
   nodeShape(node) {
     const radius = node.address === place.around ? 12 : Math.min(10, 5 + node.neighbours.size);
     const [trace, untrace] = [() => this.trace(node), () => this.trace()];
-    const [length, letterWidth] = /\p{sc=Han}/u.test(node.label) ? [10, 12] : [20, 6.5];
-    const caption = clip(node.label, length);
-    node.labelWidth = caption.length * letterWidth;
+    const caption = clip(node.label, /\p{sc=Han}/u.test(node.label) ? 10 : 20);
+    node.labelWidth = widthOf(caption);
     return node.shape = el("svg:a.node", {
       ...entryLink(node), "aria-label": node.label, "--hue": hue(node.type),
       onpointerenter: trace, onfocus: trace, onpointerleave: untrace, onblur: untrace,
@@ -17387,8 +17770,24 @@ class Graph {
 
   trace(node) {
     this.svg.classList.toggle("tracing", Boolean(node));
-    for (const other of this.nodes) other.shape.classList.toggle("near", other === node || other.neighbours.has(node));
-    for (const { shape, from, to } of this.edges) shape.classList.toggle("near", from === node || to === node);
+    for (const other of this.nodes) {
+      other.shape.classList.toggle("near", other === node || other.neighbours.has(node));
+      other.shape.classList.toggle("traced", other === node);
+    }
+    const near = this.edges.filter(({ from, to }) => from === node || to === node);
+    for (const edge of this.edges) edge.shape.classList.toggle("near", near.includes(edge));
+    this.traced = near;
+    this.placeLabels();
+    if (node) this.listRelations(node);
+  }
+
+  // All the relations of the node that was last pointed at. Their lines may not have room for them.
+  listRelations(node) {
+    const edges = this.edges.filter(({ from, to }) => from === node || to === node);
+    const kinds = Map.groupBy(edges, ({ from, relation }) => `${from === node ? "→" : "←"} ${word(relation)}`);
+    const farEnd = ({ from, to }) => (from === node ? to : from);
+    fill(this.relations, h("strong", clip(node.label, 40)), [...kinds].map(([kind, members]) =>
+      [h("h3", kind), members.map(farEnd).map((other) => el("a", entryLink(other), clip(other.label, 40)))]));
   }
 
   drag(start, grabbed) {
@@ -17438,22 +17837,52 @@ class Graph {
     for (const { shape, x, y } of this.nodes) assign(shape, { transform: `translate(${x} ${y})` });
     for (const { shape, from, to } of this.edges) {
       assign(shape.firstChild, { x1: from.x, y1: from.y, x2: to.x, y2: to.y });
-      assign(shape.lastChild, { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 });
+
     }
     this.placeLabels();
   }
 
-  // A label goes below its dot, else above, else waits for a hover. The best-connected nodes choose first.
+  // A label goes below its dot, else above, else waits for a hover. The best-connected nodes choose first. The
+  // relations of a traced node then take what room there is along their lines.
   placeLabels() {
     const taken = this.nodes.map(({ x, y }) => ({ x, y, width: 14 }));
-    for (const { shape, x, y, labelWidth: width } of this.nodes) {
-      const collides = (box, drop) => Math.abs(box.x - x) < (box.width + width) / 2 && Math.abs(box.y - y - drop) < 14;
-      const drop = [19, -19].find((drop) => !taken.some((box) => collides(box, drop)));
-      if (drop) taken.push({ x, y: y + drop, width });
-      shape.classList.toggle("crowded", !drop);
-      assign(shape.lastChild, { y: (drop ?? 19) + 4 });
+    const claim = (spots, width) => {
+      const collides = (box, { x, y }) => Math.abs(box.x - x) < (box.width + width) / 2 && Math.abs(box.y - y) < 15;
+      const spot = spots.find((spot) => !taken.some((box) => collides(box, spot)));
+      if (spot) taken.push({ ...spot, width });
+      return spot;
+    };
+    for (const { shape, x, y, labelWidth } of this.nodes) {
+      const spot = claim([{ x, y: y + 19 }, { x, y: y - 19 }], labelWidth);
+      shape.classList.toggle("crowded", !spot);
+      assign(shape.lastChild, { y: (spot ? spot.y - y : 19) + 4 });
+      if (!spot && shape.classList.contains("traced")) taken.push({ x, y: y + 19, width: labelWidth });
+    }
+    for (const edge of this.edges) {
+      const { shape, from, to } = edge;
+      const along = (share) => ({ x: from.x + (to.x - from.x) * share, y: from.y + (to.y - from.y) * share });
+      const spots = [0.5, 0.65, 0.35, 0.8, 0.2].map(along);
+      const spot = this.traced?.includes(edge) && claim(spots, widthOf(shape.lastChild.textContent));
+      shape.classList.toggle("labelled", Boolean(spot));
+      if (spot) assign(shape.lastChild, { x: spot.x, y: spot.y + 4 });
     }
   }
+}
+
+const widthOf = (label) => [...label].reduce((width, letter) => width + (letter >= "\u2e80" ? 12 : 7), 0);
+
+// ---- What the assistant is told
+
+const promptFilter = () => filterInput("prompt", t("Type a prompt to see its reminders"), { id: "prompt" });
+
+async function briefingView() {
+  const { lines } = await api(`preview?${query({ project: place.project })}`, { prompt: place.prompt });
+  if (!lines.length) return empty("briefing", t("No matches"), t("No memory bears on this prompt."));
+  const hint = place.prompt ? t("This prompt would get exactly these words. Click a line to open its memory.")
+    : t("A new conversation opens with exactly these words. Click a line to open its memory.");
+  const line = ({ text, addresses: [address] }) => (address ? el("a", entryLink({ address }), text) : h("p", text));
+  return [h("p.muted", hint, !place.project && ` ${t("Choose a project to see its briefing.")}`),
+    h("div.card.told", lines.map(line))];
 }
 
 // ---- Review
@@ -17465,9 +17894,9 @@ async function reviewView() {
     rows(entries.map((entry) => entryRow(entry, actions(entry))))
       || h("p.card.line.muted", icon("review"), t("All clear")), pager);
   return [
-    queue(t("Candidates"), t("Noticed in conversations, and hidden from assistants until you confirm them."), pending,
-      (entry) => [button([icon("review"), t("Confirm")], () => revise(entry, t("Confirmed"), { status: "active" })),
-        button(t("Reject"), () => forget(entry, t("Rejected")), ".quiet")]),
+    queue(t("Candidates"),
+      t("Noticed in conversations. Until you confirm one, assistants see it only as a quotation."),
+      pending, entryActions),
     queue(t("Stale"), t("Never fetched, and unchanged for 30 days."), stale,
       (entry) => [button([icon("review"), t("Keep")], () => change(t("Kept"), () => edit(entry, {}))),
         button(t("Delete"), () => forget(entry, t("Deleted")), ".quiet")]),
@@ -17483,7 +17912,7 @@ function exportCard() {
   const download = async () => {
     const response = await request(`export?${query({ format: format.value, namespace: place.project })}`);
     const url = URL.createObjectURL(await response.blob());
-    const name = `${place.project ?? "memory"}-${new Date().toLocaleDateString("sv")}`; // Swedish dates are ISO dates.
+    const name = `${place.project ?? "memory"}-${isoDay(Date.now())}`;
     el("a", { href: url, download: `${name}.${format.value === "json" ? "json" : "md"}` }).click();
     setTimeout(() => URL.revokeObjectURL(url), 60000);
   };
@@ -17494,11 +17923,12 @@ function exportCard() {
 
 function importCard() {
   const [file, overwrite] = [el("input", { type: "file" }), el("input", { type: "checkbox" })];
-  const project = el("input", { placeholder: t("Optional"), list: "projects" });
+  const project = el("input", { value: place.project, placeholder: t("Optional"), list: "projects" });
   const outcome = el("div.stack", { role: "status" });
   const send = (dryRun) => load(outcome, async () => {
     if (!file.files.length) return null;
-    const url = `import?${query({ dryRun, overwrite: overwrite.checked, namespace: project.value.trim() })}`;
+    const options = { dryRun, overwrite: overwrite.checked, namespace: project.value.trim(), name: file.files[0].name };
+    const url = `import?${query(options)}`;
     try {
       const report = await post(url, "application/octet-stream", file.files[0]);
       if (!dryRun) recount();
@@ -17512,14 +17942,18 @@ function importCard() {
   return card(t("Import"),
     h("p.muted", t("Choose a file to see what would change. Nothing is written until you confirm.")),
     field(t("File"), file), field(t("Into project"), project),
-    h("label.line", overwrite, t("Overwrite memories that already exist")), outcome);
+    h("label.line", overwrite, t("Overwrite memories that already exist")),
+    h("p.muted", t("Even without this, a memory is replaced if the file has a later date for it.")),
+    outcome);
 }
 
-function importReport(title, { added, updated, skipped, links, conflicts, notes }) {
+function importReport(title, { added, updated, skipped, links, namespaces, replaced, conflicts, notes }) {
+  const listed = (phrase, items) => items.length > 0 && h("p.muted", t(phrase, clip(items.join(" "), 900)));
   return h("div.note.tight", h("strong", title),
     h("p", t("Added: {0} · Updated: {1} · Skipped: {2} · Links: {3}", added, updated, skipped, links)),
-    conflicts.length > 0 && h("p.muted", t("Conflicts, left as they are: {0}", clip(conflicts.join(" "), 600))),
-    notes.slice(0, 20).map((note) => h("p.muted", note)));
+    listed("Into: {0}", Object.entries(namespaces).map(([name, count]) => `${name} (${shown(count)})`)),
+    listed("Replaced: {0}", replaced), listed("Conflicts, left as they are: {0}", conflicts),
+    notes.map((note) => h("p.muted", translated(note))));
 }
 
 // ---- The frame
@@ -17529,16 +17963,20 @@ const VIEWS = new Map([
   ["memories", { title: t("Memories"), body: memoriesView, filters: memoryFilters }],
   ["timeline", { title: t("Timeline"), body: timelineView, filters: timelineFilters }],
   ["graph", { title: t("Graph"), body: graphView }],
+  ["briefing", { title: t("Briefing"), body: briefingView, filters: promptFilter }],
   ["review", { title: t("Review"), body: reviewView }],
   ["transfer", { title: t("Transfer"), body: transferView }],
 ]);
-const drawView = () => load($("view"), VIEWS.get(place.view).body);
-const drawEntry = () => place.open && load($("entry"), entryPanel);
+const drawView = (quiet) => load($("view"), VIEWS.get(place.view).body, quiet);
+const drawEntry = (quiet) => place.open && load($("entry"), entryPanel, quiet);
 
-function refresh() {
+function refresh(quiet) {
   recount();
-  return Promise.all([drawView(), drawEntry()]);
+  return Promise.all([drawView(quiet), drawEntry(quiet)]);
 }
+
+// Assistants write while the user looks elsewhere.
+const catchUp = () => document.hidden || tokenPrompt || refresh(true);
 
 function recount() {
   overview = api("overview", { namespace: place.project });
@@ -17550,14 +17988,13 @@ async function drawTotals() {
   const totals = await asked.catch(() => null); // The view itself reports a failure.
   if (!totals || asked !== overview) return;
   const names = (counts) => counts.map(({ name }) => name);
-  const types = [...new Set([...names(totals.types), "note", "decision", "solution"])];
+  typesInUse = names(totals.types);
   const projects = names(totals.namespaces).map((name) => [name, name]);
   choose($("project"), [["", t("All projects")], ...projects], place.project);
-  fill($("suggestions"), suggestions("projects", names(totals.namespaces)), suggestions("types", types),
-    suggestions("tags", names(totals.tags)));
+  fill($("suggestions"), suggestions("projects", names(totals.namespaces)), suggestions("tags", names(totals.tags)));
   fill($("waiting"), totals.pending > 0 && h("span.badge", totals.pending > 99 ? "99+" : totals.pending));
   if (place.view !== "memories") return;
-  const kinds = [...new Set([...types, "message"])].map((type) => [type, word(type)]);
+  const kinds = [...new Set([...typesInUse, ...TYPES, "message"])].map((type) => [type, word(type)]);
   choose($("type"), [["", t("All types")], ...kinds], place.type);
 }
 
@@ -17586,6 +18023,8 @@ function navigate() {
     if (!overview || showsTotals || before.project !== place.project) recount();
     else drawTotals();
     drawView();
+  } else if (!place.open) {
+    drawView(true);
   }
   if (!place.open) return $("drawer").close();
   if (before.open !== place.open) fill($("entry"));
@@ -17601,6 +18040,7 @@ function drawerClosed() {
   place = { ...place, open: "", tab: "" };
   history.pushState(null, "", href(place));
   opener?.focus(); // The browser would return to the row it left, but a change has redrawn that row.
+  drawView(true);
 }
 
 function shortcut(event) {
@@ -17632,23 +18072,32 @@ function switchLanguage() {
   location.reload();
 }
 
+function signOut() {
+  delete session.memoryToken;
+  delete session.memoryDraft;
+  location.reload();
+}
+
 function start() {
   assign(document.documentElement, { lang: locale, "data-theme": preferences.memoryTheme });
   fill($("brand"), icon("brand"), h("span", t("Memory")));
   fill($("nav"), [...VIEWS].map(([view, { title }]) =>
     el("a", { "data-view": view }, icon(view), title, view === "review" && el("span.waiting", { id: "waiting" }))));
   fill($("preferences"), iconButton("theme", t("Switch theme"), switchTheme),
-    button(chinese ? "EN" : "中文", switchLanguage, ".quiet"));
+    button(chinese ? "EN" : "中文", switchLanguage, ".quiet"),
+    assign(iconButton("leave", t("Sign out"), signOut), { id: "leave", hidden: !session.memoryToken }));
   $("title").after(newButton());
   assign(choose($("project"), [["", t("All projects")]]), {
     "aria-label": t("Project"),
     onchange: () => go(here({ project: $("project").value, offset: "", stale: "", around: "" })),
   });
   assign($("drawer"), { onclose: drawerClosed, onmousedown: ({ target }) => target === $("drawer") && target.close() });
-  assign($("editor"), { onclose: raiseToast });
+  assign($("editor"), { onclose: editorClosed });
   assign($("login"), { onclose: () => tokenPrompt && $("login").showModal() }); // Nothing works without the token.
-  assign(window, { onhashchange: navigate, onkeydown: shortcut });
+  assign(window, { onhashchange: navigate, onkeydown: shortcut, onfocus: catchUp });
+  assign(document, { onvisibilitychange: catchUp });
   navigate();
+  if (session.memoryDraft) openEditor(...parseJson(session.memoryDraft));
 }
 
 start();
