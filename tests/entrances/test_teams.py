@@ -160,6 +160,6 @@ def test_the_dashboard_shows_who_wrote_each_version(server, db, browser):
     here("remember", "second", "--key", "[default:plan]", "--user-namespace", "user-b").ok()
     with browser.new_context(locale="en-US") as context:
         page = context.new_page()
-        page.goto(f"{server.url}/#/memories?open=plan")
+        page.goto(f"{server.url}/#/memories?open=plan&tab=history")
         for words in ("user-b", "command line", "user-a", "library"):
-            expect(page.locator("#entry")).to_contain_text(words, timeout=PATIENCE * 300)
+            expect(page.locator("#entry")).to_contain_text(words, timeout=PATIENCE * 200)

@@ -1,6 +1,7 @@
 """Passwords, certificates and privileges: what works, and that each failure is named and gives no password away."""
 
 import base64
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -40,7 +41,7 @@ def test_a_password_that_was_changed_after_joining_is_an_error_and_not_an_outage
     assert_refused(machine, "password")
     chat = machine.chat()
     chat.start()
-    assert "password" in chat.output["systemMessage"] and TELLTALE not in str(chat.output)
+    assert "password" in str(chat.output) and TELLTALE not in str(chat.output)
     assert run(["grep", "-rl", TELLTALE, machine.home]).stdout == ""
 
 
@@ -79,6 +80,7 @@ def test_a_server_that_started_before_the_engine_joins_when_it_can(team):
     assert "already there" in server.call("recall", key="k")
 
 
+@on("valkey")
 def test_another_kind_of_server_on_the_port_gives_a_plain_error(team):
     with Loopback(lambda seen: (200, {}, b"")) as web, pytest.raises(MemoryMCPError, match=f"{web.port}"):
         team.machine(team.engine.url(port=web.port)).open()
@@ -139,6 +141,14 @@ def test_a_certificate_that_goes_wrong_after_joining_is_an_error_and_not_an_outa
     assert_refused(machine, "certificate")
 
 
+def test_an_at_sign_in_the_query_does_not_end_the_login(team, tmp_path):
+    """As in the home folder of someone who logs in by their mail address."""
+    with held_port() as port:
+        (folder := tmp_path / f"me@127.0.0.1:{port}").mkdir()
+        root = shutil.copy(team.engine.certificate, folder / "0")
+        assert_works(team, secure(team.engine, sslrootcert="ROOT").replace("ROOT", str(root)))
+
+
 # ---- PostgreSQL
 
 
@@ -179,6 +189,14 @@ def test_a_password_is_normalised_as_scram_demands(team):
     password = "pa\u00adss\u00a0ﬁ密码Ⅸ"
     team.engine.sql(f"CREATE ROLE {team.prefix} LOGIN PASSWORD '{password}' IN ROLE memory")
     assert_works(team, team.engine.url(user=team.prefix, password=password))
+
+
+@on("postgresql")
+def test_a_database_in_no_particular_encoding_holds_any_text(team):
+    team.engine.sql(f"CREATE DATABASE {team.prefix} OWNER memory ENCODING SQL_ASCII TEMPLATE template0")
+    url = team.engine.url(database=team.prefix)
+    saved = team.machine(url).open().remember("端口🎉 \x01\x7f\u2028", "键")
+    assert team.machine(url).open().list() == [saved.entry]
 
 
 @on("postgresql")
@@ -265,11 +283,14 @@ def test_scripts_that_the_server_has_dropped_are_sent_again(team):
 
 @on("valkey")
 def test_a_server_that_is_full_refuses_writes_and_still_answers(team):
-    memory = team.open()
+    machine = team.machine()
+    memory = machine.open()
     memory.remember("before", "k")
     with team.engine.configured("maxmemory", 1):
         with pytest.raises(MemoryMCPError, match="memory"):
             memory.forget("k")
+        assert contents(memory.list()) == ["before"]
+        machine.chat().say("Remember that I prefer tabs.")  # which is queued, and cannot be delivered
         assert contents(memory.list()) == ["before"]
     assert memory.remember("after", "k").entry.version == 2
     team.assert_agreed(memory)

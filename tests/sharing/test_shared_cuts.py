@@ -101,7 +101,7 @@ def test_a_large_import_is_all_or_nothing_wherever_it_is_cut(team, lost):
     memory = laptop.open()
     for cut in cuts(laptop.network, lost, lasting=True):
         with cut as number, suppress(StoreError):
-            entries = ({"content": f"{place} " + "-" * 1_000} for place in range(1_200))
+            entries = ({"content": f"note {place}"} for place in range(1_200))
             memory.import_entries(entries, namespace=f"n{number}")
         memory.remember("the next write", f"k{number}")
         assert office.stats()["namespaces"].get(f"n{number}") in (None, 1_200)

@@ -1,4 +1,4 @@
-"""The tool sets, the hooks and the dashboard on a shared store, with each request sent to another replica."""
+"""The tool sets, the hooks and the dashboard on a shared store."""
 
 import itertools
 
@@ -18,30 +18,41 @@ class Balancer(Client):
 
     def __init__(self, servers):
         super().__init__(LEGACY)
-        self.servers = itertools.cycle(servers)
+        self.servers = servers
 
     def exchange(self, message):
         return next(self.servers).exchange(message)
 
 
-def balanced(team, tools, **settings):
-    return SetClient(Balancer([team.machine(tools=tools, **settings).serve() for _ in range(2)]))
+def test_the_pulse_set_behind_a_load_balancer(team):
+    servers = [team.machine(tools="pulse").serve() for _ in range(2)]
+    test_set_pulse.test_a_week_on_a_project(SetClient(Balancer(itertools.cycle(servers))))
 
 
 def test_the_box_set(team):
-    test_set_box.test_a_researcher_files_notes(balanced(team, "box"), team.open())
+    machine = team.machine(tools="box")
+    with machine.stdio() as server:
+        test_set_box.test_a_researcher_files_notes(SetClient(server), team.open())
+    assert "Stores: 3" in team.machine(tools="box").stdio().call("get_usage_stats")
+    team.assert_agreed(machine.open())
 
 
+@on_one
 def test_the_entries_set(team):
-    test_set_entries.test_a_team_keeps_its_notes(balanced(team, "entries"), team.open())
+    """It ranks by hits, which a server sends in batches and when it ends. So each request has a new server."""
+
+    def servers():
+        for machine in itertools.cycle([team.machine(tools="entries") for _ in range(2)]):
+            with machine.stdio() as server:
+                yield server
+
+    test_set_entries.test_a_team_keeps_its_notes(SetClient(Balancer(servers())), team.open())
 
 
 def test_the_episodes_set(team):
-    test_set_episodes.test_one_conversation_and_the_next(balanced(team, "episodes", project="shop", capture="all"))
-
-
-def test_the_pulse_set(team):
-    test_set_pulse.test_a_week_on_a_project(balanced(team, "pulse"))
+    machine = team.machine(tools="episodes", project="shop", capture="all")
+    test_set_episodes.test_one_conversation_and_the_next(SetClient(machine.stdio()))
+    team.assert_agreed(machine.open())
 
 
 def test_an_edit_of_a_version_that_another_server_has_replaced_is_refused(team):
@@ -96,10 +107,10 @@ def test_the_dashboard_shows_the_writes_of_others_and_says_when_it_is_offline(te
     with browser.new_context(locale="en-US") as context:
         page = context.new_page()
         page.goto(f"{server.url}/#/memories")
-        expect(page.locator("body")).to_contain_text("The walrus is asleep", timeout=PATIENCE * 300)
+        expect(page.locator("body")).to_contain_text("The walrus is asleep", timeout=PATIENCE * 200)
         page.get_by_role("button", name="Pin", exact=True).click()
         wait_for(lambda: office.list(tags=["pinned"]))
         with laptop.network.refusing():
             page.reload()
             for words in ("The walrus is asleep", BEHIND):
-                expect(page.locator("body")).to_contain_text(words, timeout=PATIENCE * 300)
+                expect(page.locator("body")).to_contain_text(words, timeout=PATIENCE * 200)

@@ -1,7 +1,7 @@
 """With the engine out of reach: reads answer, saves and turns wait on disk, and the rest refuses."""
 
 import json
-import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +11,7 @@ from support.chat import Chat, messages
 from support.product import run, wait_for
 from support.reading import keys
 from support.relay import Relay
-from support.team import BEHIND, contents, on_one, state_of
+from support.team import BEHIND, contents, on, on_one, state_of
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def test_reads_answer_from_the_replica_and_say_so_until_the_engine_is_back(lapto
         assert memory.recall("walrus").version == 1
         for command in ("search walrus", "recall walrus", "history walrus", "list", "summarize", "stats"):
             assert BEHIND in laptop.run(*command.split()).ok().stdout, command
-            assert BEHIND in laptop.run(*command.split(), "--json").json()["notice"], command
+            data = laptop.run(*command.split(), "--json").json()
+            assert BEHIND in (data["problems"][0] if command == "stats" else data["notice"]), command
         assert BEHIND in laptop.run("search", "nothing like it").stdout
     hits = memory.search("walrus")
     assert contents(hits) == ["The walrus is awake"] and not hits.notice
@@ -60,6 +61,7 @@ def test_replies_that_are_json_stay_json(laptop):
         assert len(json.loads(server.call("export"))["entries"]) == 2
         assert BEHIND in server.call("search_memories", query="walrus")
         assert json.loads(server.call("memory_get_current_episode")) is None
+        assert json.loads(server.call("memory_get_pending")) == []
         done = laptop.run("export")
         assert len(done.json()["entries"]) == 2 and BEHIND in done.stderr
 
@@ -203,7 +205,34 @@ def test_stats_and_doctor_tell_what_is_waiting(laptop):
         for number in range(3):
             laptop.run("remember", f"note {number}").ok()
         for command in ("stats", "doctor"):
-            assert re.search(r"\b3 .*(queue|wait)", laptop.run(command).stdout), command
+            assert "3 queued" in laptop.run(command).stdout, command
+
+
+@on("valkey")
+def test_a_link_too_slow_for_reads_still_carries_the_queue(laptop, office):
+    laptop.network.delay = 1.2
+    assert laptop.open(upkeep=True).remember("Saved on the train", "train").queued
+    wait_for(lambda: office.search("train"), timeout=30)
+
+
+@on_one
+def test_a_connection_that_a_router_forgot_while_it_lay_idle_is_not_taken_for_an_outage(laptop, monkeypatch):
+    memory = laptop.open()
+    memory.stats()
+    with laptop.network.silent():
+        monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 600)
+    assert memory.forget("walrus").status == "deleted"
+
+
+@on("pgbouncer")
+def test_a_pooler_whose_engine_is_down_is_an_outage(team, office):
+    machine = team.machine()
+    machine.run("stats").ok()
+    with team.engine.postgres.stopped():
+        assert BEHIND in machine.run("search", "walrus").ok().stdout
+        assert machine.run("remember", "Saved meanwhile", "--json").json()["queued"]
+    wait_for(lambda: machine.run("stats", "--json").json()["queued"] == 0)
+    assert contents(office.search("meanwhile")) == ["Saved meanwhile"]
 
 
 # ---- Hooks

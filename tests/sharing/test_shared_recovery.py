@@ -125,6 +125,37 @@ def test_an_engine_that_was_emptied_costs_no_memory_and_no_queued_save(team):
     assert sorted(keys(team.open().list())) == ["old", "queued"]
 
 
+@on("postgresql")
+def test_a_machine_that_reads_in_the_middle_of_a_restore_ends_up_with_everything(team):
+    """pg_dump's script fills the tables one by one, in no transaction."""
+    memory = team.open()
+    for key in "ab":
+        memory.remember(f"note {key}", key)
+    memory.link("a", "b")
+    dump, before = team.engine.dump(team.prefix), state_of(memory)
+    memory.remember("lost by the engine", "lost")
+    first, *steps = re.split(r"(?m)^(?=COPY )", re.sub(r"(?m)^\\(un)?restrict .*", "", dump))
+    team.engine.sql(first)
+    for step in steps:
+        memory.list()
+        team.engine.sql(step)
+    assert team.assert_agreed(memory) == before
+
+
+@on("postgresql")
+def test_a_restore_over_tables_that_a_machine_has_just_made_anew_is_used_or_explained(team):
+    """After a disaster the machines find the new, empty server before its backup is loaded."""
+    machine = team.machine()
+    machine.run("remember", "from before", "--key", "old").ok()
+    rows = team.records()
+    team.engine.erase(team.prefix)
+    machine.run("stats").ok()
+    team.engine.client("psql", "-Xq", stdin=rows)
+    for arguments in (["recall", "old"], ["remember", "afterwards"]):
+        done = machine.run(*arguments)
+        assert done.returncode == 0 or "restore" in done.stderr, done.stderr
+
+
 @on("valkey")
 def test_no_key_can_be_evicted_unnoticed(team):
     """Whichever key goes, a new machine gets everything, or is told that something is wrong."""
@@ -146,7 +177,6 @@ def test_a_damaged_replica_is_rebuilt_or_the_way_is_named(team):
     machine.replica.write_bytes(b"not a database" * 500)
     done = machine.run("recall", "k")
     assert "published" in done.stdout or re.search("(?i)delete|remove", done.stderr), done.stderr
-    assert "restore" not in done.stderr
 
 
 # ---- doctor

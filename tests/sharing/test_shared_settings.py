@@ -1,8 +1,11 @@
 """Which settings choose a shared store, which never do, and where its replica lies."""
 
+import os
+from contextlib import suppress
+
 import pytest
 
-from memory_mcp import Memory, MemoryMCPError, StoreError
+from memory_mcp import InputError, Memory, MemoryMCPError, StoreError
 from support import released
 from support.engines import TELLTALE
 from support.loopback import held_port
@@ -68,6 +71,13 @@ def test_a_memory_with_a_path_stays_local(team, source, tmp_path, monkeypatch):
             assert "for everyone" not in contents(own.list())
             assert contents(own.list(type="message")) == ["Is this message kept?"]
     assert contents(team.open().list()) == ["for everyone"]
+
+
+@on_one
+def test_a_memory_in_memory_leaves_no_replica_in_the_working_folder(team):
+    with suppress(InputError):
+        Memory(":memory:", store_url=team.engine.url(), store_prefix=team.prefix).close()
+    assert os.listdir() == []
 
 
 @on_one

@@ -45,6 +45,8 @@ def test_any_text_arrives_unchanged(team):
     writer = team.open()
     saved = [
         writer.remember(AWKWARD, "k'\\$1", details=AWKWARD, source="\\N", **fields),
+        writer.remember("nul \0 and \ud800", details={"\0": "\udc00"}, meta={"\ud800": "\0"}, tags=["\x01"]),
+        writer.remember("The longest names", "🎉" * 256, namespace="𠮷" * 256),
         writer.remember("A JSON object", details={"z": [None, 1.5e300], "a": AWKWARD}),
         writer.remember("Text that looks like JSON", details='{"a":  1}', ttl=36_500),
         writer.remember("记" * 349_000, "large", details="é" * 524_000),

@@ -160,6 +160,9 @@ class Postgres(Server):
         """All that is stored under a prefix, as text."""
         return self.client("pg_dump", "--data-only", "--table", f"{prefix}_*")
 
+    def dump(self, prefix):
+        return self.client("pg_dump", "--clean", "--table", f"{prefix}_*")
+
     def erase(self, prefix):
         tables = self.sql(f"SELECT tablename FROM pg_tables WHERE starts_with(tablename, '{prefix}_')")
         self.sql(f"DROP TABLE {', '.join(tables)}")
@@ -167,7 +170,7 @@ class Postgres(Server):
     @contextmanager
     def undone(self, prefix):
         """Back up, and at the end of the block restore that backup."""
-        dump = self.client("pg_dump", "--clean", "--table", f"{prefix}_*")
+        dump = self.dump(prefix)
         yield
         self.sql(dump)
 
@@ -181,7 +184,6 @@ class Pooler(Server):
     def __init__(self, postgres):
         super().__init__()
         self.postgres = postgres
-        self.names, self.records, self.undone = postgres.names, postgres.records, postgres.undone
 
     def prepare(self):
         (self.folder / "users").write_text(f'"memory" "{PASSWORD}"\n')
@@ -189,6 +191,7 @@ class Pooler(Server):
         settings.update(auth_type="scram-sha-256", auth_file="users", pool_mode="transaction", default_pool_size=3)
         settings.update(server_round_robin=1, server_reset_query_always=1)  # so no state outlives a transaction
         settings.update(client_tls_sslmode="allow", client_tls_cert_file="server.crt", client_tls_key_file="server.key")
+        settings.update(server_login_retry=1)
         lines = ["[databases]", f"memory = host=127.0.0.1 port={self.postgres.port}", "[pgbouncer]"]
         lines += [f"{name} = {value}" for name, value in settings.items()]
         (self.folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
