@@ -5052,7 +5052,10 @@ class Query:
     MAX_TERMS = 40
     LONG_CHARS = 300
     LONG_WORDS = 12  # of a longer text, which is a pasted page
-    QUESTION_WORDS = "为什么|怎么样|怎么|怎样|如何|多少|是否|请问|什么时候|(.?)(?:什么|哪[些个里儿一]?|谁|啥)"
+    QUESTION_WORDS = (
+        "为什么|怎么样|怎么|怎样|如何|多少|多久|是否|请问|什么时候|是不是|能不能|会不会|要不要|有没有"
+        "|(.?)(?:什么|哪[些个里儿一]?|谁|啥)"
+    )
     FUNCTION_WORDS = "的了是在我你他她它们这那吗呢吧啊和与有个也都就"
 
     def __init__(self, text: str, *, is_prompt: bool = False) -> None:
@@ -5430,7 +5433,7 @@ class Scorer:
     """Scores documents for one query. Each step takes candidates and returns new ones."""
 
     BM25_SATURATION = 1.2
-    BM25_LENGTH_WEIGHT = 0.3
+    BM25_LENGTH_WEIGHT = 0.45
     WEAK_COVERAGE = 0.35  # of the query, by the best words; below it, meaning counts for more and more
     LABEL_BOOST = 1.7  # for a leading "Label:" that the query names
     SUBJECT_BOOST = 1.25  # for a first word that the query names
@@ -5562,6 +5565,7 @@ class Selector:
     FAVOUR = 0.15  # for the current project, and the user's own namespace
     TYPE_WEIGHTS: Mapping[str, float] = {"message": 0.9, "episode": 0.6}  # a summary repeats facts, and twice over
     LONGEST_QUESTION = 15  # in significant terms. Most of a longer text is about something else in any case
+    LONG_WORD = 9  # letters. Common words are short, so it is no accident if an entry has such a word
     MIN_LIKENESS = 0.3  # for an entry that only meaning found
 
     def __init__(self, weighed: WeighedQuery, favoured: tuple[str, ...]) -> None:
@@ -5591,6 +5595,8 @@ class Selector:
             return False
         known = {name for name in asked if name in self.terms and self.terms[name].frequency}
         if any(map(is_cjk, asked)) and not all(map(is_cjk, known)):  # a Latin word among Chinese ones is a name
+            return False
+        if any(len(self.query.words.get(name, "")) >= self.LONG_WORD for name in known):
             return False
         through_glossary = asked.intersection(name for term in self.terms.values() for name in term.stands_for) - known
         familiarity = (len(known) + len(through_glossary) / 2) / len(asked)

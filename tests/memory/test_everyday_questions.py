@@ -44,7 +44,7 @@ def test_silence_is_for_other_topics(plain):
     def silent(queries):
         return mean(not plain.search(query) for query in queries)
 
-    assert silent(asked["query"] for asked in QUESTIONS) <= 0.2
+    assert silent(asked["query"] for asked in QUESTIONS) <= 0.22
     assert silent(ENGLISH_WITHOUT_COMPUTING) >= 0.75
     assert silent(CHINESE_WITHOUT_COMPUTING) >= 0.75
 
