@@ -429,7 +429,9 @@ def absolute_path(path: str) -> str:
             return value
         raise InputError(f"The path {path} names the variable {found[0]}, which is not set. Write the folder out.")
 
-    return os.path.abspath(path if os.path.exists(path) else re.sub(variable, expand, path))
+    if ("$" in path or "%" in path) and not os.path.exists(path):
+        path = re.sub(variable, expand, path)
+    return os.path.abspath(path)
 
 
 SECRET_SETTINGS = ("auth_token", "embed_key", "store_url")  # these are never shown
@@ -718,6 +720,8 @@ class CharacterTable(dict[int, str]):
 
 def plain_character(char: str) -> str:
     """A character without case, accents or width. A combining mark leaves nothing."""
+    if "\u4e00" <= char <= "\u9fff":  # most of what is not ASCII, and already plain
+        return char
     parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
     bare = "".join(part for part in parts if not unicodedata.combining(part))
     return unicodedata.normalize("NFC", bare).translate(str.maketrans("øłđħı‘’“”", "oldhi''\"\""))
@@ -2036,7 +2040,9 @@ class Seal:
         self.path = f"{database}.seal"
 
     def _noted(self) -> list[int]:
-        return [int(number) for number in read_small_file(self.path).split() if number.isdecimal()]
+        with suppress(OSError, ValueError), open(self.path, "rb") as note:
+            return list(map(int, note.read(100).split()))
+        return []
 
     def _found(self) -> list[int] | None:
         """What the file says without its log. None if it cannot be read, as after a crash in a checkpoint."""
@@ -2070,8 +2076,8 @@ class Seal:
         if found != noted:
             with suppress(OSError):
                 create_private_file(self.path)
-                with open(self.path, "w", encoding="ascii") as note:
-                    print(*found, file=note)
+                with open(self.path, "r+b") as note:  # in place, since emptying a file makes some systems flush it
+                    note.write(b"%20d %20d\n" % tuple(found))
 
     @staticmethod
     def take_out(connection: sqlite3.Connection) -> None:
@@ -7164,16 +7170,21 @@ def is_prose_line(line: str) -> bool:
     bare = "".join(line.split("`")[::2])
     if any(mark in bare for mark in (" = ", "==", "  #", " // ", "Error:", "Exception:", 'File "', '("', "('", '": ')):
         return False
-    stamp = r"(\w{3} +\d\d? |\S{0,20} ?)\d+:\d\d:\d\d|\d+[-/]\d+[-/]\d|[\w./]+:\d"
-    level = r"E  |INFO|WARN|ERROR|DEBUG|FAIL|npm [A-Z]|\w+=|(error|warning|Error)\b.{0,20}:"
-    return not re.match(rf"\s*({stamp}|{level})", line)
+    stamp = r"\s*((\w{3} +\d\d? |\S{0,20} ?)\d+:\d\d:\d\d|\d+[-/]\d+[-/]\d|[\w./]+:\d)"
+    if any(mark in line for mark in ":-/") and re.match(stamp, line):
+        return False
+    if line.lstrip().startswith(("E  ", "INFO", "WARN", "ERROR", "DEBUG", "FAIL", "npm ERR", "npm WARN")):
+        return False
+    return not (("=" in line or ":" in line) and re.match(r"\s*(\w+=|(error|warning|Error)\b.{0,20}:)", line))
 
 
 def prose_lines(text: str) -> Iterator[tuple[str, str]]:
     """Each line that is not pasted material, with the heading that it is listed under ("" for none)."""
     closer = heading = ""
     in_diff = False
-    for line in re.sub(r"(?m)^(\w.{60,}[a-z,])\n(?=[a-z]+ )", r"\1 ", text).splitlines():  # undo hard wrapping
+    if "\n" in text:  # undo hard wrapping
+        text = re.sub(r"(?m)^(\w.{60,}[a-z,])\n(?=[a-z]+ )", r"\1 ", text)
+    for line in text.splitlines():
         bare = line.strip()
         in_diff = line.startswith(("@@", "diff --git")) or (in_diff and line.startswith((" ", "+", "-")))
         if closer:
@@ -7183,7 +7194,7 @@ def prose_lines(text: str) -> Iterator[tuple[str, str]]:
         elif bare.startswith("<") and (tag := re.match(r"<([\w-]+)[ >]", bare)):
             closer = f"</{tag[1]}>" if f"</{tag[1]}>" not in bare and f"</{tag[1]}>" in text else ""
         elif any(map(str.isalpha, bare)) and not in_diff:
-            if marker := re.match(r"([-*•] |\d\d?[.)] |\d\d?、) ?(\[.\] )?", bare):
+            if not bare[0].isalpha() and (marker := re.match(r"([-*•] |\d\d?[.)] |\d\d?、) ?(\[.\] )?", bare)):
                 listed_under = {"[ ] ": "todo", "[x] ": "done"}.get((marker[2] or "").lower(), heading)
                 line = bare[marker.end() :]
             else:
@@ -7219,7 +7230,7 @@ class Sentence:
         unquoted = re.sub(r'"[^"]*"|“[^”]*”|「[^」]*」', " quote ", simplified(text).lower())
         words = ["^"]
         for word in re.findall(
-            r"[a-z0-9_]+|[,;:]|[^\0-\x7f]+", re.sub("[，；：。！？]", ",", unquoted.replace("'", "").replace("’", ""))
+            r"[a-z0-9_]+|[,;:]|[^\0-\x7f]+", unquoted.translate(str.maketrans("，；：。！？", ",,,,,,", "'’"))
         ):
             if word in ",;:" or (is_cjk(word) and is_cjk(words[-1])):  # in typed Chinese, a space ends a clause too
                 words.append("^")
@@ -7270,7 +7281,7 @@ def distill(text: str) -> list[Finding]:
     findings: list[Finding] = []
     previous = Sentence("")
     for sentence in prose_of(text):
-        if re.search(r"(?i)[:：]$|(^translate|^proofread|翻译成|润色).{0,20}[:：]", sentence.text):
+        if introduces(sentence.text):
             if sentence.has("paste"):
                 break  # what follows "Translate this:" is somebody else's words
         elif finding := request_about(previous, sentence):
@@ -7284,6 +7295,13 @@ def distill(text: str) -> list[Finding]:
             findings.append(finding)
         previous = sentence
     return sorted(dict.fromkeys(findings), key=lambda finding: -finding.confidence)[:MAX_FINDINGS]
+
+
+def introduces(text: str) -> bool:
+    """Whether a sentence leads into other words, after a colon."""
+    head, colon, rest = text.replace("：", ":").lower().partition(":")
+    is_request = head.startswith(("translate", "proofread")) or "翻译成" in head or "润色" in head
+    return text.endswith((":", "：")) or bool(colon and rest and is_request)
 
 
 def belong_together(first: Finding, second: Finding) -> bool:
@@ -9373,6 +9391,7 @@ class Reminders(Part):
 
     MOST = 4
     MOST_EXCHANGES = 2
+    LEAST_COVERAGE = 0.15  # of the prompt, for a note to be worth a closer look
 
     def lines(self, turn: Turn, shown: Collection[int], budget: int) -> list[Line]:
         """The lines for a user's turn, which leave out the entries that were `shown` already."""
@@ -9410,6 +9429,8 @@ class Reminders(Part):
         if not hits:
             return
         compare = self._archive.searcher.comparer(query, places)
+        # A message is half of an exchange, and so may match little by itself.
+        hits[:] = [hit for hit in hits if hit.score >= self.LEAST_COVERAGE or hit.entry.type == "message"]
         entries = Reader(self._scope).told(hit.entry for hit in hits)
         facts = {
             entry.id: (entry, compare(" ".join([*searchable_text(entry), *entry.tags, *entry.keywords])))
