@@ -1,63 +1,21 @@
-"""What a long run of combining marks costs at each entrance, against ordinary text of the same length."""
+"""What a long run of combining marks costs at each entrance, against ordinary text of the same length.
+
+Run it on Python 3.9 too: the newest releases sort marks quickly, and so hide the cost.
+"""
 
 import argparse
-import json
 import random
 import time
 
 import harness
 from support import product
-from support.chat import ChatHere
+from support.marks import ENTRANCES, MAX_CONTENT, RUNS, marks
 
-RUNS = {  # each is repeated to the full length
-    "one mark": "\u0301",
-    "two classes in turn": "\u0301\u0316",
-    "falling classes": None,
-    "Tibetan vowels, which split into marks": "\u0f73\u0f75",
-    "half-width voicing marks": "\uff9e\u0301",
-    "vowel signs of class 0": "\u093e\u0941",
-    "variation selectors and joiners": "\ufe0f\u200d",
-    "thirty marks on each letter": "e" + "\u0301\u0316" * 15,
-}
-MAX_CONTENT = 8_192
 WORDS = "größe café the deploy runs on Fridays because 数据库 备份 is slow. Why does the naïve test fail?"
-
-
-def marks(name, length):
-    unit = RUNS[name] or "".join(mark * (length // 4) for mark in "\u0345\u0301\u0316\u0334")
-    return ("Remember that a" + unit * (length // len(unit) + 1))[:length]
 
 
 def ordinary(length):
     return ("Remember that " + " ".join(random.Random(0).choices(WORDS.split(), k=length)))[:length]
-
-
-def importing(name, write):
-    def run(folder, text, env):
-        (folder / name).write_text(write(text), encoding="utf-8")
-        product.here("import", folder / name, env=env)
-
-    return run
-
-
-def transcript(text):
-    line = {"type": "user", "sessionId": "s", "uuid": "u", "timestamp": "2026-01-01T00:00:00Z", "cwd": "/shop"}
-    return json.dumps({**line, "message": {"role": "user", "content": text}}) + "\n"
-
-
-ENTRANCES = {
-    "prompt hook": lambda folder, text, env: ChatHere(folder, env).say(text),
-    "reply hook": lambda folder, text, env: ChatHere(folder, env).reply(text),
-    "search": lambda _, text, env: product.here("search", text, env=env),
-    "remember": lambda _, text, env: product.here("remember", text[:MAX_CONTENT], "--key", "k", env=env).ok(),
-    "details": lambda _, text, env: product.here("remember", "A note", "--details", text, env=env),
-    "JSON": importing("entries.json", lambda text: json.dumps([{"content": text}])),
-    "Markdown": importing("notes.md", lambda text: f"- {text}\n"),
-    "heading": importing("notes.md", lambda text: f"# {text}\n\n- A note\n"),
-    "CSV": importing("table.csv", lambda text: f"key,content\nk,{text}\n"),
-    "graph": importing("graph.jsonl", lambda text: json.dumps({"type": "entity", "name": text, "observations": ["a"]})),
-    "transcript": importing("session.jsonl", transcript),
-}
 
 
 def seconds(entrance, text, folder, repeats):
@@ -65,7 +23,7 @@ def seconds(entrance, text, folder, repeats):
     times = []
     for number in range(repeats):
         env = {"MEMORY_MCP_DB": folder / f"{number}.db", "MEMORY_MCP_BACKUP_HOURS": 0}
-        product.here("remember", text[:MAX_CONTENT], "--details", text, env=env).ok()
+        product.here("remember", text[:MAX_CONTENT], "--details", text, "--key", "k", env=env).ok()
         start = time.process_time()
         entrance(folder, text, env)
         times.append(time.process_time() - start)

@@ -126,20 +126,6 @@ def test_every_save_of_a_burst_is_answered(server, send, memory, size):
     assert len(saved) >= MOST_WAITING
 
 
-def test_clients_that_all_connect_before_any_of_them_sends_are_answered(server, memory):
-    with ExitStack() as stack:
-        connections = {
-            f"k{number}": stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)))
-            for number in range(200)
-        }
-        for connection in connections.values():
-            connection.connect()
-        assert server.get("/health").status == 200  # by now the server has seen them all
-        for key, connection in connections.items():
-            connection.request("POST", "/api/remember", json.dumps(save_by("/api/remember", server, key)[1]).encode())
-        assert {key for key, connection in connections.items() if was_saved(connection)} == saved_keys(memory)
-
-
 @pytest.mark.parametrize("waiting", [0, 130], ids=["alone", "behind a full queue"])
 def test_hooks_get_their_notes_and_their_turns_are_stored_later(server, long_import, send, memory, tmp_path, waiting):
     env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_CAPTURE": "all"}

@@ -83,8 +83,8 @@ def test_a_rollback_whose_reply_is_lost_happens_once_and_is_called_unknown(team,
         done = here("rollback", key, *flags, env=env)
     assert done.returncode == 1
     assert_called_unknown(done.stderr)
-    assert "first" in team.call("recall", key=key)
-    assert "version 3" in team.call("recall", key=key)
+    entry = team.api("recall", key=key)["entry"]
+    assert (entry["content"], entry["version"]) == ("first", 3)
 
 
 def test_every_kind_of_write_is_called_unknown(team, start_stdio, tmp_path):

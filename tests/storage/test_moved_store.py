@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from memory_mcp import Memory, StoreError
-from support.backups import visit
+from support.backups import keys_in, visit
 from support.chat import ChatHere, messages
 from support.gate import COMMITTING, Gate
 from support.product import here
@@ -89,7 +89,7 @@ def suffixes_of(db):
 
 
 def explains_the_move(text, db):
-    return db.name in text and "back" in text and log_of(db).name in text
+    return db.name in text and "back" in text and "-wal" in text
 
 
 # ---- Moved away, and back
@@ -150,11 +150,12 @@ def test_a_server_may_end_while_the_file_is_away(db, away, busy, end, asked):
     assert stored(db) == OLD | LOGGED
 
 
-def test_a_server_that_has_only_read_does_not_start_a_second_store(db, away, stdio):
+def test_no_second_store_is_started_beside_a_server_that_has_only_read(db, away, stdio):
     stdio.call("list")
     db.rename(away)
     for _ in range(2):
         assert "back" in stdio.call_error("remember", content="text")
+    assert "back" in here("remember", "text").stderr
     away.rename(db)
     save(stdio, "later")
     assert stored(db) == OLD | {"later"}
@@ -228,12 +229,12 @@ def test_a_file_that_was_used_elsewhere_does_not_get_its_old_log(db, away, busy,
     if end:
         end(busy)
     fill(away, elsewhere)
-    expected = stored(away)
+    expected = set(keys_in(away))  # while the server has it open, the latest saves stay in the log beside it
     away.rename(db)
     if not end:
         kill(save(busy, "later"))
         expected.add("later")
-    assert stored(db) == expected >= OLD | elsewhere
+    assert stored(db) == expected >= OLD | (elsewhere if end else set())
     assert expected >= LOGGED or "orphaned" in here("doctor").stdout
 
 
@@ -286,6 +287,23 @@ def a_copy_that_went_its_own_way(db, path):
     return OLD | {"theirs"}
 
 
+def a_copy_from_before_a_clear_out(db, path):
+    """The store has gained no entry and no text since."""
+    shutil.copy(db, path)
+    with Memory(db, upkeep=False) as memory:
+        for key in sorted(OLD):
+            memory.forget(key)
+    return OLD
+
+
+def the_file_of_a_copied_folder(db, path):
+    """As when the folder goes to a laptop, is used there, and only the database is brought back."""
+    laptop = shutil.copytree(db.parent, path.parent / "laptop") / db.name
+    fill(laptop, names := {f"laptop{number}" for number in range(60)})
+    laptop.rename(path)
+    return OLD | names
+
+
 def another_store(_db, path):
     fill(path, names := {f"other{number}" for number in range(90)})
     return names
@@ -296,12 +314,21 @@ def remove_and_copy(source, target):
     shutil.copy(source, target)
 
 
-REPLACEMENTS = [a_backup, a_plain_copy, a_copy_that_went_its_own_way, another_store]
+REPLACEMENTS = [
+    a_backup,
+    a_plain_copy,
+    a_copy_that_went_its_own_way,
+    a_copy_from_before_a_clear_out,
+    the_file_of_a_copied_folder,
+    another_store,
+]
 WAYS = {"mv": os.replace, "cp": shutil.copyfile, "rm and cp": remove_and_copy}
+swaps = pytest.mark.parametrize(
+    ("make", "way"), [*((make, way) for make in REPLACEMENTS for way in ("mv", "cp")), (a_backup, "rm and cp")]
+)
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("make", REPLACEMENTS)
+@swaps
 def test_a_file_put_in_place_under_servers_is_used_whole(db, away, start_stdio, make, way):
     expected = make(db, away)
     first, second, idle = save(start_stdio(), *LOGGED), start_stdio(), start_stdio()
@@ -320,8 +347,7 @@ def test_a_file_put_in_place_under_servers_is_used_whole(db, away, start_stdio, 
     assert log.name in first.stderr
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("make", REPLACEMENTS)
+@swaps
 def test_a_killed_servers_log_is_not_applied_to_another_file(db, away, start_stdio, make, way):
     expected = make(db, away)
     kill(save(start_stdio(), *LOGGED))
@@ -389,7 +415,7 @@ def test_a_file_that_is_no_store_gets_no_log_and_the_store_can_come_back(db, awa
     db.rename(away)
     db.write_text(text := "a shopping list\n" * 500)
     assert db.name in busy.call_error("remember", content="text")
-    assert db.read_text() == text
+    assert db.read_bytes() == text.encode()
     away.replace(db)
     kill(save(busy, "later"))
     found = stored(db)

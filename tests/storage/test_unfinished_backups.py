@@ -73,7 +73,8 @@ def test_a_whole_copy_is_kept_as_unchecked_and_can_be_restored(cut_short, db):
 @pytest.mark.parametrize(
     "run", [[COPYING] * 3, [VERIFYING] * 3, [VERIFYING, COPYING] * 2], ids=["copy", "check", "mix"]
 )
-def test_unfinished_backups_do_not_pile_up(cut_short, db, run):
+def test_unfinished_backups_do_not_pile_up(cut_short, db, monkeypatch, run):
+    monkeypatch.setenv("MEMORY_MCP_BACKUP_HOURS", "1e-9")  # or a recent copy would be verified, and no new one made
     for step in run:
         cut_short(step)
     unchecked = [name for name in files(db) if name.endswith("-unchecked.db")]
@@ -127,7 +128,8 @@ def test_an_unchecked_copy_that_is_damaged_never_becomes_a_backup(cut_short, db)
     (copy,) = backups(db)
     data = copy.read_bytes()
     copy.write_bytes(data[:8192] + b"\xa5" * 8192 + data[16384:])
-    visit(db)
+    for _ in range(2):  # the first finds the damage
+        visit(db)
     assert [keys_in(path) for path in backups(db)] == [["k"]]
 
 
