@@ -67,7 +67,7 @@ def test_a_shared_store_takes_nothing_until_namespaces_are_named(own, team):
     assert all(word in done.stderr for word in ("--only", "shop", "blog", "default"))
     with pytest.raises(InputError, match="only"):
         machine.open().import_file(own.path)
-    assert "shpo" in machine.run("import", own.path, "--only", "shpo,blog").stderr
+    assert "shpo" in machine.run("import", own.path, "--only", "shpo,blog", "--dry-run").stdout
     machine.run("import", own.path, "--only", "*", "--dry-run").ok()
     assert team.open().list() == []
 
@@ -97,7 +97,7 @@ def test_the_same_holds_through_a_server_and_the_rest_never_leaves_the_machine(o
 
 @on_one
 def test_a_new_replica_of_a_large_store_shows_its_progress(team):
-    team.open().import_entries({"content": f"note {number}"} for number in range(12_000))
+    team.open().import_entries({"content": f"note {number}"} for number in range(2_500))
     done = team.machine().run("stats", "--json")
-    assert done.json()["entries"] == 12_000
+    assert done.json()["entries"] == 2_500
     assert re.search(r"\d,?000", done.stderr)

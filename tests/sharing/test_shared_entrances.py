@@ -1,12 +1,14 @@
 """The tool sets, the hooks and the dashboard on a shared store."""
 
 import itertools
+import json
+from unittest import mock
 
 from entrances import test_set_box, test_set_entries, test_set_episodes, test_set_pulse
 from support.chat import messages
 from support.outside import need
 from support.product import PATIENCE, run, wait_for
-from support.rpc import LEGACY, Client
+from support.rpc import LEGACY, MODERN, Client
 from support.team import BEHIND, on_one
 from support.tool_sets import SetClient
 
@@ -18,7 +20,7 @@ class Balancer(Client):
 
     def __init__(self, servers):
         super().__init__(LEGACY)
-        self.servers = servers
+        self.servers = itertools.cycle(servers)
 
     def exchange(self, message):
         return next(self.servers).exchange(message)
@@ -26,7 +28,7 @@ class Balancer(Client):
 
 def test_the_pulse_set_behind_a_load_balancer(team):
     servers = [team.machine(tools="pulse").serve() for _ in range(2)]
-    test_set_pulse.test_a_week_on_a_project(SetClient(Balancer(itertools.cycle(servers))))
+    test_set_pulse.test_a_week_on_a_project(SetClient(Balancer(servers)))
 
 
 def test_the_box_set(team):
@@ -37,16 +39,22 @@ def test_the_box_set(team):
     team.assert_agreed(machine.open())
 
 
-@on_one
+class BriefServers(Client):
+    """Runs each request in a server of its own, in this process, on the next of some machines."""
+
+    def __init__(self, machines):
+        super().__init__(MODERN)
+        self.machines = itertools.cycle(machines)
+
+    def exchange(self, message):
+        with mock.patch("signal.signal"):  # or its handler would outlive it
+            return next(self.machines).run(stdin=json.dumps(message) + "\n").json()
+
+
 def test_the_entries_set(team):
-    """It ranks by hits, which a server sends in batches and when it ends. So each request has a new server."""
-
-    def servers():
-        for machine in itertools.cycle([team.machine(tools="entries") for _ in range(2)]):
-            with machine.stdio() as server:
-                yield server
-
-    test_set_entries.test_a_team_keeps_its_notes(SetClient(Balancer(servers())), team.open())
+    """It ranks by hits, which a server sends in batches and when it ends."""
+    machines = [team.machine(tools="entries") for _ in range(2)]
+    test_set_entries.test_a_team_keeps_its_notes(SetClient(BriefServers(machines)), team.open())
 
 
 def test_the_episodes_set(team):

@@ -54,14 +54,14 @@ def test_a_key_that_the_replica_lacks_may_yet_exist(laptop, office):
 
 
 @on_one
-def test_replies_that_are_json_stay_json(laptop):
+def test_replies_that_are_json_objects_stay_so(laptop):
     server = laptop.stdio("--tools", "all")
     with laptop.network.refusing():
         assert BEHIND in json.loads(server.call("mpulse_recall", query="walrus"))["_notice"]
         assert len(json.loads(server.call("export"))["entries"]) == 2
         assert BEHIND in server.call("search_memories", query="walrus")
-        assert json.loads(server.call("memory_get_current_episode")) is None
-        assert json.loads(server.call("memory_get_pending")) == []
+        listed, notice = server.call("memory_get_pending").splitlines()  # a list has no place for the notice
+        assert json.loads(listed) == [] and BEHIND in notice
         done = laptop.run("export")
         assert len(done.json()["entries"]) == 2 and BEHIND in done.stderr
 

@@ -137,6 +137,7 @@ def test_a_prefix_that_is_no_plain_name_is_refused(team, prefix):
         "postgresql://memory:{password}@127.0.0.1:{port}x/memory",
         "postgresql://memory:{password}@[127.0.0.1:{port}/memory",
         "postgresql://memory:{password}@127.0.0.1:{port}/memory?sslmode=maybe",
+        "postgresql://memory:{password}@127.0.0.1:{port}/memory?host=/a/folder/of/sockets",
         "host=127.0.0.1 port={port} password={password}",
         "redis://memory:{password}@127.0.0.1:{port}/first",
     ],

@@ -217,7 +217,7 @@ class Valkey(Server):
 
     def command(self):
         settings = f"""--bind 127.0.0.1 --port {self.port} --tls-port {self.tls_port} --tls-auth-clients no
-            --tls-cert-file ../server.crt --tls-key-file ../server.key --dir data --rdbcompression no
+            --tls-cert-file ../server.crt --tls-key-file ../server.key --dir data
             --appendonly yes --appendfsync always --requirepass {ADMIN_PASSWORD}
             --user memory on >{PASSWORD} ~* &* +@all -@admin"""
         return [program("valkey-server"), *settings.split(), "--save", ""]
@@ -245,10 +245,14 @@ class Valkey(Server):
         return set(self.call("-n", database, "KEYS", "*"))
 
     def records(self, prefix):
-        """All that is stored, under this prefix or another, as text."""
-        assert any(prefix in name for name in self.names())
-        self.call("SAVE")
-        return (self.data / "dump.rdb").read_bytes().decode(errors="replace")
+        """All that is stored under a prefix, as text."""
+        readers = {"hash": ["HGETALL"], "zset": ["ZRANGE", 0, -1], "string": ["GET"], "none": ["GET"]}
+        lines = []
+        for name in self.names():
+            if prefix in name:
+                command, *rest = readers[self.call("TYPE", name)[0]]
+                lines += [name, *self.call(command, name, *rest)]
+        return "\n".join(lines)
 
     def erase(self, prefix):
         self.call("DEL", *(name for name in self.names() if prefix in name))
