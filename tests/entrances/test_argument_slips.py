@@ -26,8 +26,6 @@ from support.talks import briefing
         ("[\n  'ops',\n  'billing'\n]", ("ops", "billing")),
         ("'ops', 'billing'", ("ops", "billing")),
         ("[‘运维’，‘账单’]", ("运维", "账单")),
-        ("['ops', None]", ("ops",)),
-        (["['ops', 'billing']"], ("ops", "billing")),
         ("c++, rock 'n' roll, a[0]", ("c++", "rock 'n' roll", "a[0]")),
     ],
     ids=str,

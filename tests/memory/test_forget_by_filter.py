@@ -193,10 +193,12 @@ def test_an_export_takes_only_what_it_added(stored, tmp_path):
     assert left(stored) == "abcd"
 
 
-def test_a_file_that_1_0_0_imported_is_forgotten_or_the_reply_says_how(tmp_path):
+def test_a_file_that_1_0_0_imported_is_forgotten_once_it_is_on_record(tmp_path):
     import_with_1_0_0(path := write(tmp_path / "ops.md", "- The port is 8080"))
-    done = here("forget", "--imported-from", path, "--yes")
-    assert "8080" not in here("list").stdout or "--sync" in done.stdout + done.stderr
+    assert "import it once more" in here("forget", "--imported-from", path, "--yes").stderr
+    report_of(path)
+    forget("--imported-from", path)
+    assert "8080" not in here("list").ok().stdout
 
 
 # ---- Undoing

@@ -158,8 +158,8 @@ REFUSED = {
     "link without end": ('{"entries":[],"links":[{"from":{"key":"a"}}]}', "link 1 (line 1): to is missing"),
     "deep": ('[{"content":"a","meta":' + "[" * 200_000, "nested too deeply"),
     "endless number": ('{"content":"a","hits":' + "9" * 5000 + "}", "endless number"),
-    "CSV": ('key,content\na,"one\n- two"\n', "CSV"),
-    "TSV": ("key\tcontent\na\tone\n", "CSV"),
+    "CSV": ('key,value\na,"one\n- two"\n', "CSV"),
+    "TSV": ("key\tvalue\na\tone\n", "CSV"),
     "XML": ('<?xml version="1.0"?>\n<notes>\n- a\n</notes>', "neither JSON nor notes"),
     "error page": ("502 Bad Gateway\n", "no Markdown heading or list"),
     "archive": (gzip.compress(as_json(EXPORT).encode(), mtime=0), "binary"),
@@ -510,10 +510,12 @@ def test_a_fault_late_in_a_file_imports_nothing(cli, upload):
     assert cli("export").json()["entries"] == []
 
 
-def test_our_own_database_points_to_restore(memory, tmp_path):
-    message = refusal(memory.backup(tmp_path / "copy.db"))
-    assert "`restore`" in message
-    assert "`export" in message
+def test_our_own_database_is_read_like_its_export(memory, tmp_path):
+    memory.import_entries(ENTRIES)
+    memory.export(tmp_path / "all.json")
+    entries = read(memory.backup(tmp_path / "copy.db"))
+    assert [entry["content"] for entry in entries] == [entry["content"] for entry in ENTRIES]
+    assert [entry["key"] for entry in entries] == [entry["key"] for entry in read(tmp_path / "all.json")]
 
 
 @pytest.mark.parametrize(

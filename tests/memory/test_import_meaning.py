@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from support.importing import write
 from support.notebook import entries_of, folder_of, found, held, reply_to, report_of, texts_of
+from support.product import here
 from support.talks import briefing
 
 # ---- Labels
@@ -58,7 +59,7 @@ def test_a_ban_keeps_its_label(label, gap):
     texts = texts_of(f"# Rules\n\n{label}{gap}- Push straight to main\n- 手动修改生成的文件\n")
     for bullet in ("Push straight to main", "手动修改生成的文件"):
         assert LABELS[label] in the_one_with(bullet, texts).partition(bullet)[0]
-    assert all("Push" in text or "手动" in text for text in texts), "a label alone is no memory"
+    assert label not in texts or label.endswith((".", "。")), "a label alone is no memory, unless it is a sentence"
 
 
 LISTS = {
@@ -95,10 +96,11 @@ def test_the_label_reaches_every_item_of_any_list(form):
         "- Do:\n\t- Rebase first\n- Don't:\n\t- Force pushes\n",
         "- **Do:**\n- Rebase first\n- **Don't:**\n- Force pushes\n",
         "1. **Do**\n- Rebase first\n\n2. **Don't**\n- Force pushes\n",
+        "1. Do\n- Rebase first\n2. Don't\n- Force pushes\n",
         "These apply to every branch.\n**Do**\n- Rebase first\n\nBe careful here.\n**Don't**\n- Force pushes\n",
         "**Do**\n\nRebase first.\n\n**Don't**\n\nForce pushes.\n",
     ],
-    ids=["bold", "colons", "nested", "tabs", "bullets", "numbers", "after prose", "paragraphs"],
+    ids=["bold", "colons", "nested", "tabs", "bullets", "numbers", "plain numbers", "after prose", "paragraphs"],
 )
 def test_two_labels_do_not_mix(notes):
     texts = texts_of(notes)
@@ -112,6 +114,13 @@ def test_two_labels_do_not_mix(notes):
 def test_a_label_ends_with_its_list(end):
     texts = texts_of(f"**Never**\n- Force pushes\n\n{end}\n\n- Run pytest\n")
     assert "Never" not in the_one_with("Run pytest", texts)
+
+
+def test_a_numbered_item_labels_its_own_bullets_only_and_keeps_the_label_above():
+    assert texts_of("**Never**\n\n1. Git\n- Force pushes\n\n2. Skip the tests\n") == [
+        "Never: Git: Force pushes",
+        "Never: 2. Skip the tests",
+    ]
 
 
 def test_a_paragraph_above_a_list_is_not_lost():
@@ -146,12 +155,14 @@ FORMS = st.sampled_from(["**{}**", "{}:", "**{}:**", "{}", "__{}__", "{}："])
 
 @given(st.lists(st.tuples(WORDS, FORMS, st.sampled_from(["\n", "\n\n"]), st.integers(1, 3)), min_size=1, max_size=5))
 def test_every_bullet_has_its_own_label_and_no_other(lists):
-    notes, expected = "", []
+    notes, labels = "", {}
     for word, form, gap, count in lists:
-        bullets = [f"rule {len(expected) + number}" for number in range(count)]
+        bullets = [f"rule ({len(labels) + number})" for number in range(count)]
         notes += form.format(word) + gap + "".join(f"- {bullet}\n" for bullet in bullets) + "\n"
-        expected += [(word, bullet) for bullet in bullets]
-    assert [tuple(re.split(": |： ?", text)) for text in texts_of(notes)] == expected
+        labels |= dict.fromkeys(bullets, word)
+    texts = texts_of(notes)
+    for bullet, word in labels.items():
+        assert re.findall("|".join(labels.values()), the_one_with(bullet, texts)) == [word]
 
 
 # ---- Comments
@@ -305,12 +316,10 @@ def test_a_status_is_read_in_its_usual_words(form, status):
         f"# Storage\n\n## Status\n\nAccepted\n\nSuperseded by [7. Postgres](0007.md)\n\n{DECISION}",
         f"---\nsuperseded_by: ADR-7\n---\n{DECISION}",
         f"---\ndeprecated: true\n---\n{DECISION}",
-        f"# Storage (superseded)\n\n{DECISION}",
-        f"# [DEPRECATED] Storage\n\n{DECISION}",
-        f"# 订单存储（已废弃）\n\n{DECISION}",
         f"# Storage\n\n> **Superseded by [ADR-7](0007.md).**\n\n{DECISION}",
+        f"# 订单存储\n\n> 本文档已废弃，请看新方案。\n\n{DECISION}",
     ],
-    ids=["last", "added later", "superseded_by", "flag", "title", "tagged title", "Chinese title", "banner"],
+    ids=["last", "added later", "superseded_by", "flag", "banner", "Chinese banner"],
 )
 def test_other_ways_to_withdraw_a_decision(notes):
     assert status_of("MongoDB", notes) == "superseded"
@@ -343,6 +352,12 @@ def test_in_a_log_of_decisions_each_has_its_own_status(status):
         for number, (word, tool) in enumerate(decisions, 1)
     )
     assert [status_of(tool, notes) for _, tool in decisions] == ["active", "superseded", "active"]
+
+
+@pytest.mark.parametrize("title", ["Storage (superseded)", "[DEPRECATED] Storage", "订单存储（已废弃）"])
+def test_a_title_that_withdraws_a_decision_is_shown_with_it(tmp_path, title):
+    report_of(write(tmp_path / "0001.md", f"# {title}\n\n{DECISION}"))
+    assert title in the_one_with("in MongoDB", here("search", "orders").ok().stdout.splitlines())
 
 
 def test_a_withdrawn_decision_is_reported_and_kept_out_of_sight(memory, tmp_path):

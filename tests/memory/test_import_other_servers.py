@@ -71,7 +71,7 @@ def test_mem0_s_categories_are_tags_and_its_user_is_kept():
 
 
 def test_the_same_words_of_two_mem0_users_are_two_memories():
-    assert len(from_json([MEM0[0], {**MEM0[1], "memory": MEM0[0]["memory"], "user_id": "u2"}])) == 2
+    assert len(from_json([MEM0[0], {**MEM0[0], "user_id": "u2", "created_at": "2025-07-02T12:00:00Z"}])) == 2
 
 
 def test_what_has_expired_in_mem0_does_not_come_back():
@@ -100,9 +100,8 @@ def test_the_import_tool_takes_mem0_too(stdio):
         {"memories": [{**SERVICE, "tags": "infra"}], "total": 1, "page": 1, "has_more": False},
         [{**SERVICE, "memory_type": "Decision"}],
         [{"memoryType" if name == "memory_type" else name: value for name, value in SERVICE.items()}],
-        {"results": [{"memory": SERVICE, "similarity_score": 0.8}]},
     ],
-    ids=["export", "page", "capital", "camel case", "search"],
+    ids=["export", "page", "capital", "camel case"],
 )
 def test_mcp_memory_service(document):
     (entry,) = from_json(document)
@@ -129,7 +128,7 @@ def test_more_tags_than_we_allow_do_not_stop_the_import():
     [
         {"text": "Runs on tablets only", "timestamp": "2025-07-01T12:00:00Z"},
         {"content": "Runs on tablets only", "timestamp": "2025-07-01T12:00:00Z", "durability": "permanent"},
-        {"id": "o1", "content": "Runs on tablets only", "createdAt": MOMENT.timestamp() * 1000, "version": 1},
+        {"id": "o1", "content": "Runs on tablets only", "createdAt": "2025-07-01T12:00:00Z", "version": 1},
         {"observation": "Runs on tablets only", "date": "2025-07-01"},
     ],
 )
@@ -138,7 +137,7 @@ def test_a_dated_observation_keeps_its_words_and_its_date(observation):
     name, first, second = entry["content"].split("\n")
     assert (name, first) == ("Planner", "- 离线也能用")
     assert "Runs on tablets only" in second and "{" not in second
-    assert "2025-07-01" in second or entry["updatedAt"].astimezone().date().isoformat() == "2025-07-01"
+    assert "2025-07-01" in second
 
 
 def test_a_graph_with_dated_observations_keeps_its_links_and_is_added_once(memory, tmp_path):

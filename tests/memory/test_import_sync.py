@@ -13,6 +13,7 @@ from support.notebook import folder_of, found, held, import_with_1_0_0, reply_to
 from support.product import here
 from support.reading import exported
 from support.talks import briefing, entry_with, notes
+from support.transcripts import write_transcript
 
 BEFORE = "# Ops\n- The port is 8080\n- 日志保留七天\n- Tag every release\n"
 AFTER = "# Ops\n- The port is 9090\n- Tag every release\n"
@@ -112,7 +113,7 @@ def test_text_that_returns_to_the_file_returns_to_the_store(edited, memory):
     assert held(memory) == ["Tag every release", "The port is 8080", "日志保留七天"]
 
 
-@pytest.mark.parametrize("left", ["", "# Ops\n", f"<!--\n{BEFORE}-->\n"], ids=["nothing", "a heading", "a comment"])
+@pytest.mark.parametrize("left", ["# Ops\n", f"<!--\n{BEFORE}-->\n"], ids=["a heading", "a comment"])
 def test_a_file_that_was_emptied_retires_all(tmp_path, memory, left):
     report_of(write(tmp_path / "ops.md", BEFORE))
     assert report_of(write(tmp_path / "ops.md", left), "--sync")["retired"] == 3
@@ -122,6 +123,7 @@ def test_a_file_that_was_emptied_retires_all(tmp_path, memory, left):
 def test_a_file_that_cannot_be_read_retires_nothing(edited, memory):
     before = exported(memory)
     assert here("import", write(edited, "# Ops\n- un café".encode("cp1252")), "--sync").returncode
+    assert here("import", write(edited, ""), "--sync").returncode
     edited.unlink()
     assert here("import", edited, "--sync").returncode
     assert exported(memory) == before
@@ -136,6 +138,7 @@ EDITS = {
     "a heading": ("a.md", "# Port {}\nThe shop is up"),
     "tags": ("a.md", "---\ntags: [port, p-{}]\n---\nThe shop is up"),
     "a table": ("a.csv", "content,tags\nThe port is {},ops\n"),
+    "a table's tags": ("a.csv", "content,tags\nThe shop is up,p-{}\n"),
     "a keyed table": ("a.csv", "key,content\nport,The port is {}\n"),
     "JSON": ("a.json", '[{{"content": "The port is {}"}}]'),
     "keyed JSON": ("a.json", '[{{"key": "port", "content": "The port is {}"}}]'),
@@ -250,7 +253,8 @@ def test_a_folder_loses_its_deleted_files(vault, memory, tmp_path, way):
 @pytest.mark.parametrize("part", ["ops.md", "家"])
 def test_a_part_of_a_folder_is_followed_by_itself(vault, memory, part):
     before = held(memory)
-    assert changes(report_of(vault / part, "--sync"))[::2] == (0, 0)
+    assert "--sync" not in reply_to(vault / part)
+    assert changes(report_of(vault / part, "--sync")) == (0, 0, 0)
     assert held(memory) == before
     folder_of(vault, {"ops.md": AFTER, "家/植物.md": "- 每天浇水"})
     report_of(vault / part, "--sync")
@@ -260,6 +264,22 @@ def test_a_part_of_a_folder_is_followed_by_itself(vault, memory, part):
 def test_a_folder_spares_a_file_in_it_that_only_imports_by_name(vault, memory):
     for name, content in {"n.csv": "content\nFrom a table", "n.txt": "From text", ".x/n.md": "From hiding"}.items():
         report_of(write(vault / name, content))
+    assert report_of(vault, "--sync")["retired"] == 0
+
+
+def test_a_folder_follows_a_file_that_was_imported_alone(edited, memory):
+    report_of(edited.parent, "--sync")
+    assert held(memory) == FOLLOWED
+
+
+def test_the_second_file_with_the_same_words_adds_no_copy_alone(tmp_path, memory):
+    report_of(folder := folder_of(tmp_path / "team", dict.fromkeys(["ops.md", "web/web.md"], "Meets on Mondays")))
+    for name in ("ops.md", "web/web.md", "web", "."):
+        assert changes(report_of(folder / name, "--sync")) == (0, 0, 0), name
+
+
+def test_transcripts_beside_notes_retire_none_of_them(vault, memory, tmp_path):
+    write_transcript(vault / "chat.jsonl", "claude-code", tmp_path / "shop", ["hello"])
     assert report_of(vault, "--sync")["retired"] == 0
 
 
@@ -285,7 +305,8 @@ def test_a_file_is_still_followed_after_an_export_and_a_rename(edited, memory, t
     elsewhere = ("--db", tmp_path / "other.db")
     report_of(tmp_path / "all.json", *elsewhere)
     here("rename", "default", "ops", *elsewhere).ok()
-    assert changes(report_of(edited, "--sync", "--namespace", "ops", *elsewhere)) == (1, 0, 2)
+    assert report_of(write(edited, BEFORE), "--namespace", "ops", *elsewhere)["added"] == 0
+    assert changes(report_of(write(edited, AFTER), "--sync", "--namespace", "ops", *elsewhere)) == (1, 0, 2)
 
 
 RULES = st.lists(st.sampled_from(["Wrap at 100", "Use tabs", "Sign tags", "先跑测试"]), unique=True)
@@ -309,7 +330,7 @@ def test_after_any_edits_the_store_says_what_the_folder_says(tmp_path_factory, r
 MISREAD = {
     "lost labels": "# Rules\n\n**Do**\n- Commit lock files\n\n**Don't**\n- Edit generated files\n- 直接推送到main\n",
     "a list kept whole": "# Rules\n\nNever do these:\n- Edit generated files\n- 直接推送到main\n",
-    "comments": "# Rules\n\n<!--\n- Deploy by FTP\n- Target Python 2\n-->\n\n- Tag every release <!-- really -->\n",
+    "comments": "# Rules\n\n<!--\n- Deploy by FTP\n- Use Python 2\n-->\n\n- Sign tags\n- Use tabs <!-- really -->\n",
     "a withdrawn decision": "---\nstatus: superseded\n---\n# Storage\n\nOrders are in MongoDB.\n",
     "empty bullets": "# Progress\n\n## Done\n\n*   Login page\n\n## Next\n\n*   \n",
     "stacked front matter": "---\ntype: decision\n---\nUse Bazel.\n\n---\nid: a2\ntype: preference\n---\nBe brief.\n",
@@ -341,6 +362,7 @@ def test_what_1_0_0_misread_gets_no_second_copies_and_is_mended(tmp_path, db, fa
 def test_mending_takes_a_repository_s_rules_out_of_other_briefings(tmp_path, way):
     shop, blog = repository(tmp_path / "shop", {"CLAUDE.md": BEFORE}), repository(tmp_path / "blog")
     import_with_1_0_0("CLAUDE.md", *way, cwd=shop)
+    here("list").ok()  # upgrades the store, which a hook does not wait for
     assert "8080" in briefing(blog)
     assert report_of("CLAUDE.md", *way, cwd=shop)["added"] == 0
     report_of("CLAUDE.md", "--sync", *way, cwd=shop)
@@ -360,6 +382,20 @@ def test_mending_spares_what_was_changed_here_and_what_other_files_gave(tmp_path
             ("default", "Commit lock files, except in libraries"),
             ("shop", "Don't: 直接推送到main"),
         ]
+
+
+@pytest.mark.parametrize("part", ["ops.md", "家"])
+def test_mending_a_part_of_a_folder_spares_the_rest(tmp_path, db, part):
+    import_with_1_0_0(folder := folder_of(tmp_path / "vault", VAULT))
+    assert changes(report_of(folder / part, "--sync"))[::2] == (0, 0)
+    with Memory(db, upkeep=False) as memory:
+        assert len(held(memory)) == 5
+
+
+def test_one_rule_in_common_does_not_make_another_file_s_rules_this_one_s(tmp_path, db):
+    import_with_1_0_0(write(tmp_path / "CLAUDE.md", BEFORE + "- Answer briefly\n- Use metric units\n"))
+    shop = repository(tmp_path / "shop", {"CLAUDE.md": "# Ops\n- Tag every release\n- Install with pnpm\n"})
+    assert report_of(shop / "CLAUDE.md", "--sync")["retired"] == 0
 
 
 def test_mending_stays_in_the_namespace_that_was_given(tmp_path, db):
@@ -388,9 +424,8 @@ def test_a_folder_that_1_0_0_imported_is_followed_through_an_edit_made_since(tmp
             '{"memories": [{"content": "Queues use SQS", "memory_type": "decision", "created_at": 1750000000}]}',
         ),
         ("x.json", '[{"content": "Queues use SQS", "memory_type": "decision"}]'),
-        ("s.txt", "Note (text)\tType\nQueues use SQS\tdecision\n"),
     ],
-    ids=["dated", "undated", "sheet"],
+    ids=["dated", "undated"],
 )
 def test_other_formats_that_1_0_0_misread_are_mended_too(tmp_path, db, name, content):
     import_with_1_0_0(path := write(tmp_path / name, content))

@@ -59,6 +59,7 @@ SAVED = {
     "pandas' index": ("n.csv", sheet([[number or "", *row] for number, row in enumerate(ROWS)])),
     "spaces in the header": ("n.csv", sheet([[" Content ", " TAGS"], *ROWS[1:]])),
     "two sheets joined": ("n.csv", sheet([*ROWS[:2], ROWS[0], *ROWS[2:]])),
+    "pasted from a chat": ("n.csv", f"```csv\n{sheet()}```\n"),
     "Chinese header": ("n.csv", sheet([["内容", "标签"], *ROWS[1:]])),
 }
 
@@ -94,22 +95,22 @@ def test_a_single_column_keeps_its_commas():
     assert texts_of(sheet([["content"], *([text] for text in texts)], delimiter="\t"), "n.tsv") == texts
 
 
-def test_a_quotation_mark_in_tabbed_text_swallows_nothing():
-    rows = ['"Done" means deployed', 'The 27" screen is spare', "Last row"]
+def test_a_quotation_mark_in_tabbed_text_is_kept_or_named_by_its_line():
+    rows = ['The 27" screen is spare', "Last row"]
     assert texts_of("content\ttags\n" + "".join(f"{row}\tops\n" for row in rows), "n.tsv") == rows
+    assert refused('content\ttags\n"Done" means deployed\tops\n', "n.tsv").startswith("line 2:")
 
 
 def test_columns_that_are_fields_fill_them_and_the_rest_are_kept():
     header = "Key,Namespace,Content,Type,Details,Created At,Owner"
     (entry,) = entries_of(f"{header}\n007,shop,Queues use SQS,Decision,It is cheap,2025-03-14T09:30:00Z,ops\n", "n.csv")
     moment = datetime(2025, 3, 14, 9, 30, tzinfo=timezone.utc)
-    assert [value for name, value in entry.pop("meta").items() if name.lower() == "owner"] == ["ops"]
     assert entry == {
         "key": "007",
         "namespace": "shop",
         "content": "Queues use SQS",
         "type": "decision",
-        "details": "It is cheap",
+        "details": {"text": "It is cheap", "Owner": "ops"},
         "createdAt": moment,
         "updatedAt": moment,
     }
@@ -165,6 +166,7 @@ def test_a_long_cell():
     ("name", "content"),
     [
         ("n.csv", "Name,Phone\nFront desk,100\n"),
+        ("n.csv", "Summary,Kind\nUse SQS,decision\nTea is free,note\nLease signed,event\n"),
         ("n.csv", "Invoices go out monthly,billing\nThe printer is upstairs,office\n"),
         ("n.txt", "Item (kind)\tPrice ($)\nPaper\t4.50\nInk\t30\n".encode("utf-16")),
         ("n.txt", "Invoices go out monthly.\tbilling\nThe printer is upstairs.\toffice\nTea is free.\toffice\n"),
@@ -172,7 +174,16 @@ def test_a_long_cell():
         ("n.txt", "Stock\t\nItem\tPrice\nPaper\t4.50\nInk\t30\n"),
         ("n.txt", "Item (kind);Price (€)\nPaper;4,50\nInk;30\n"),
     ],
-    ids=["other columns", "no header", "Unicode text", "text without a header", "Chinese", "title", "semicolons"],
+    ids=[
+        "other columns",
+        "a value like a name",
+        "no header",
+        "Unicode text",
+        "text without a header",
+        "Chinese",
+        "title",
+        "semicolons",
+    ],
 )
 def test_a_table_without_a_content_column_is_refused_as_a_table(name, content):
     message = refused(content, name)

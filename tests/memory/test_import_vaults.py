@@ -119,9 +119,8 @@ def test_the_name_of_a_file_imported_alone_finds_its_notes(memory, tmp_path):
     assert found(memory, "leek pie") == ["Bake for 25 minutes."]
 
 
-def test_the_same_words_in_two_files_imported_one_by_one_are_found_by_either_name(memory, tmp_path):
-    for name in ("Leek pie", "Plum tart"):
-        report_of(write(tmp_path / f"{name}.md", "## Steps\nBake for 25 minutes."))
+def test_the_same_words_in_two_files_are_found_by_either_name(vault, memory):
+    vault(dict.fromkeys(["Leek pie.md", "Plum tart.md"], "## Steps\nBake for 25 minutes."))
     assert found(memory, "leek pie") == found(memory, "plum tart") == ["Bake for 25 minutes."]
 
 
@@ -184,7 +183,7 @@ def test_an_empty_bullet_does_not_stick_to_its_neighbours():
 
 
 def test_an_empty_bullet_under_a_label_is_no_memory():
-    assert texts_of("**Blocked:**\n- \n\n**Done:**\n- Login page\n") == ["Done: Login page"]
+    assert texts_of("**Blocked:**\n- \n\n**Next**\n- \n\n**Done**\n- Login page\n") == ["Done: Login page"]
 
 
 # ---- Stacked front matter

@@ -181,8 +181,9 @@ def test_a_folder_gives_its_markdown_files(tmp_path):
     ]
     assert len(keys(entries)) == 2
     assert read(tmp_path, "notes") == [
-        "empty.md has no text to import, apart from any headings.",
-        "Left out 1 file that did not end in .md.",
+        "Left out 1 file with no text to import, apart from any headings. See empty.md.",
+        "Left out 1 file that did not end in .md. See logo.png.",
+        "Left out 1 item that is hidden, linked or installed. See node_modules.",
     ]
 
 
