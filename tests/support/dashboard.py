@@ -1,0 +1,121 @@
+"""Drives the dashboard in real Chromium, against a real server. As a plugin, it gives the `visit` fixture."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from support.product import PATIENCE, wait_for
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=PATIENCE * 1000 / 3)
+
+VIEWS = ["overview", "memories", "timeline", "graph", "briefing", "review", "transfer"]
+LONG_AGO = "2020-03-04T12:00:00Z"
+PHONE = {"width": 360, "height": 700}
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens pages. A script error, an alert, a breach of the content policy or an outside request fails the test."""
+    faults = []
+
+    def report(fault):
+        faults.append(fault)
+
+    def watch(page, origin):
+        page.on("pageerror", lambda error: report(error.stack))
+        page.on("request", lambda request: origin in request.url or report(request.url))
+        page.expose_function("reportFault", report)
+        page.add_init_script("""
+            window.alert = () => reportFault("alert");
+            addEventListener("securitypolicyviolation", (event) => reportFault(event.violatedDirective));
+        """)
+
+    with ExitStack() as contexts:
+
+        def open_page(server, place, **options):
+            page = contexts.enter_context(browser.new_context(**{"locale": "en-US", **options})).new_page()
+            watch(page, server.url)
+            page.goto(f"{server.url}/#/{place}")
+            return page
+
+        yield open_page
+    assert faults == []
+
+
+def seed(server, *entries):
+    """Through an import, the one way to choose an entry's dates and status."""
+    server.api("import", json=json.dumps({"version": 1, "entries": entries}))
+
+
+def seed_conversation(server, *texts, title="Release planning"):
+    episode = {"key": "talk", "type": "episode", "content": "Agreed on a date", "meta": {"title": title}}
+    messages = [
+        {"key": f"talk-{index}", "type": "message", "content": text, "episode": "talk"}
+        | {"meta": {"role": "assistant" if index % 2 else "user"}}
+        for index, text in enumerate(texts)
+    ]
+    fact = {"key": "ship-day", "content": "Releases go out on Tuesdays", "episode": "talk"}
+    seed(server, *({"namespace": "shop", **entry} for entry in [episode, *messages, fact]))
+
+
+def stored(server, key):
+    return server.api("view", key=key)["entry"]
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def box(scope, name):
+    return scope.get_by_label(name, exact=True)
+
+
+def rows(page):
+    return page.locator("#view .row")
+
+
+def settle(page):
+    expect(page.locator("#view > *").first).to_be_visible()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
+def go(page, view):
+    page.locator(f"nav [data-view={view}]").click()
+    expect(page.locator("nav [aria-current]")).to_have_attribute("data-view", view)
+    settle(page)
+
+
+def toast(page):
+    return page.locator("#toast")
+
+
+def come_back(page):
+    """What the page gets when the user returns from another window. Headless, it never loses the focus."""
+    with page.expect_response("**/api/overview"):
+        page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def hold(page, pattern, action):
+    """Do `action`, and keep the request that it makes from the server until the returned function is called."""
+    held = []
+    page.route(pattern, lambda route, _request: held.append(route), times=1)
+    action()
+    wait_for(lambda: page.title() and held)  # asking the page anything lets Playwright deliver its events
+    return held[0].continue_
+
+
+def upload(page, name, data):
+    data = data.encode() if isinstance(data, str) else data
+    page.locator("[type=file]").set_input_files({"name": name, "mimeType": "application/octet-stream", "buffer": data})
+
+
+def edit(page, label="Edit"):
+    button(page, label).click()
+    return page.locator("#editor")
+
+
+def save(page, label="Save"):
+    button(page, label).click()
+    expect(page.locator("#editor")).to_be_hidden()
