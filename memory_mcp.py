@@ -452,10 +452,10 @@ class StoreAddress(NamedTuple):
 
     @classmethod
     def parse(cls, url: str, prefix: str) -> StoreAddress:
-        """The login runs to the last @, so that no part of an unescaped password is shown as a host."""
+        """The login runs to the last @ before the query, so that no part of an unescaped password becomes a host."""
         found = re.fullmatch(
-            r"(?P<scheme>postgres(?:ql)?|rediss?|valkeys?)://(?:(?P<login>.*)@)?(?P<host>\[[\w:.]+\]|[\w.-]*)"
-            r"(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?/]*))?(?:\?(?P<query>.*))?",
+            r"(?P<scheme>postgres(?:ql)?|rediss?|valkeys?)://(?:(?P<login>(?:(?!\?[a-z_]{3,}=).)*)@)?"
+            r"(?P<host>\[[\w:.]+\]|[\w.-]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?/]*))?(?:\?(?P<query>.*))?",
             url.strip(),
         )
         if not found or int(found["port"] or 0) > 65_535:
@@ -468,6 +468,8 @@ class StoreAddress(NamedTuple):
         scheme = "postgresql" if url.strip().startswith("postgres") else found["scheme"].replace("valkey", "redis")
         pairs = (pair.partition("=") for pair in (found["query"] or "").split("&"))
         options = {name: percent_decode(value) for name, _, value in pairs}
+        if options.keys() & {"host", "hostaddr", "port"}:
+            raise InputError("The shared store's URL must name a TCP server as HOST:PORT, and not in its query.")
         user, _, password = map(percent_decode, (found["login"] or "").partition(":"))
         user, password = options.get("user", user), options.get("password", password)
         port, database = (5432, user) if scheme == "postgresql" else (6379, "0")
@@ -1907,7 +1909,9 @@ def explain(error: Exception, path: str) -> StoreError:
     cause = (os.strerror(error.errno or 0) if isinstance(error, OSError) else str(error)).lower()
     if "locked" in cause:
         return BusyError(f"{path} is busy with a long write by another program. Nothing was changed: try again.")
-    if is_damage(error):
+    if is_damage(error) and re.fullmatch(r"replica-\w{8}\.db", os.path.basename(path)):
+        advice = "It is damaged, but it is only a copy of the shared store. Delete it, and it is made again"
+    elif is_damage(error):
         advice = "It is damaged, or not a database, and was left untouched. `restore FILE` brings back a backup"
     elif any(phrase in cause for phrase in ("full", "i/o error", "no space", "too large", "quota")):
         advice = "The disk may be full. Nothing that was saved earlier is lost: free some space and try again"
@@ -3612,6 +3616,7 @@ class Engine(ABC):
     """
 
     PUBLISH_TIMEOUT = 15.0  # seconds, which include the engine's wait for its disk
+    IDLE_SECONDS = 60  # after which a connection is not used again, since routers forget them without a word
 
     def __init__(self, address: StoreAddress, owner: str, deadline: float) -> None:
         """`owner` names the replica. Nothing waits past the `deadline`."""
@@ -3622,6 +3627,7 @@ class Engine(ABC):
         self._deadline = deadline
         self._grace = 0.0  # and as many more, while the engine is known to be at work
         self._locked = False
+        self._fetched_at = 0.0
         self._wire: Wire | None = None
         self._turn = threading.Lock()
 
@@ -3630,6 +3636,9 @@ class Engine(ABC):
 
         With `lock_wait`, this first takes the store's lock, or raises BusyError after about so many seconds.
         """
+        if not self._locked and time.monotonic() - self._fetched_at > self.IDLE_SECONDS:
+            self.close()
+        self._fetched_at = time.monotonic()
         may_be_stale = self._wire and not self._locked
         try:
             with self._talking(grace=(lock_wait or 0) + (self.PUBLISH_TIMEOUT if limit and lock_wait is None else 0)):
@@ -3823,10 +3832,12 @@ class Postgres(Engine):
         );
         CREATE TABLE @_items (name text PRIMARY KEY, sequence bigint UNIQUE NOT NULL, value text);
         INSERT INTO @_head VALUES ({SHARED_FORMAT}, 0, 0, '', 0)"""
-    HEAD = """SELECT json_build_array(
+    # A dump fills the tables in the order of their names, so the head counts only once its write is in the last.
+    HEAD = f"""SELECT json_build_array(
         format, sequence, writes, last_id, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, write_id,
         (SELECT id FROM @_writes WHERE slot = $1)
-    )::text AS record, 0 AS sequence FROM @_head"""
+    )::text AS record, 0 AS sequence FROM @_head
+        WHERE writes = 0 OR write_id = (SELECT id FROM @_writes WHERE slot = writes % {WRITES_KEPT})"""
     PAGE = f"""{HEAD}
         UNION ALL (SELECT to_json(e)::text, sequence FROM @_entries e WHERE sequence > $2 ORDER BY 2 LIMIT $3)
         UNION ALL (SELECT to_json(i)::text, sequence FROM @_items i WHERE sequence > $2 ORDER BY 2 LIMIT $3)
@@ -3941,6 +3952,9 @@ class Postgres(Engine):
                 raise self._refusal("refused the user or the password", words) from None
             if code == "42501":
                 raise self._refusal("gives this user too few privileges", words) from None
+            if code == "42P01":
+                advice = "Unless it is being restored, another program has our prefix: change MEMORY_MCP_STORE_PREFIX"
+                raise self._refusal("has only some of our tables", f"{words}. {advice}") from None
             if code.startswith(("08", "57P", "53300", "25")) and not re.search("no such|SSL", words):
                 raise self._unreachable(words) from None
             raise self._refusal("refused", words) from None
@@ -3967,7 +3981,10 @@ class Postgres(Engine):
                 rows = self._run(*statements)
         rows = [row for row in rows if row != "locked"]
         if not (rows and rows[0].startswith("[")):
-            raise self._unreachable("its head table is empty, as during a restore")
+            raise self._unreachable("its tables are not all filled, as during a restore")
+        if len(rows) > 1 and rows[1].startswith("["):
+            advice = "Stop every machine, drop the tables, and restore it again"
+            raise self._refusal("was restored over tables that a machine had just made", advice)
         return json.loads(rows[0]), rows[1:]
 
     def _create_tables(self) -> None:
@@ -4120,7 +4137,10 @@ class Valkey(Engine):
         if megabytes := sum(len(change.text) for change in changes) // MIB:
             self._script(self.EXTEND, self._lease, (self.LEASE_SECONDS + 2 * megabytes) * 1000)
         fields = self._lease, head.writes - 1, head.writes % WRITES_KEPT, SHARED_FORMAT, *head, last_id
-        self._script(self.PUBLISH, *fields, *(part for change in changes for part in change))
+        try:
+            self._script(self.PUBLISH, *fields, *(part for change in changes for part in change))
+        except BusyError:
+            raise self._unreachable("the connection stalled until this write had lost its turn") from None
 
     def _renew(self) -> None:
         self._script(self.EXTEND, self._lease, self.LEASE_SECONDS * 1000)
@@ -4238,6 +4258,7 @@ class Replica(Database):
     APPLICATION = REPLICA_ID
     PAGE = 1_000  # records in one fetch
     READ_TIMEOUT = 1.0  # seconds that a read waits for the network before it makes do with the copy
+    RETRY_TIMEOUT = 3.0  # and that upkeep waits, so that a slow link still carries the queue
     NETWORK_TIMEOUT = 5.0  # and that anything else waits
     REST = 5.0  # seconds after a time-out during which calls do not try the engine
 
@@ -4311,8 +4332,9 @@ class Replica(Database):
         if self.thread.connection:
             return
         cursor = self.cursor()
+        timeout = self.RETRY_TIMEOUT if insist else self.READ_TIMEOUT
         try:
-            with self._engine(self.READ_TIMEOUT if cursor else self.NETWORK_TIMEOUT, insist=insist) as engine:
+            with self._engine(timeout if cursor else self.NETWORK_TIMEOUT, insist=insist) as engine:
                 if not cursor or engine.fetch(cursor.writes, cursor.sequence, 0).head != cursor:
                     with self.exclusive(min(self.timeout, 15) if cursor else self.timeout):
                         self._pull(engine, self._first_page(engine))
@@ -9620,6 +9642,9 @@ class Conversation(Part):
         except StoreError as error:
             if turn.capture != "off":
                 self._outbox.put(error if own_write else None, turn=turn._asdict())
+            passes = isinstance(error, (BusyError, OutdatedError, UnreachableError))
+            if self._archive.replica and not passes and turn.inject and turn.kind in ("start", "user"):
+                lines.insert(0, Line(f"{error} Tell the user: nothing is shared until that is mended."))
             return self._wrapped(lines), error
         return self._wrapped(lines), None
 
@@ -9977,7 +10002,9 @@ def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shar
         listed = shorten(", ".join(f"{name} ({count})" for name, count in names.most_common()), 2_000)
         raise InputError(f"Everyone will see what you import, so name its namespaces with --only, from: {listed}.")
     left_out: Counter[str] = Counter()
+    unseen = [name for name in options.only or () if name != "*"]
     for record in captured_records(records, caller):
+        unseen = [name for name in unseen if name not in namespaces_in(record)]
         is_message = record.kind in ("entry", "version") and record.fields.get("type") in CONVERSATION_TYPES
         if options.only and "*" not in options.only and not all(name in options.only for name in namespaces_in(record)):
             left_out["of other namespaces"] += record.kind in ("entry", "passage")
@@ -9986,6 +10013,7 @@ def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shar
         else:
             yield record
     yield from (remark(f"Left out {plural(count, 'entry')} {why}.") for why, count in left_out.items() if count)
+    yield from (remark(f"The file has no namespace {name!r}.") for name in unseen)
 
 
 def namespaces_in(record: Record) -> list[object]:
@@ -10461,7 +10489,9 @@ class Upkeep(Part):
         """Pull what is new in a shared store, and deliver what was queued for it. For `insist`, see Replica."""
         if replica := self._archive.replica:
             replica.refresh(insist=insist)
-            with suppress(UnreachableError, BusyError), self._db.waiting_at_most(2):
+            # An engine that refuses writes can still be read. Upkeep, which insists, reports the refusal.
+            ignored = (UnreachableError, BusyError) if insist else (StoreError,)
+            with suppress(*ignored), self._db.waiting_at_most(2):
                 if not (replica.behind or self._db.thread.connection):
                     Outbox(self._scope).deliver()
 
@@ -10775,7 +10805,10 @@ class Tool(NamedTuple):
     def call(self, view: View, arguments: Json) -> Reply:
         """Run it on what `arguments` returned."""
         tools = self.owner(view)
-        result = self.run(tools, **{snake_case(name): value for name, value in arguments.items()})
+        try:
+            result = self.run(tools, **{snake_case(name): value for name, value in arguments.items()})
+        except NotFoundError as error:  # it may be among what a replica has yet to pull
+            raise NotFoundError(" ".join([str(error), *view.upkeep.notices()])) from None
         reply = result if isinstance(result, Reply) else tools.reply(self, arguments, result)
         notice = ""
         if self.name not in ("capture", "whereabouts", "stats"):  # these tell it in their own way, or are not shown
