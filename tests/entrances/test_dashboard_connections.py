@@ -5,6 +5,7 @@ from itertools import combinations
 import pytest
 
 from support.dashboard import (
+    DESKTOP,
     LONG_AGO,
     PHONE,
     box,
@@ -41,7 +42,7 @@ def test_history_shows_differences_and_rolls_back(server, visit):
 def test_the_timeline_opens_an_episode_to_all_its_messages(server, visit):
     seed(server, {"content": "An old note", "createdAt": LONG_AGO, "updatedAt": LONG_AGO})
     seed_conversation(server, *(f"turn {number}" for number in range(205)))
-    page = visit(server, "timeline", timezone_id="UTC")
+    page = visit(server, "timeline")
     expect(page.locator("#view h2").last).to_have_text("Wednesday, March 4, 2020")
     page.get_by_text("Release planning").click()
     expect(page.locator(".message.user").first).to_contain_text("turn 0")
@@ -149,7 +150,7 @@ def test_a_busy_node_s_relations_can_all_be_read(server, visit):
     for number in range(24):
         server.api("link", key=f"n{number}", to="hub", relation=["derived_from", "impacts"][number % 2])
     page = visit(server, "graph")
-    for size in [PHONE, {"width": 1200, "height": 800}]:
+    for size in [PHONE, DESKTOP]:
         page.set_viewport_size(size)
         button(page, "Fit").click()
         page.locator('.node[data-address="[default:hub]"] circle').hover()

@@ -79,7 +79,7 @@ def test_taking_the_quotes_off_a_number_is_a_change(server, visit):
 def test_project_key_expiry_and_keywords_are_changed_and_undone(server, visit):
     server.api("remember", key="vat", content="Prices include tax", keywords=["price"])
     seed(server, {"namespace": "shop", "key": "taken", "content": "Another"})
-    page = visit(server, "memories?open=vat", timezone_id="Asia/Kathmandu")
+    page = visit(server, "memories?open=vat")
     editor = edit(page)
     for name, value in {
         "Project": "shop",
@@ -143,7 +143,7 @@ def test_a_draft_survives_a_reload_until_it_is_saved(server, visit):
 def test_a_slow_save_leaves_the_next_draft_open(server, visit):
     page = visit(server, "memories")
     settle(page)
-    page.on("dialog", lambda question: question.accept())
+    page.once("dialog", lambda question: question.accept())
     page.keyboard.press("n")
     box(page, "Content").fill("the first")
     release = hold(page, "**/api/create", button(page, "Save").click)

@@ -1,7 +1,7 @@
 """Drives the dashboard in real Chromium, against a real server. As a plugin, it gives the `visit` fixture."""
 
 import json
-from contextlib import ExitStack
+from functools import cache, partial
 
 import pytest
 
@@ -12,36 +12,58 @@ expect.set_options(timeout=PATIENCE * 1000 / 3)
 
 VIEWS = ["overview", "memories", "timeline", "graph", "briefing", "review", "transfer"]
 LONG_AGO = "2020-03-04T12:00:00Z"
+ZONE = "Asia/Kathmandu"  # 5:45 ahead of UTC, and so unlike the server's
+DESKTOP = {"width": 1200, "height": 800}
 PHONE = {"width": 360, "height": 700}
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens pages. A script error, an alert, a breach of the content policy or an outside request fails the test."""
-    faults = []
+class Tab:
+    """A page that notes every script error, alert, breach of the content policy and request to another server."""
 
-    def report(fault):
-        faults.append(fault)
-
-    def watch(page, origin):
-        page.on("pageerror", lambda error: report(error.stack))
-        page.on("request", lambda request: origin in request.url or report(request.url))
-        page.expose_function("reportFault", report)
+    def __init__(self, browser, locale):
+        self.faults, self.origins = [], []
+        self.page = page = browser.new_context(locale=locale, timezone_id=ZONE).new_page()
+        page.on("pageerror", lambda error: self.report(error.stack))
+        page.on("request", lambda request: any(url in request.url for url in self.origins) or self.report(request.url))
+        page.expose_function("reportFault", self.report)
         page.add_init_script("""
             window.alert = () => reportFault("alert");
             addEventListener("securitypolicyviolation", (event) => reportFault(event.violatedDirective));
         """)
 
-    with ExitStack() as contexts:
+    def report(self, fault):
+        self.faults.append(fault)
 
-        def open_page(server, place, **options):
-            page = contexts.enter_context(browser.new_context(**{"locale": "en-US", **options})).new_page()
-            watch(page, server.url)
-            page.goto(f"{server.url}/#/{place}")
-            return page
+    def clear(self):
+        """Leave nothing for the next test, and return the faults."""
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.evaluate("sessionStorage.clear(), localStorage.clear()")
+        self.page.goto("about:blank")
+        faults, self.faults, self.origins = self.faults, [], []
+        return faults
 
-        yield open_page
-    assert faults == []
+
+@pytest.fixture(scope="module")
+def tab_in(browser):
+    """One tab for each language, since opening a window takes longer than most tests."""
+    return cache(partial(Tab, browser))
+
+
+@pytest.fixture
+def visit(tab_in):
+    """Opens the dashboard at some place. Any fault that the tab notes fails the test."""
+    used = set()
+
+    def open_page(server, place, locale="en-US", viewport=DESKTOP, color_scheme="light"):
+        used.add(tab := tab_in(locale))
+        tab.origins.append(server.url)
+        tab.page.set_viewport_size(viewport)
+        tab.page.emulate_media(color_scheme=color_scheme)
+        tab.page.goto(f"{server.url}/#/{place}")
+        return tab.page
+
+    yield open_page
+    assert [fault for tab in used for fault in tab.clear()] == []
 
 
 def seed(server, *entries):
