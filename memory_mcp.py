@@ -417,21 +417,23 @@ def variable_of(setting: str) -> str:
     return f"MEMORY_MCP_{setting.upper()}"
 
 
-def absolute_path(path: str) -> str:
-    """Clients do not expand variables in their settings, so that is done here, unless there is a file of that name."""
-    if path in ("", ":memory:"):
-        return path
-    path = os.path.expanduser(path)
-    variable = r"\$\{[\w:]+\}|(?<![^/\\])(?:\$\w+|%\w+%)(?![^/\\])"
+def expanded_path(given: str | os.PathLike[str]) -> str:
+    """Clients do not expand variables in their settings, so that is done here, unless a folder has that very name."""
+    path = os.path.expanduser(given)
+    variable = r"\$\{[\w:.-]+\}|(?<![^/\\])(?:\$(?:env:)?\w+|%\w+%)(?![^/\\])"
 
     def expand(found: re.Match[str]) -> str:
+        if os.path.exists(path) or os.path.exists(path[: found.end()]):
+            return found[0]
         if value := os.environ.get(found[0].strip("${}%").removeprefix("env:")):
             return value
         raise InputError(f"The path {path} names the variable {found[0]}, which is not set. Write the folder out.")
 
-    if ("$" in path or "%" in path) and not os.path.exists(path):
-        path = re.sub(variable, expand, path)
-    return os.path.abspath(path)
+    return re.sub(variable, expand, path) if "$" in path or "%" in path else path
+
+
+def absolute_path(path: str) -> str:
+    return path if path in ("", ":memory:") else os.path.abspath(expanded_path(path))
 
 
 SECRET_SETTINGS = ("auth_token", "embed_key", "store_url")  # these are never shown
@@ -1433,9 +1435,10 @@ def checked_list(value: object, name: str) -> list[Any]:
             return [re.sub(r"\\(.)", r"\1", single or double) for single, double in re.findall(item, text)]
         if parse_address(text):
             return [text]
-        if bare := re.fullmatch(r"\[([^\[\]]*,[^\[\]]*)\]", text):
+        if bare := re.fullmatch(r"\[([^\[\]]*[,，][^\[\]]*)\]", text):
             text = bare[1]
-        return [item.strip() for item in re.split("[,，、]", text) if item.strip()]
+        items = filter(None, map(str.strip, re.split("[,，、]", text)))
+        return [re.sub(r"""^['"‘“]([^'"‘“]+)['"’”]$""", r"\1", item) for item in items]
     if not isinstance(value, Iterable) or isinstance(value, (Mapping, bytes)):
         raise InputError(f"{name} must be a list, not {type(value).__name__}.")
     return list(value)
@@ -1602,7 +1605,7 @@ def create_private_file(path: str) -> None:
 
 def origin_of(path: str | os.PathLike[str]) -> str:
     """The one name by which an imported file is known, however it was spelled."""
-    return clean(os.path.realpath(os.path.expanduser(path)))
+    return clean(os.path.realpath(expanded_path(path)))
 
 
 def names_in(folder: str) -> list[str]:
@@ -5934,9 +5937,13 @@ def why_not_notes(opening: str, suffix: str) -> str:
         len(lines), 1
     ):
         return "Line 1: this looks like JSON, but does not start with { or [."
-    tabs = {line.strip().count("\t") for line in lines}
+    rows = lines[1:] if len(lines) > 2 else lines  # a title may come first
+    tabs = {row.strip().count("\t") for row in rows}
+    has_tabs = len(rows) > 1 and 0 not in tabs and len(tabs) < 3
+    marks = [{len(re.findall(rf"{mark}\S", line)) for line in lines} for mark in ",;"]
+    has_marks = len(lines) > 2 and any(len(counts) == 1 and 0 not in counts for counts in marks)
     has_header = re.match(r'"?\w[\w ]*"?(?:[,;\t]"?\w[\w ]*"?)+\n', opening)
-    if suffix in TABLE_SUFFIXES or has_header or (len(lines) > 1 and 0 not in tabs and len(tabs) < 3):
+    if suffix in TABLE_SUFFIXES or has_header or has_tabs or has_marks:
         return "Line 1 looks like the start of a CSV table, but no column is headed `content`. Give one that name."
     if suffix in DATA_SUFFIXES or re.match(r"(?i)<\?xml|<!doctype|<html|%PDF|#!", opening):
         return f"Line 1 starts neither JSON nor notes: {shorten(opening, 40)!r}."
@@ -6287,6 +6294,12 @@ def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
 
 def any_record(raw: object, place: str) -> Record:
     """Each record shows by its own fields which program wrote it."""
+    if isinstance(raw, dict) and "memory" in raw and "content" not in raw:  # mem0
+        ours = {"categories": "tags", "expiration_date": "expiresAt"}
+        renames = {theirs: name for theirs, name in ours.items() if name not in raw}
+        return foreign_entry({renames.get(name) or name: value for name, value in raw.items()}, place)
+    if isinstance(raw, dict) and "content_hash" in raw:  # mcp-memory-service
+        return foreign_entry(raw, place)
     if isinstance(raw, dict) and "content" not in raw:
         names = set(map(plain_name, raw))
         if "content" in names:
@@ -6560,15 +6573,20 @@ class Table(NamedTuple):
         import csv
 
         candidates = []
+        usual = "," if suffix == ".csv" else "\t"
         for delimiter in ",;\t" if suffix not in MARKDOWN_SUFFIXES else "":
             rows: list[list[str]] = []
             with suppress(csv.Error):
                 rows += islice(csv.reader(opening.splitlines(keepends=True), delimiter=delimiter), 12)
+            widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
             for index, row in enumerate(rows):
+                columns = cls.columns(row)
                 is_tabular = len(row) > 1 and row[1][:1] != " " and len(row) in map(len, rows[index + 1 : index + 3])
-                if "content" in (columns := cls.columns(row)) and (is_tabular or suffix in TABLE_SUFFIXES):
-                    number = sum(any(map(str.strip, earlier)) for earlier in rows[:index])
-                    candidates.append(((len(columns), len(list(filter(None, row))), -index), cls(delimiter, number)))
+                # Below a row that is as full, a cell that says "note" is a value and no column's name.
+                is_data = len(columns) == 1 and any(width >= max(widths[index], 2) for width in widths[:index])
+                if "content" in columns and not is_data and (is_tabular or suffix in TABLE_SUFFIXES):
+                    merit = len(columns), widths[index], -index, delimiter == usual
+                    candidates.append((merit, cls(delimiter, sum(map(bool, widths[:index])))))
         return max(candidates)[1] if candidates else None
 
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
@@ -6582,8 +6600,9 @@ class Table(NamedTuple):
                 yield omission("row", "above the header", f"line {reader.line_num}")
             header = next(rows, [])
             columns = self.columns(header)
-            for row in filter(header.__ne__, rows):
-                yield self._record(header, columns, row, f"line {reader.line_num}")
+            for row in rows:
+                if row not in (header, ["```"]):  # sheets may be joined, or pasted from a chat with their fence
+                    yield self._record(header, columns, row, f"line {reader.line_num}")
         except csv.Error as error:
             raise InputError(
                 f"line {reader.line_num}: not valid CSV ({error}). A quotation mark may be unmatched."
@@ -6697,7 +6716,9 @@ FILING_PROPERTIES = word_set(
     " alwaysapply applyto trigger cssclass cssclasses layout originsessionid"
 )
 NOTE_PROPERTIES = FILING_PROPERTIES | {"title", "description", "status"}
+LIST_MARK = r"^(?:[-*+•]|\d{1,3}[.)])\s+"
 RETIRED_STATUS = (
+    r"(?:\W{0,9}~~[^~\n]{1,40}~~|\W{0,9}accepted[\W\d]{1,20}(?=super[sc]eded by))?"
     r"\W{0,9}(?:super[sc]eded|deprecated|rejected|obsolete|withdrawn|retired|replaced by"
     r"|已?(?:废弃|弃用|作废|过时|否决|拒绝|取代)|已?被.{0,40}(?:取代|替代))"
 )
@@ -6723,9 +6744,29 @@ class Note(NamedTuple):
 def is_rule_file(path: str) -> bool:
     """Whether a coding client reads a file of this name as its instructions."""
     names = (
-        r"\.\w*rules|\w+rules(\.txt)?|\.goosehints|(claude|agents?|gemini|copilot-instructions)(\.local)?\.md|.*\.mdc"
+        r"\.rules|(.*\.)?\w+rules(\.txt)?|\.goosehints|(claude|agents?|gemini|copilot-instructions)(\.local)?\.md"
+        r"|.*\.mdc"
     )
     return bool(re.fullmatch(names, os.path.basename(path).lower()))
+
+
+def is_notes_file(path: str) -> bool:
+    return path.lower().endswith(MARKDOWN_SUFFIXES) or is_rule_file(path)
+
+
+def may_hold_notes(name: str) -> bool:
+    """Whether a path below a folder is the user's own or a client's rules, and not otherwise hidden or installed."""
+    parts = name.split("/")
+    for parent, part in zip(["", *parts], parts):
+        if parent in CLIENT_FOLDERS:
+            wanted = part.startswith(RULE_FOLDERS) or is_rule_file(part)
+        elif part.startswith("."):
+            wanted = part in CLIENT_FOLDERS or is_rule_file(part)
+        else:
+            wanted = part not in ("node_modules", "site-packages")
+        if not wanted:
+            return False
+    return True
 
 
 def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
@@ -6735,11 +6776,7 @@ def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
         raise error
 
     def is_wanted(parent: str, name: str) -> bool:
-        if parent != folder and os.path.basename(parent) in CLIENT_FOLDERS:
-            return name.startswith(RULE_FOLDERS) or is_rule_file(name)
-        if name.startswith("."):
-            return name in CLIENT_FOLDERS or is_rule_file(name)
-        return name not in ("node_modules", "site-packages")
+        return may_hold_notes(os.path.relpath(os.path.join(parent, name), folder).replace(os.sep, "/"))
 
     for parent, folders, files in os.walk(folder, onerror=fail):
         entered = [
@@ -6757,7 +6794,7 @@ def folder_records(folder: str) -> Iterator[Record]:
         name = os.path.relpath(path, folder).replace(os.sep, "/")
         if not wanted:
             left_out.append(omission("item", "that is hidden, linked or installed", clean(name)))
-        elif os.path.isfile(path) and (path.lower().endswith(MARKDOWN_SUFFIXES) or is_rule_file(path)):
+        elif os.path.isfile(path) and is_notes_file(path):
             names.append(name)
         elif os.path.isfile(path) and path.endswith(".jsonl") and Transcript.is_one(path):
             transcripts.append(path)
@@ -6810,9 +6847,10 @@ class NotesFile:
         self._lines = [line.rstrip() for line in self._without_comments("\n".join(lines)).split("\n")]
 
     def _without_comments(self, text: str) -> str:
-        """HTML's and Obsidian's, outside code. Every line keeps its number."""
+        """HTML's, Obsidian's and `[//]: # (...)`, outside code. Every line keeps its number."""
         code = r"^[ \t]*(?P<fence>```|~~~)(?![^\n]*`)(?:.*?^[ \t]*(?P=fence)|.*)|(?:```|``|`)[^`\n]{1,2000}`+"
-        comment = r"(?P<comment><!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^\n%]{1,2000}%%)|(?P<unclosed><!--.*)"
+        closed = r"<!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^\n%]{1,2000}%%|^\[(?://|comment)\]: (?:#|<>) [^\n]*"
+        comment = rf"(?P<comment>(?<!\S)(?:{closed}) *|<!--.*?-->)|(?P<unclosed><!--.*)"
         line, counted = 1, 0
 
         def blank(found: re.Match[str]) -> str:
@@ -6824,7 +6862,7 @@ class NotesFile:
             self._omitted.append(omission("comment", "in the notes", f"line {line}"))
             return "\n" * found[0].count("\n")
 
-        return re.sub(f"(?ms){code}|{comment}", blank, text) if "<!--" in text or "%%" in text else text
+        return re.sub(f"(?ms){code}|{comment}", blank, text) if re.search(r"<!--|%%|\]: [#<]", text) else text
 
     def records(self) -> Iterator[Record]:
         passages = [passage for document in self._documents() for passage in self._passages(*document)]
@@ -6858,8 +6896,10 @@ class NotesFile:
             notes = list(self._notes(blocks))
         if not notes and (described or title):
             notes, described = [Note(1, [], flatten(described) or title)], {}
+        elif not notes and properties.keys() & {"tags", "aliases"} and self._own_name():
+            notes = [Note(1, [], self._own_name())]
         has_title = title or any(block.kind == "heading" and block.lines[0].startswith("# ") for block in blocks)
-        own_name = "" if has_title or is_rule_file(self._path) else self._stem
+        own_name = "" if has_title else self._own_name()
         retired = retired_sections(notes, properties)
         shared = note_fields(properties) | {
             "keywords": self._keywords(properties),
@@ -6881,9 +6921,14 @@ class NotesFile:
     def _keywords(self, properties: Json) -> list[str]:
         """In Obsidian a file's name is its title, and it may have others."""
         aliases = properties.get("aliases") or []
-        stem = "" if is_rule_file(self._path) or self._stem in ("stdin", "upload") else self._stem
-        names = [stem, *([aliases] if isinstance(aliases, str) else aliases)]
+        names = [self._own_name(), *([aliases] if isinstance(aliases, str) else aliases)]
         return [name[:MAX_WORD_CHARS] for name in names if name.strip()][:MAX_TAGS]
+
+    def _own_name(self) -> str:
+        """The file's name, if that says what it is about. An index has its folder's."""
+        if self._stem.lower() in ("index", "_index", "readme", "skill"):
+            return clean(os.path.basename(os.path.dirname(os.path.abspath(self._path))))
+        return "" if is_rule_file(self._path) or self._stem in ("stdin", "upload") else self._stem
 
     def _key(self, trail: list[str], note: Note) -> str:
         words = slug(" ".join([*trail[-1:], note.text])) or "note"
@@ -6892,12 +6937,15 @@ class NotesFile:
 
     def _notes(self, blocks: list[Block]) -> Iterator[Note]:
         headings: dict[int, str] = {}
-        label, listed = "", False
+        label, outer, listed = "", "", False  # `outer` is the label of the list that a labelling item is in
         groups = list(grouped_blocks(blocks))
         for (first, *rest), (following, *_) in zip(groups, [*groups[1:], [Block("heading", 0, ["#"])]]):
             lines = [line for block in (first, *rest) for line in block.lines]
-            if first.kind in ("heading", "rule", "label") or (first.kind == "text" and listed):
-                label, listed = "", False
+            is_item = first.kind in ("label", "step") and re.match(LIST_MARK, lines[0])
+            if is_item:
+                label = outer
+            elif first.kind in ("heading", "rule", "label") or (first.kind == "text" and listed):
+                label, outer, listed = "", "", False
             if first.kind == "heading":
                 marks, _, title = one_line(lines[0]).partition(" ")
                 headings = {level: text for level, text in headings.items() if level < len(marks)}
@@ -6913,11 +6961,16 @@ class NotesFile:
                     lines = [lines[0][2:].lstrip(), *(line.removeprefix("  ") for line in lines[1:])]
                     listed = True
                 text = "\n".join(lines).strip("\n")
-                is_only_label = first.kind == "label" and not rest and following.kind in ("bullet", "text", "step")
-                if re.sub(r"\[[ xX]\]|[-*+\s]", "", text) and not (is_only_label and not re.search("[.。!！]$", text)):
+                is_passed_on = following.kind == "text" or re.match(LIST_MARK, following.lines[0] + " ")
+                is_only_label = first.kind == "label" and not rest and following.kind != "rule" and is_passed_on
+                said = "\n".join(lines[1:]) if first.kind == "label" and rest else text
+                is_empty = not re.sub(r"(?m)\[[ xX]\]|^\d{1,3}[.)]$|[-*+>\s]", "", said)
+                if not is_empty and not (is_only_label and not re.search("[.。!！]$", text)):
                     yield Note(first.line, list(headings.values()), text, label)
                 if first.kind == "label":
-                    label, listed = re.sub(r"\*\*|__|^//|^[*_]|[*_]$", "", lines[0]).strip(" :：."), bool(rest)
+                    own = re.sub(r"\*\*|__|^//|^[*_]|[*_]$", "", re.sub(LIST_MARK, "", lines[0])).strip(" :：.")
+                    label, listed = f"{outer}: {own}" if outer else own, bool(rest)
+                    outer = outer if is_item else label
 
 
 def is_statement(heading: str) -> bool:
@@ -6930,16 +6983,20 @@ def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
     """The headings of each part that says it no longer holds, as a decision record does. [] is the whole file."""
     status = str(properties.get("status") or properties.get("状态") or "")
     retired: list[list[str]] = []
-    if re.match(RETIRED_STATUS, status.lower()) or properties.keys() & {
-        "superseded_by",
-        "superseded-by",
-        "superseded by",
-    }:
+    flags = [value for name, value in properties.items() if plain_name(name) in ("supersededby", "deprecated")]
+    is_flagged = any(str(value).lower() not in ("false", "no", "null", "none", "~", "n/a", "-") for value in flags)
+    if is_flagged or re.match(RETIRED_STATUS, status.lower()):
         retired.append([])
+    banner = (
+        r"\W{0,9}(?:(?:this \w+ (?:is|was|has been) )?super[sc]eded by|本?(?:文档|决策|方案)已(?:废弃|弃用|作废|被))"
+    )
+    if notes and re.match(banner, simplified(f"{notes[0].label}\n{notes[0].text}").lower()):
+        retired.append(notes[0].headings)
     for note in notes:
         in_status = bool(note.headings) and plain_name(note.headings[-1].strip(":：")) in ("status", "状态")
         opening = "" if in_status else r"\W{0,9}(?:status|状态)\W{0,9}?[:：|\n]"
-        if re.search(f"(?m)^{opening}{RETIRED_STATUS}", simplified(f"{note.label}\n{note.text}").lower()):
+        prose = re.split("```|~~~", note.text)[0]
+        if re.search(f"(?m)^{opening}{RETIRED_STATUS}", simplified(f"{note.label}\n{prose}").lower()):
             retired.append(note.headings[:-1] if in_status else note.headings)
     return retired
 
@@ -6976,7 +7033,9 @@ def yaml_value(parts: list[str]) -> str | list[str]:
 def note_fields(properties: Json) -> Json:
     """Only a few properties mean what our fields mean: `status: draft` does not. The rest go to meta."""
     fields = {name: properties.pop(name) for name in ("namespace", "type") if isinstance(properties.get(name), str)}
-    fields["tags"] = properties.pop("tags", None)
+    fields["tags"] = [
+        tag.lstrip("#") for tag in checked_list(properties.pop("tags", ()), "tags") if isinstance(tag, str)
+    ]
     for name in sorted(properties.keys() & {"date", "created", "created_at", "createdat"})[:1]:
         with suppress(InputError):  # an unclear date stays in meta, as it was written
             fields["createdAt"] = parse_time(properties[name], name)
@@ -7000,6 +7059,11 @@ def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
             follows_on = block.kind not in ("heading", "rule", "label") and block.lines[-1] and size <= MAX_NOTE_CHARS
             if kind == "text" and is_label(line, lines[index + 1 : index + 3], stands_alone=not follows_on):
                 kind = "label"
+            elif kind == "step" and line_kind(next(filter(None, lines[index + 1 : index + 3]), "")) == "bullet":
+                is_heading = is_label(re.sub(LIST_MARK, "", line), ["-"], stands_alone=block.kind != "step")
+                kind = "label" if is_heading else kind
+            elif kind == "bullet" and line.rstrip("*_").endswith((":", "：")):
+                kind = "label" if is_label(line, lines[index + 1 : index + 3], stands_alone=False) else kind
             nested = kind == "attachment" or (kind == "text" and block.kind != "attachment")
             if not (follows_on and nested and not fence):
                 yield block
@@ -8568,19 +8632,16 @@ class Reviewer(Part):
             " is about one project, give that project's name as the namespace."
         )
 
-    def look_alike(self, draft: Draft) -> str | None:
-        """What to say if a draft names a namespace that differs from another only in case or in its dashes."""
+    def look_alike(self, namespace: str | None) -> str | None:
+        """What to say of a namespace that differs from another only in case or in its dashes."""
         with suppress(MemoryMCPError):
-            if not draft.namespace or draft.namespace in (names := list(self._scope.nearby())):
+            if not namespace or namespace in (names := list(self._scope.nearby())):
                 return None
-            if len(self._store.entries.ids(Filter((draft.namespace,)), limit=2)) < 2:  # it is new
+            if len(self._store.entries.ids(Filter((namespace,)), limit=2)) < 2:  # it is new
                 names += self._store.entries.namespaces()
             for name in names:
-                if name != draft.namespace and plain_name(name) == plain_name(draft.namespace):
-                    return (
-                        f"{draft.namespace!r} is not the same namespace as {name!r}. If you meant that one, forget this"
-                        " memory and save it there."
-                    )
+                if name != namespace and plain_name(name) == plain_name(namespace):
+                    return f"{namespace!r} is not the same namespace as {name!r}."
         return None
 
     def warning(self, entry: Entry, soft_cap: int = 0) -> str | None:
@@ -8621,7 +8682,9 @@ class Editor(Part):
                 raise ConflictError(f"{before.address} exists already.")
             nearby = {entry.namespace, *self._scope.nearby()}
         similar = [hit.entry for hit in self._reviewer.alike(entry, nearby)]
-        warnings = filter(None, [self._reviewer.warning(entry, soft_cap), self._reviewer.look_alike(draft)])
+        if look_alike := self._reviewer.look_alike(draft.namespace):
+            look_alike += " If you meant that one, forget this memory and save it there."
+        warnings = filter(None, [self._reviewer.warning(entry, soft_cap), look_alike])
         return Saved(entry, not before, before if draft.key else None, similar, " ".join(warnings) or None)
 
     def write(self, draft: Draft, over: Entry | None = None) -> tuple[Entry, Entry | None]:
@@ -9755,33 +9818,54 @@ class Batches(Part):
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        # By user and path: the ids of the entries that came from it, each with the time that its import left it with.
+        # By user and file: the ids of the entries that came from it, each with the time that its import left it with.
         self._imported: Register[dict[str, int]] = Register(self._db, "imported")
 
-    def imported_from(self, origin: str) -> dict[int, int]:
-        """The entries that came from a file or a folder: each one's id, and its time of change after the import."""
-        stored = self._imported.get(f"{self._scope.user} {origin}") or {}
-        return {int(number): moment for number, moment in stored.items()}
+    def _name(self, origin: str, source: str = "") -> str:
+        return f"{self._scope.user} {origin}/{source}".replace("\\", "/").rstrip("/")
+
+    def _records(self) -> dict[str, dict[int, int]]:
+        stored = self._imported.all()
+        return {name: {int(number): moment for number, moment in ids.items()} for name, ids in stored.items()}
+
+    def imported_from(self, origin: str) -> dict[str, dict[int, int]]:
+        """What came from a file, under "", or from each file below a folder, under its name there."""
+        root = self._name(origin)
+        return {
+            name[len(root) + 1 :]: ids for name, ids in self._records().items() if f"{name}/".startswith(f"{root}/")
+        }
 
     def imported_elsewhere(self, origin: str) -> set[int]:
-        """The ids of the entries that came from any other."""
-        others = (ids for name, ids in self._imported.all().items() if name != f"{self._scope.user} {origin}")
-        return {int(number) for ids in others for number in ids}
+        """The ids of the entries that other files have too. An export is only a copy, and does not count."""
+        root = self._name(origin)
+        others = {name: ids for name, ids in self._records().items() if not f"{name}/".startswith(f"{root}/")}
+        return {number for name, ids in others.items() if not name.endswith((".json", ".db")) for number in ids}
 
-    def note_import(self, origin: str, entries: Mapping[int, int]) -> None:
-        """Record what `imported_from` is to return."""
-        self._imported.put(f"{self._scope.user} {origin}", {str(number): moment for number, moment in entries.items()})
+    def note_import(self, origin: str, source: str, entries: Mapping[int, int]) -> None:
+        """Record what `imported_from` is to return for one file."""
+        if entries:
+            self._imported.put(self._name(origin, source), {str(number): time for number, time in entries.items()})
+        else:
+            self._imported.remove(self._name(origin, source))
+
+    def take_over(self, origin: str, files: Mapping[str, Mapping[int, int]]) -> None:
+        """A file has moved if another of its name has all that came from it. Its former path is dropped."""
+        homes = {number: source for source, ids in files.items() for number in ids}
+        for name, ids in self._records().items():
+            for source in {homes[number] for number in ids.keys() & homes.keys()}:
+                heir = self._name(origin, source)
+                is_namesake = name != heir and name.rpartition("/")[2] == heir.rpartition("/")[2]
+                if is_namesake and name.startswith(f"{self._scope.user} "):
+                    rest = self._store.entries.each(list(ids.keys() - files[source].keys()))
+                    if not any(entry.alive for entry in rest):
+                        self._imported.remove(name)
 
     def matching(self, wanted: Filter, origin: str = "") -> list[int]:
         """The ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
         ids = self._store.entries.ids(wanted._replace(statuses=LIVE_STATUSES))
         if not origin:
             return ids
-        imported, folder, name = set(self.imported_from(origin)), origin, ""
-        while os.path.dirname(folder) != folder:  # it may have been imported as part of a folder
-            folder, name = os.path.dirname(folder), f"{os.path.basename(folder)}/{name}"
-            parts = self._store.entries.each(list(self.imported_from(folder)))
-            imported.update(entry.id for entry in parts if f"{entry.source}/".startswith(name))
+        imported = {number for ids in self.imported_from(origin).values() for number in ids}
         if not imported:
             raise NotFoundError(
                 f"No import from {origin} is on record. If 1.0.0 imported it, import it once more first."
@@ -9791,16 +9875,15 @@ class Batches(Part):
     def forget(self, ids: Sequence[int], origin: str = "") -> str:
         """Delete entries, and return the name of the batch. Importing their `origin` again brings them back."""
         batch = os.urandom(4).hex()
+        deleted = {}
         with self._db.writing():
-            imported = self.imported_from(origin)
             for episodes in (False, True):  # an episode would take its messages along, under another name
                 for entry in self._store.entries.each(ids):
                     if entry.alive and (entry.type == "episode") == episodes:
-                        tombstone = self._ledger.delete(entry, f"deleted_in_{batch}")
-                        if entry.id in imported:
-                            imported[entry.id] = to_millis(tombstone.updated_at)
-            if imported:
-                self.note_import(origin, imported)
+                        deleted[entry.id] = to_millis(self._ledger.delete(entry, f"deleted_in_{batch}").updated_at)
+            for source, imported in self.imported_from(origin).items() if origin else ():
+                if changed := imported.keys() & deleted.keys():
+                    self.note_import(origin, source, imported | {number: deleted[number] for number in changed})
         return batch
 
     def roll_back(self, batch: str) -> int:
@@ -9822,7 +9905,15 @@ class Follower(Part):
         super().__init__(scope)
         self._options = options
         self._batches = Batches(scope)
-        self._known = self._batches.imported_from(options.origin) if options.origin else {}
+        recorded = self._batches.imported_from(options.origin) if options.origin else {}
+        # Below a folder, a file that is read only when it is named is no part of this import.
+        self._before = {
+            source: ids
+            for source, ids in recorded.items()
+            if not source or (is_notes_file(source) and may_hold_notes(source))
+        }
+        self._known = {number: moment for ids in self._before.values() for number, moment in ids.items()}
+        self._sources = {number: source for source, ids in self._before.items() for number in ids}
         self._seen: set[int] = set()  # those that the file still has
         self._old_lines: set[str] = set()  # of entries that 1.0.0 made from the file
         self.outdated = 0  # entries that a sync would change
@@ -9835,29 +9926,52 @@ class Follower(Part):
         """Whether it is also just as an import left it."""
         return self._known.get(entry.id) == to_millis(entry.updated_at)
 
-    def saw(self, entry: Entry, *, own: bool = False) -> None:
-        """Note that the file has an entry, and with `own` that it is now as the file has it."""
+    def has_seen(self, entry: Entry) -> bool:
+        """Whether this import has come upon it already."""
+        return entry.id in self._seen
+
+    def saw(self, entry: Entry, source: str = "", *, own: bool = False) -> None:
+        """Note that a file has an entry, and with `own` that it is now as the file has it."""
         if self._options.origin:
             self._seen.add(entry.id)
+            self._sources[entry.id] = source
             if own:
                 self._known[entry.id] = to_millis(entry.updated_at)
 
-    def adopt(self, matches: Sequence[Entry], notes: int) -> None:
+    def longer_keys(self) -> dict[tuple[str, str, str], str]:
+        """A note's key was made longer if another file of its folder had the same words. By file, key and text."""
+        entries = self._store.entries.each(list(self._known))
+        return {(self._sources[entry.id], entry.key[:-9], entry.content): entry.key for entry in entries}
+
+    def adopt(self, matches: Sequence[tuple[Entry, str]], notes: Sequence[Entry]) -> None:
         """Recognise an import that is not on record, such as 1.0.0's, by the entries that have the keys of `notes`.
 
         All that one import added has the same time. So where enough of that matches, the rest came from this file too.
         """
-        if not (strangers := [entry for entry in matches if not self.is_own(entry)]):
+        if not (strangers := [(entry, source) for entry, source in matches if not self.is_own(entry)]):
             return
         elsewhere = self._batches.imported_elsewhere(self._options.origin)
-        strangers = [entry for entry in strangers if entry.id not in elsewhere]
-        for (namespace, moment), count in Counter((entry.namespace, entry.created_at) for entry in strangers).items():
-            siblings = self._store.entries.select(Filter((namespace,), since=moment, until=moment + MILLISECOND))
-            siblings = [entry for entry in siblings if re.search("-[0-9a-f]{8}$", entry.key)]
-            if 2 * count >= min(notes, len(siblings)):
-                strangers += [entry for entry in siblings if entry.id not in elsewhere]
-        for entry in strangers:
-            self._known[entry.id] = to_millis(entry.updated_at) if entry.version == 1 else 0
+        groups: dict[tuple[str, datetime, str], list[tuple[Entry, str]]] = {}
+        for entry, source in strangers:
+            if entry.id not in elsewhere:  # that import may have been of a folder around this file or folder
+                around = entry.source.removesuffix(source)
+                groups.setdefault((entry.namespace, entry.created_at, around), []).append((entry, source))
+        lines = {line for note in notes for line in self._lines(f"{note.content}\n{note.content.partition(': ')[2]}")}
+        for (namespace, moment, around), group in groups.items():
+            source = group[0][1]
+            siblings = [
+                (entry, entry.source.removeprefix(around) or source)
+                for entry in self._store.entries.select(Filter((namespace,), since=moment, until=moment + MILLISECOND))
+                if (entry.source.startswith(around) if source else entry.source == around)
+                and re.search("-[0-9a-f]{8}$", entry.key)
+                and entry.id not in elsewhere
+            ]
+            count = max(len(group), sum(self._lines(entry.content) <= lines for entry, _ in siblings))
+            needed = len(notes) / 2 if group[0][0].source else len(notes)  # a matching name is evidence too
+            is_same_file = count >= min(needed, len(siblings) / 2)
+            for entry, source in [*siblings, *group] if is_same_file else group:
+                self._known[entry.id] = to_millis(entry.updated_at) if entry.version == 1 else 0
+                self._sources[entry.id] = source
 
     def was_split_otherwise(self, text: str) -> bool:
         """Whether 1.0.0, which divided notes in other places, imported this text as a part of other entries."""
@@ -9883,7 +9997,7 @@ class Follower(Part):
                 del self._known[entry.id]
             elif entry.alive and (not namespace or entry.namespace in (namespace, self._scope.user)):
                 gone.append(entry)
-        self._batches.note_import(origin, self._known)
+        self._record()
         retired = [entry.id for entry in gone if self.is_untouched(entry)]
         remarks = []
         if not sync and (count := len(retired) + self.outdated):
@@ -9897,7 +10011,19 @@ class Follower(Part):
             return 0, remarks
         batch = self._batches.forget(retired, origin)
         undo = "" if self._options.dry_run else f" To undo that, run `rollback --batch {batch}`."
-        return len(retired), [*remarks, f"Retired {plural(len(retired), 'memory')} that the file no longer has.{undo}"]
+        addresses = shorten(", ".join(entry.address for entry in gone if self.is_untouched(entry)), 1_000)
+        remarks.append(f"Retired {plural(len(retired), 'memory')} that the file no longer has: {addresses}.{undo}")
+        return len(retired), remarks
+
+    def _record(self) -> None:
+        files: dict[str, dict[int, int]] = {source: {} for source in self._before}
+        for number, moment in self._known.items():
+            files.setdefault(self._sources[number], {})[number] = moment
+        changed = {source: ids for source, ids in files.items() if ids != self._before.get(source)}
+        for source, ids in changed.items():
+            self._batches.note_import(self._options.origin, source, ids)
+        if changed.keys() - self._before.keys():
+            self._batches.take_over(self._options.origin, changed)
 
 
 # ---- Importing -------------------------------------------------------------------------------------------------------
@@ -10081,6 +10207,8 @@ class Importer(Part):
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
+        if look_alike := Reviewer(self._scope).look_alike(self._namespace):
+            self._report.notes.append(f"Warning: {look_alike}")
         waiting = []
         for number, record in enumerate(records, 1):
             if not self._take(record):
@@ -10090,7 +10218,8 @@ class Importer(Part):
         self._add_passages()
         self._add_conversations()
         dangling = [record for record in waiting if not self._take(record)]
-        self._report.counts["retired"], remarks = self._follower.finish()
+        # Beside transcripts no notes are read, so none have gone.
+        self._report.counts["retired"], remarks = (0, []) if self._conversations else self._follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
                 remarks.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
@@ -10171,7 +10300,10 @@ class Importer(Part):
         """When two namespaces are brought into one, the second entry with a key gets its old namespace added."""
         if not (self._namespace and new.key) or (own_namespace, new.key) in self._keys:
             return new
-        key = new.key
+        key = entity_key(f"{new.key}-{own_namespace or DEFAULT_NAMESPACE}")
+        earlier = self._store.entries.at(self._namespace, key)  # the file's order may have changed since
+        if not (earlier and earlier.content == new.content):
+            key = new.key
         while key in self._keys_given:
             key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
         self._keys[own_namespace, new.key] = key
@@ -10213,10 +10345,18 @@ class Importer(Part):
         elif new.key:
             self._put(new, self._ledger.settled(new.namespace, new.key), fields)
         elif twins := self._twins(new, same_time="updatedAt" in fields or "createdAt" in fields):
-            self._report.counts["skipped"] += 1
-            self._follower.saw(twins[0])
+            self._repeat(new, twins[0], fields)
         else:
             self._put(new, None, fields)
+
+    def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
+        """An entry without a key says what a stored one does. Its type or its tags may have changed in the file."""
+        is_first = not self._follower.has_seen(old)
+        self._follower.saw(old, own=old.type != new.type and old.version == 1)
+        if is_first and self._follower.is_untouched(old) and (old.type, old.tags) != (new.type, new.tags):
+            self._put(new._replace(key=old.key), old, fields)
+        else:
+            self._report.counts["skipped"] += 1
 
     def _passage(self, fields: Json) -> None:
         """A note waits until the whole file has been read, since that tells which entries came from it before."""
@@ -10229,32 +10369,47 @@ class Importer(Part):
         self._passages.append((new._replace(namespace=new.namespace or self._home(new)), places, fields))
 
     def _add_passages(self) -> None:
-        addresses = {(place, new.key) for new, places, _ in self._passages for place in (new.namespace, *places)}
-        matches = list(filter(None, (self._ledger.settled(*address) for address in addresses)))
-        self._follower.adopt(matches, len(self._passages))
+        addresses = {
+            (place, new.key): new.source for new, places, _ in self._passages for place in (new.namespace, *places)
+        }
+        stored = [(self._ledger.settled(*address), source) for address, source in addresses.items()]
+        matches = [(entry, source) for entry, source in stored if entry]
+        self._follower.adopt(matches, [new for new, _, _ in self._passages])
+        longer_keys = self._follower.longer_keys() if self._passages else {}
         for new, places, fields in self._passages:
+            new = new._replace(key=longer_keys.get((new.source, new.key, new.content), new.key))
             misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
             old = self._ledger.at(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
             texts = new.content, new.content.partition(": ")[2]  # the second is without its label
             if not (old or self._options.sync) and any(map(self._follower.was_split_otherwise, texts)):
                 self._report.counts["skipped"] += 1
                 continue
+            if old and old.source and f"/{old.source}".endswith(new.source and f"/{new.source}"):
+                new = self._filed_like(new, old)
             self._put(new, old, fields, is_passage=True)
+
+    @staticmethod
+    def _filed_like(new: Entry, old: Entry) -> Entry:
+        """A file that was imported with a folder around it keeps the name that it has there."""
+        is_named_so = old.meta.get("title") == os.path.splitext(old.source)[0]
+        meta = {**new.meta, "title": old.meta["title"]} if is_named_so else new.meta
+        return new._replace(source=old.source, meta=meta)
 
     def _put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
         """Add an entry, or decide between it and the one that has its place."""
         if new.author == new.namespace:
             self._scope.note_user(new.author)
+        source = fields.get("source", "") if is_passage else ""
         if not old:
-            self._wrote("added", self._ledger.create(new), own=True, is_passage=is_passage)
+            self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
             return
         is_untouched = self._follower.is_untouched(old)
         is_synced = is_untouched and (self._options.sync or not old.alive)
         is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
-        self._follower.saw(old)
+        self._follower.saw(old, source)
         if self._says_the_same(old, new, fields, is_untouched=is_untouched):
             self._report.counts["skipped"] += 1
-            self._follower.saw(old, own=is_passage and not self._follower.is_own(old))
+            self._follower.saw(old, source, own=is_passage and not self._follower.is_own(old))
         elif is_synced or is_later or self._options.overwrite:
             changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
             if is_later or not is_synced:
@@ -10263,7 +10418,7 @@ class Importer(Part):
                 self._report.name("replaced", old)
             entry = self._ledger.overwrite(old, new, **changes)
             outcome = "added" if is_synced and not old.alive else "updated"
-            self._wrote(outcome, entry, own=self._follower.is_own(old), is_passage=is_passage)
+            self._wrote(outcome, entry, source, own=self._follower.is_own(old), is_passage=is_passage)
         else:
             self._report.counts["skipped"] += 1
             self._follower.outdated += is_untouched
@@ -10279,8 +10434,8 @@ class Importer(Part):
         same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
         return bool(same_expiry) and all(getattr(old, name) == getattr(new, name) for name in compared)
 
-    def _wrote(self, outcome: str, entry: Entry, *, own: bool, is_passage: bool) -> None:
-        self._follower.saw(entry, own=own)
+    def _wrote(self, outcome: str, entry: Entry, source: str, *, own: bool, is_passage: bool) -> None:
+        self._follower.saw(entry, source, own=own)
         self._report.wrote(outcome, entry)
         if is_passage and entry.status == "superseded":
             self._report.name("superseded", entry)
@@ -10347,8 +10502,8 @@ class Transfer(Part):
         return self.import_records(records, options, progress)
 
     def outside_path(self, path: str | os.PathLike[str]) -> str:
-        """`path` with `~` expanded. Raises InputError if it is the database, which must never be opened as a file."""
-        if self._db.owns(name := os.path.expanduser(path)):
+        """`path`, expanded. Raises InputError if it is the database, which must never be opened as a file."""
+        if self._db.owns(name := expanded_path(path)):
             raise InputError(f"{name} is the database itself, or one of its side files.")
         return name
 
@@ -10543,7 +10698,7 @@ class Upkeep(Part):
                 " FILE --only '*' --messages --overwrite`. To go back altogether, restore the engine by its own means:"
                 f" every machine then follows. If only this machine's copy is damaged, delete {self._db.path}."
             )
-        return self._archive.backups.restore(os.path.expanduser(path))
+        return self._archive.backups.restore(expanded_path(path))
 
     def search_mode(self) -> str:
         """Which levels of search are in use."""
@@ -11261,6 +11416,8 @@ class CoreTools(ToolSet):
             text = "\n".join(paged(lines, LIST_BUDGET, offset, total, CUT_NOTE))
         else:
             text = f"No entries here ({total} in all)." if total else "No entries."
+            if look_alike := self.view.reviewer.look_alike(filters.get("namespace")):
+                text += f" {look_alike}"
         return Reply(text, lambda: {"entries": list(map(entry_json, entries)), "total": total, "offset": offset})
 
     @tool(
@@ -15415,6 +15572,11 @@ class Invocation:
     def _forget_many(self) -> None:
         """Without --yes, this only counts, and on a terminal then asks."""
         options = self.options
+        filters = [options.namespace, *(options.tags or ()), options.type, options.importedFrom]
+        if any(value is not None and not checked_list(value, "a filter") for value in filters):
+            raise InputError(
+                "A filter is empty, and so would match more than was meant. Give it a value, or leave it out."
+            )
         options.importedFrom = options.importedFrom and origin_of(options.importedFrom)
         self.call(TOOLS["forget-many"])
         if options.yes or options.json:
@@ -15455,7 +15617,7 @@ class Invocation:
         return 0 if result["complete"] else 1
 
     def export(self) -> None:
-        path = self.options.file
+        path = expanded_path(self.options.file)
         if path == "-":
             self.backend.export(sys.stdout.buffer, self.options.namespace, self.options.format)
             sys.stdout.buffer.flush()
@@ -15470,7 +15632,7 @@ class Invocation:
         import shutil
         import tempfile
 
-        path, given = self.options.file, vars(self.options)
+        path, given = expanded_path(self.options.file), vars(self.options)
         given |= {"only": checked_list(given["only"], "--only"), "origin": "" if path == "-" else origin_of(path)}
         options = ImportOptions(*(given[name] for name in ImportOptions._fields))
         with ExitStack() as stack:
@@ -15580,7 +15742,7 @@ def commands(catalog: Catalog) -> dict[str, Command]:
             optional_key
             | tool_options(TOOLS["forget-many"])
             | {
-                "--namespace": {"help": "Where to look for the key, or without one the filter"},
+                "--namespace": {"help": f"{NAMESPACE.description}. Without a key, only this namespace"},
                 "--tag": {"action": "append", "dest": "tags", "help": "The same as --tags"},
                 "--purge": switch("Erase it and its history for good, as for a secret"),
             },
