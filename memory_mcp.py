@@ -2117,6 +2117,90 @@ class Seal:
         return [os.path.join(folder, other) for other in names_in(folder) if other.startswith(f"{name}-wal.orphaned")]
 
 
+class FileState(NamedTuple):
+    """What changes when a file does. All is -1 if there is no file."""
+
+    inode: int = -1
+    size: int = -1
+    changed_at: int = -1
+
+
+class FileWatch:
+    """Notices when a database's file has been moved, replaced or deleted, and then parts it from the log."""
+
+    def __init__(self, seal: Seal, is_open: Callable[[], bool]) -> None:
+        """`is_open` tells whether this process has a connection to the file."""
+        self._seal = seal
+        self._path = seal.database
+        self._in_memory = self._path == ":memory:"
+        self._is_open = is_open
+        self._checked: FileState | None = None  # when the file was last found to be the log's own
+        self._sealed: FileState | None = None  # and when the seal was last renewed
+        self.news = ""  # what the next reply must tell the user
+
+    def state(self, suffix: str = "") -> FileState:
+        """The state of the file, or of a side file."""
+        if not self._in_memory:
+            with suppress(OSError):
+                status = os.stat(self._path + suffix)
+                return FileState(status.st_ino, status.st_size, status.st_mtime_ns)
+        return FileState()
+
+    def inodes(self) -> tuple[int, int]:
+        return self.state().inode, self.state("-wal").inode
+
+    def is_in_place(self) -> bool:
+        """Whether the file is there or was never there, and is the one that the seal's note and the log belong to."""
+        if self._in_memory or (state := self.state()) == self._checked:
+            return True
+        if state.inode < 0:
+            return not (self._is_open() or os.path.exists(f"{self._path}-wal") or os.path.exists(self._seal.path))
+        if self._seal.is_broken():
+            return False
+        self._checked = state
+        return True
+
+    def is_still(self, inodes: tuple[int, int]) -> bool:
+        """Whether a connection that has these inodes open is still a connection to the store."""
+        return inodes == self.inodes() and self.is_in_place()
+
+    def renew_seal(self, connection: sqlite3.Connection) -> None:
+        """Only a checkpoint changes the file, so this is seldom needed. One of an earlier format is left alone."""
+        if self._in_memory or self._sealed == self.state() or connection.in_transaction:
+            return
+        if connection.execute("PRAGMA user_version").fetchall() == [(SCHEMA_VERSION,)]:
+            with suppress(sqlite3.OperationalError):  # a full disk must not hide a write that was made
+                self._seal.renew(connection)
+                self._sealed = self.state() if os.path.exists(self._seal.path) else None
+
+    def part_from_log(self) -> bool:
+        """Go on without the log of a file that was replaced or deleted. One that was only moved may come back.
+
+        The caller holds the write lock. False if another process has seen to it.
+        """
+        if self.is_in_place():
+            return False
+        was_moved = not (os.path.exists(self._path) or self._was_deleted())
+        if was_moved and (self._is_open() or self.state("-wal").size > 0):
+            raise StoreError(
+                f"{self._path} has been moved or deleted while in use, and its latest saves are in its log. Nothing is"
+                " lost if you move it back. To keep it elsewhere, stop its servers and move its -wal file with it. To"
+                " start afresh, stop them and delete that file."
+            )
+        if kept := self._seal.set_log_aside():
+            self.news = (
+                f"{self._path} was replaced or deleted while in use. The latest saves to the earlier file are not in"
+                f" this one. They are in {kept}, which works as the -wal file of that earlier one."
+            )
+            log(self.news)
+        return True
+
+    def _was_deleted(self) -> bool:
+        """Only Linux tells, and only of a file that this process has open."""
+        folder = "/proc/self/fd"
+        return f"{self._path} (deleted)" in (os.path.realpath(os.path.join(folder, name)) for name in names_in(folder))
+
+
 class Database:
     """One SQLite file, shared by any number of threads and processes. It is opened on first use.
 
@@ -2136,9 +2220,7 @@ class Database:
         self.write_lock = FileLock(None if self.in_memory else f"{self.path}.lock")
         self.thread = ThreadState()
         self.seal = Seal(self.path)
-        self.checked: tuple[int, ...] = ()  # the state of the file when it was last found to be the log's own
-        self.sealed: tuple[int, ...] = ()  # and when the seal was last renewed
-        self.news = ""  # what the next reply must tell the user
+        self.watch = FileWatch(self.seal, lambda: bool(self.idle or self.thread.connection))
         self.idle: list[tuple[sqlite3.Connection, tuple[int, int]]] = []  # each with the inodes that it has open
         self.sole_user = threading.Lock()  # a database in memory has only one connection
         self.writers = threading.Lock()  # they queue before taking a connection, so a crowd needs few open files
@@ -2237,28 +2319,19 @@ class Database:
             with ExitStack() as held:
                 with explained(self.path):
                     held.enter_context(taking(self.writers, deadline))
-                connection, inodes = held.enter_context(self.borrowed()), self._inodes()
+                connection, inodes = held.enter_context(self.borrowed()), self.watch.inodes()
                 held.enter_context(self.write_lock.held(deadline))
-                if inodes != self._inodes() or not self._is_in_place():  # it was replaced while we waited
+                if not self.watch.is_still(inodes):  # it was replaced while we waited
                     continue
                 connection.execute(f"PRAGMA busy_timeout={int(timeout * 1000)}")
                 held.callback(connection.execute, f"PRAGMA busy_timeout={int(self.timeout * 1000)}")
                 held.callback(connection.rollback)
-                self._renew_seal()
+                self.watch.renew_seal(connection)
                 yield connection
-                if inodes != self._inodes() or not self._is_in_place():
+                if not self.watch.is_still(inodes):
                     raise StoreError(f"{self.path} was moved or replaced during a write, which may not be in it.")
-                self._renew_seal()
+                self.watch.renew_seal(connection)
                 return
-
-    def _renew_seal(self) -> None:
-        """Only a checkpoint changes the file, so this is seldom needed. One of an earlier format is left alone."""
-        if self.in_memory or self.sealed == self._state() or self.connection.in_transaction:
-            return
-        if self.value("PRAGMA user_version") == SCHEMA_VERSION:
-            with suppress(sqlite3.OperationalError):  # a full disk must not hide a write that was made
-                self.seal.renew(self.connection)
-                self.sealed = self._state() if os.path.exists(self.seal.path) else ()
 
     def _check_usable(self) -> None:
         if self.closed:
@@ -2290,27 +2363,17 @@ class Database:
                 else:
                     connection.close()
 
-    def _state(self, suffix: str = "") -> tuple[int, ...]:
-        """The inode, the size and the time of change of the file, or of a side file. All are -1 if there is none."""
-        try:
-            status = os.stat(self.path + suffix)
-        except OSError:
-            return -1, -1, -1
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-    def _inodes(self) -> tuple[int, int]:
-        return (0, 0) if self.in_memory else (self._state()[0], self._state("-wal")[0])
-
     def _idle_or_new(self) -> tuple[sqlite3.Connection, tuple[int, int]]:
-        if not self._is_in_place():
+        if not self.watch.is_in_place():
             # Taking the lock would make the folder anew, if that is what was moved.
             has_folder = os.path.isdir(os.path.dirname(self.path))
             with self.write_lock.held(time.monotonic() + self.timeout) if has_folder else nullcontext():
-                self._part_from_log()
+                if self.watch.part_from_log():
+                    self.disconnect()
         with suppress(IndexError):
             while True:
                 connection, inodes = self.idle.pop()
-                if inodes == self._inodes() and (self.in_memory or self._state()[1]):  # else replaced, or emptied
+                if inodes == self.watch.inodes() and self.watch.state().size:  # else replaced, or emptied
                     return connection, inodes
                 connection.close()
         if not self.in_memory:
@@ -2321,48 +2384,11 @@ class Database:
         except BaseException:
             connection.close()
             raise
-        return connection, self._inodes()
-
-    def _has_log(self) -> bool:
-        return os.path.exists(f"{self.path}-wal")
-
-    def _is_in_place(self) -> bool:
-        """Whether the file is there or was never there, and is the one that the seal's note and the log belong to."""
-        if self.in_memory or (state := self._state()) == self.checked:
-            return True
-        if state[0] < 0:
-            return not (self.idle or self.thread.connection or self._has_log() or os.path.exists(self.seal.path))
-        if self.seal.is_broken():
-            return False
-        self.checked = state
-        return True
-
-    def _part_from_log(self) -> None:
-        """Go on without the log of a file that was replaced or deleted. One that was only moved may come back."""
-        if self._is_in_place():  # another process has seen to it
-            return
-        if not os.path.exists(self.path) and not self._was_deleted() and (self.idle or self._state("-wal")[1] > 0):
-            raise StoreError(
-                f"{self.path} has been moved or deleted while in use, and its latest saves are in its log. Nothing is"
-                " lost if you move it back. To keep it elsewhere, stop its servers and move its -wal file with it. To"
-                " start afresh, stop them and delete that file."
-            )
-        if kept := self.seal.set_log_aside():
-            self.news = (
-                f"{self.path} was replaced or deleted while in use. The latest saves to the earlier file are not in"
-                f" this one. They are in {kept}, which works as the -wal file of that earlier one."
-            )
-            log(self.news)
-        self.disconnect()
-
-    def _was_deleted(self) -> bool:
-        """Only Linux tells, and only of a file that this process has open."""
-        folder = "/proc/self/fd"
-        return f"{self.path} (deleted)" in (os.path.realpath(os.path.join(folder, name)) for name in names_in(folder))
+        return connection, self.watch.inodes()
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         require_trigram()
-        if not self.in_memory and self._state()[1] == 1:  # SQLite would take it for empty, and write over it
+        if self.watch.state().size == 1:  # SQLite would take it for empty, and write over it
             raise sqlite3.DatabaseError("file is not a database")
         version = schema_version(connection, self.path, self.APPLICATION)  # first: another's file must not change
         if 0 < version < SCHEMA_VERSION and not self.any_version:
@@ -2426,9 +2452,10 @@ class Database:
 
     def close(self) -> None:
         """The last connection to close applies the log, so that must still be the file's own."""
-        if self.idle and not self._is_in_place() and os.path.exists(self.path):
+        if self.idle and not self.watch.is_in_place() and os.path.exists(self.path):
             with suppress(StoreError, OSError, *SQLITE_ERRORS), self.write_lock.held(time.monotonic() + 1):
-                self._part_from_log()
+                self.watch.part_from_log()
+                self.disconnect()
         self.closed = True
         self.disconnect()
         self.write_lock.close()
@@ -5338,8 +5365,6 @@ class Lexicon:
 
 PREFIX_LETTERS = 5  # as in the index's prefix option
 PREFIX_WEIGHT = 0.6  # for a word that only starts as the query's does, such as "config" and "configuration"
-
-
 DATE_WEIGHT = 3.0  # being from the time that the query names counts like a rare word
 
 
@@ -6893,7 +6918,9 @@ class NotesFile:
         if properties.keys() & {"key", "name"} and 0 < len(body) <= MAX_NOTE_CHARS:  # the file is one memory
             key, notes = properties.pop("key", None), [Note(start + 1, [], body)]
         else:
-            notes = list(self._notes(blocks))
+            outline = Outline(blocks)
+            notes = outline.notes
+            self._omitted += outline.omitted
         if not notes and (described or title):
             notes, described = [Note(1, [], flatten(described) or title)], {}
         elif not notes and properties.keys() & {"tags", "aliases"} and self._own_name():
@@ -6935,42 +6962,69 @@ class NotesFile:
         key = f"{words}-{checksum(one_line(' > '.join([*trail, note.text]))):08x}"
         return key if self._labels.setdefault(key, note.label) == note.label else f"{key}-{checksum(note.label):08x}"
 
-    def _notes(self, blocks: list[Block]) -> Iterator[Note]:
-        headings: dict[int, str] = {}
-        label, outer, listed = "", "", False  # `outer` is the label of the list that a labelling item is in
+
+class Outline:
+    """The notes that some blocks make, each with the headings and the label that it stands under."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self.notes: list[Note] = []
+        self.omitted: list[Record] = []
+        self._headings: dict[int, str] = {}  # by level
+        self._label = ""
+        self._outer_label = ""  # of the list around, when an item of it labels a list of its own
+        self._has_items = False  # whether anything has been listed under the label
         groups = list(grouped_blocks(blocks))
-        for (first, *rest), (following, *_) in zip(groups, [*groups[1:], [Block("heading", 0, ["#"])]]):
-            lines = [line for block in (first, *rest) for line in block.lines]
-            is_item = first.kind in ("label", "step") and re.match(LIST_MARK, lines[0])
-            if is_item:
-                label = outer
-            elif first.kind in ("heading", "rule", "label") or (first.kind == "text" and listed):
-                label, outer, listed = "", "", False
-            if first.kind == "heading":
-                marks, _, title = one_line(lines[0]).partition(" ")
-                headings = {level: text for level, text in headings.items() if level < len(marks)}
-                above, title = list(headings.values()), re.sub(r" #+$", "", title)
-                headings[len(marks)] = shorten(title, MAX_NAME_CHARS)
-                is_bare = following.kind == "heading" and len(following.lines[0].split()[0]) <= len(marks)
-                if is_bare and is_statement(title):
-                    yield Note(first.line, above, title)
-                elif is_bare and title:
-                    self._omitted.append(omission("heading", "with nothing under it", f"line {first.line}"))
-            elif first.kind != "rule":
-                if first.kind == "bullet":
-                    lines = [lines[0][2:].lstrip(), *(line.removeprefix("  ") for line in lines[1:])]
-                    listed = True
-                text = "\n".join(lines).strip("\n")
-                is_passed_on = following.kind == "text" or re.match(LIST_MARK, following.lines[0] + " ")
-                is_only_label = first.kind == "label" and not rest and following.kind != "rule" and is_passed_on
-                said = "\n".join(lines[1:]) if first.kind == "label" and rest else text
-                is_empty = not re.sub(r"(?m)\[[ xX]\]|^\d{1,3}[.)]$|[-*+>\s]", "", said)
-                if not is_empty and not (is_only_label and not re.search("[.。!！]$", text)):
-                    yield Note(first.line, list(headings.values()), text, label)
-                if first.kind == "label":
-                    own = re.sub(r"\*\*|__|^//|^[*_]|[*_]$", "", re.sub(LIST_MARK, "", lines[0])).strip(" :：.")
-                    label, listed = f"{outer}: {own}" if outer else own, bool(rest)
-                    outer = outer if is_item else label
+        successors = [*(group[0] for group in groups[1:]), Block("heading", 0, ["#"])]
+        for group, following in zip(groups, successors):
+            self._read(group, following)
+
+    def _read(self, group: list[Block], following: Block) -> None:
+        first = group[0]
+        is_item = first.kind in ("label", "step") and re.match(LIST_MARK, first.lines[0])
+        if is_item:
+            self._label = self._outer_label
+        elif first.kind in ("heading", "rule", "label") or (first.kind == "text" and self._has_items):
+            self._label, self._outer_label, self._has_items = "", "", False
+        if first.kind == "heading":
+            self._read_heading(first, following)
+        elif first.kind != "rule":
+            self._read_text(group, following)
+        if first.kind == "label":
+            words = re.sub(r"\*\*|__|^//|^[*_]|[*_]$", "", re.sub(LIST_MARK, "", first.lines[0])).strip(" :：.")
+            self._label = f"{self._outer_label}: {words}" if self._outer_label else words
+            self._has_items = len(group) > 1
+            if not is_item:
+                self._outer_label = self._label
+
+    def _read_heading(self, block: Block, following: Block) -> None:
+        marks, _, title = one_line(block.lines[0]).partition(" ")
+        title = re.sub(r" #+$", "", title)
+        above = {level: text for level, text in self._headings.items() if level < len(marks)}
+        self._headings = {**above, len(marks): shorten(title, MAX_NAME_CHARS)}
+        is_bare = following.kind == "heading" and len(following.lines[0].split()[0]) <= len(marks)
+        if is_bare and is_statement(title):
+            self.notes.append(Note(block.line, list(above.values()), title))
+        elif is_bare and title:
+            self.omitted.append(omission("heading", "with nothing under it", f"line {block.line}"))
+
+    def _read_text(self, group: list[Block], following: Block) -> None:
+        first = group[0]
+        lines = [line for block in group for line in block.lines]
+        if first.kind == "bullet":
+            lines = [lines[0][2:].lstrip(), *(line.removeprefix("  ") for line in lines[1:])]
+            self._has_items = True
+        text = body = "\n".join(lines).strip("\n")
+        if first.kind == "label" and len(group) > 1:
+            body = "\n".join(lines[1:])
+        elif first.kind == "label" and self._takes_label(following) and not re.search("[.。!！]$", text):
+            return
+        if re.sub(r"(?m)\[[ xX]\]|^\d{1,3}[.)]$|[-*+>\s]", "", body):  # more than empty bullets and boxes
+            self.notes.append(Note(first.line, list(self._headings.values()), text, self._label))
+
+    @staticmethod
+    def _takes_label(block: Block) -> bool:
+        """Whether a label before this block goes into its note, and so needs none of its own."""
+        return block.kind == "text" or (block.kind != "rule" and bool(re.match(LIST_MARK, block.lines[0] + " ")))
 
 
 def is_statement(heading: str) -> bool:
@@ -7581,6 +7635,9 @@ class Ledger:
         new = old._replace(version=old.version + 1, operation=operation, **(self._signature | changes))
         if (new.namespace, new.key) != (old.namespace, old.key):
             new = new._replace(key=self._make_room(new))
+            if old.type == "episode":
+                new = new._replace(episode=new.key)
+                self._move_parts(old, new)
         self._entries.keep_version(old)
         self._entries.trim_versions(old, self._max_versions - 1)
         return self._entries.update(new)
@@ -7661,6 +7718,15 @@ class Ledger:
         if rival and entry.alive and not rival.alive:
             self._entries.refile(rival, rival.namespace, self._free_key(rival.namespace, rival.key))
         return self._free_key(entry.namespace, entry.key)
+
+    def _move_parts(self, old: Entry, new: Entry) -> None:
+        """A conversation that moves takes its messages along, and all that came from it gets its new key."""
+        for entry in self._entries.select(Filter(not_types=("episode",), statuses=STATUSES, episode=old.key)):
+            if entry.type == "message" and entry.namespace != old.namespace:  # it belongs to a namesake
+                continue
+            if entry.type == "message" and new.namespace != old.namespace:
+                entry = self._entries.refile(entry, new.namespace, self._free_key(new.namespace, entry.key))
+            self.rewrite(entry, lambda version: version._replace(episode=new.key))
 
     def rename_namespace(self, old: str, new: str) -> tuple[int, dict[str, str]]:
         """Move every entry, with no new versions. Returns how many moved, and the keys that had to change."""
@@ -7989,7 +8055,7 @@ class Archive:
 
     def notices(self, *, thorough: bool = False) -> list[str]:
         """What a reply must say about the store itself. A briefing is `thorough`."""
-        news, self.store.db.news = self.store.db.news, ""
+        news, self.store.db.watch.news = self.store.db.watch.news, ""
         notices = [news] if news else []
         if self.replica and self.replica.behind:
             notices.append(
@@ -10189,21 +10255,213 @@ class ImportReport:
         return {**self.counts, **lists, "namespaces": dict(self.namespaces.most_common()), "notes": notes}
 
 
+class EntryImporter(Part):
+    """Decides between each entry of one import and what is stored. Unlike most parts it has state."""
+
+    def __init__(self, scope: Scope, options: ImportOptions) -> None:
+        super().__init__(scope)
+        self._options = options
+        self.follower = Follower(scope, options)
+        self.report = ImportReport()
+        self._started = now()
+        self._keys: dict[tuple[str, str], str] = {}  # with `namespace`, the key for each address in the file
+        self._keys_given: set[str] = set()
+
+    def address(self, fields: Json) -> tuple[str | None, str]:
+        """The namespace and the key that an address in the file has here."""
+        key = checked_name(fields["key"], "key") if "key" in fields else ""
+        if self._options.namespace:
+            return self._options.namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
+        return checked_namespace(fields.get("namespace")), key
+
+    def checked(self, fields: Json) -> Entry:
+        """The entry that a record describes. Its namespace and key may still be empty."""
+        namespace, key = self.address(fields)
+        updated_at = fields.get("updatedAt") or fields.get("createdAt") or self._started
+        return BLANK_ENTRY._replace(
+            **checked_fields(fields),
+            namespace=namespace or "",
+            key=key,
+            version=checked_integer(fields.get("version", 1), "version", 1, 10**9),
+            operation=checked_word(fields.get("operation", "created"), "operation"),
+            hits=checked_integer(fields.get("hits", 0), "hits"),
+            created_at=fields.get("createdAt") or updated_at,
+            updated_at=updated_at,
+            author=checked_namespace(fields.get("writtenBy")) or "",
+            client=checked_namespace(fields.get("writtenWith")) or "",
+            expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
+        )
+
+    def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
+        """When two namespaces are brought into one, the second entry with a key gets its old namespace added."""
+        namespace = self._options.namespace
+        if not (namespace and new.key) or (own_namespace, new.key) in self._keys:
+            return new
+        key = entity_key(f"{new.key}-{own_namespace or DEFAULT_NAMESPACE}")
+        earlier = self._store.entries.at(namespace, key)  # the file's order may have changed since
+        if not (earlier and earlier.content == new.content):
+            key = new.key
+        while key in self._keys_given:
+            key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
+        self._keys[own_namespace, new.key] = key
+        self._keys_given.add(key)
+        if key != new.key:
+            self.report.name("rekeyed", new._replace(key=key))
+        return new._replace(key=key)
+
+    def _twins(self, new: Entry, *, same_time: bool = False) -> list[Entry]:
+        """1.0.0 did not read `memory_type`, and so made such an entry a note."""
+        types = dict.fromkeys([new.type, "note"] if new.meta.keys() & {"memory_type", "memoryType"} else [new.type])
+        probes = (new._replace(type=type) for type in types)
+        return [twin for probe in probes for twin in self._ledger.twins(probe, LIVE_STATUSES, same_time=same_time)]
+
+    def home(self, new: Entry) -> str:
+        """Where a save would go, unless the entry is already where 1.0.0 put all that named no namespace."""
+        former = UNFILED_NAMESPACE if new.type in CONVERSATION_TYPES else self._scope.user
+        home = self._scope.home(new.key, new.type)
+        if home == former:
+            return home
+        if new.key:
+            stored = self._store.entries.at(former, new.key)
+            imported = stored and any(version.content == new.content for version in self._ledger.history(stored))
+        else:
+            imported = bool(self._twins(new._replace(namespace=former)))
+        if imported:
+            return former
+        self._scope.claim()
+        return home
+
+    def add(self, fields: Json) -> None:
+        """Take one record of an entry."""
+        new = self.checked(fields)
+        new = new._replace(namespace=new.namespace or self.home(new))
+        new = self._kept_apart(new, str(fields.get("namespace", "")))
+        if new.expired and new.version == 1:  # a later version may have permanent ones before it
+            self.report.counts["skipped"] += 1
+            self.report.name("expired", new)
+        elif new.key:
+            self.put(new, self._ledger.settled(new.namespace, new.key), fields)
+        elif twins := self._twins(new, same_time="updatedAt" in fields or "createdAt" in fields):
+            self._repeat(new, twins[0], fields)
+        else:
+            self.put(new, None, fields)
+
+    def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
+        """An entry without a key says what a stored one does. Its type or its tags may have changed in the file."""
+        is_first = not self.follower.has_seen(old)
+        self.follower.saw(old, own=old.type != new.type and old.version == 1)
+        if is_first and self.follower.is_untouched(old) and (old.type, old.tags) != (new.type, new.tags):
+            self.put(new._replace(key=old.key), old, fields)
+        else:
+            self.report.counts["skipped"] += 1
+
+    def put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
+        """Add an entry, or decide between it and the one that has its place."""
+        if new.author == new.namespace:
+            self._scope.note_user(new.author)
+        source = fields.get("source", "") if is_passage else ""
+        if not old:
+            self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
+            return
+        is_untouched = self.follower.is_untouched(old)
+        is_synced = is_untouched and (self._options.sync or not old.alive)
+        is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
+        self.follower.saw(old, source)
+        if self._says_the_same(old, new, fields, is_untouched=is_untouched):
+            self.report.counts["skipped"] += 1
+            self.follower.saw(old, source, own=is_passage and not self.follower.is_own(old))
+        elif is_synced or is_later or self._options.overwrite:
+            changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
+            if is_later or not is_synced:
+                changes["updated_at"] = new.updated_at
+            if old.alive:
+                self.report.name("replaced", old)
+            entry = self._ledger.overwrite(old, new, **changes)
+            outcome = "added" if is_synced and not old.alive else "updated"
+            self._wrote(outcome, entry, source, own=self.follower.is_own(old), is_passage=is_passage)
+        else:
+            self.report.counts["skipped"] += 1
+            self.follower.outdated += is_untouched
+            if not (is_untouched and is_passage):
+                self.report.counts["conflicting"] += 1
+                self.report.name("conflicts", old)
+
+    @staticmethod
+    def _says_the_same(old: Entry, new: Entry, fields: Json, *, is_untouched: bool) -> bool:
+        """An entry that differs only in its status may have been superseded here, which the file cannot know."""
+        knows_status = "status" in fields or is_untouched or not old.alive
+        compared = [name for name in (*FIELD_CHECKS, "namespace") if name != "status" or knows_status]
+        same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
+        return bool(same_expiry) and all(getattr(old, name) == getattr(new, name) for name in compared)
+
+    def _wrote(self, outcome: str, entry: Entry, source: str, *, own: bool, is_passage: bool) -> None:
+        self.follower.saw(entry, source, own=own)
+        self.report.wrote(outcome, entry)
+        if is_passage and entry.status == "superseded":
+            self.report.name("superseded", entry)
+
+
+class NotesImporter(Part):
+    """Finds the place of each note of one import, which may be where an earlier one put it."""
+
+    def __init__(self, scope: Scope, entries: EntryImporter, *, sync: bool) -> None:
+        super().__init__(scope)
+        self._entries = entries
+        self._follower = entries.follower
+        self._sync = sync
+        self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
+
+    def add(self, fields: Json) -> None:
+        """A note waits until the whole file has been read, since that tells which entries came from it before."""
+        new = self._entries.checked(fields)
+        places = [self._scope.user] if self._sync or not new.namespace else []
+        if not new.namespace and (project := checked_project(fields.get("project"))):
+            scope = Scope(self._archive, self._scope.caller._replace(project=project))
+            scope.claim()
+            new = new._replace(namespace=scope.conversations())
+        self._passages.append((new._replace(namespace=new.namespace or self._entries.home(new)), places, fields))
+
+    def finish(self) -> None:
+        """Put the notes in place."""
+        addresses = {
+            (place, new.key): new.source for new, places, _ in self._passages for place in (new.namespace, *places)
+        }
+        stored = [(self._ledger.settled(*address), source) for address, source in addresses.items()]
+        matches = [(entry, source) for entry, source in stored if entry]
+        self._follower.adopt(matches, [new for new, _, _ in self._passages])
+        longer_keys = self._follower.longer_keys() if self._passages else {}
+        for new, places, fields in self._passages:
+            new = new._replace(key=longer_keys.get((new.source, new.key, new.content), new.key))
+            misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
+            old = self._ledger.at(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
+            texts = new.content, new.content.partition(": ")[2]  # the second is without its label
+            if not (old or self._sync) and any(map(self._follower.was_split_otherwise, texts)):
+                self._entries.report.counts["skipped"] += 1
+                continue
+            if old and old.source and f"/{old.source}".endswith(new.source and f"/{new.source}"):
+                new = self._filed_like(new, old)
+            self._entries.put(new, old, fields, is_passage=True)
+
+    @staticmethod
+    def _filed_like(new: Entry, old: Entry) -> Entry:
+        """A file that was imported with a folder around it keeps the name that it has there."""
+        is_named_so = old.meta.get("title") == os.path.splitext(old.source)[0]
+        meta = {**new.meta, "title": old.meta["title"]} if is_named_so else new.meta
+        return new._replace(source=old.source, meta=meta)
+
+
 class Importer(Part):
-    """One import. Unlike most parts it has state, and is used once."""
+    """One import, which hands each record to whoever takes its kind. It is used once."""
 
     def __init__(self, scope: Scope, options: ImportOptions) -> None:
         super().__init__(scope)
         self._options = options
         self._namespace = options.namespace
-        self._started = now()
         self._last_id_before = self._store.entries.last_id()
-        self._report = ImportReport()
-        self._follower = Follower(scope, options)
+        self._entries = EntryImporter(scope, options)
+        self._notes = NotesImporter(scope, self._entries, sync=options.sync)
+        self._report = self._entries.report
         self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
-        self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
-        self._keys: dict[tuple[str, str], str] = {}  # with `namespace`, the key for each address in the file
-        self._keys_given: set[str] = set()
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
@@ -10215,11 +10473,11 @@ class Importer(Part):
                 waiting.append(record)  # a link or an earlier version, whose entries may come later
             if progress and number % 1000 == 0:
                 progress(number)
-        self._add_passages()
+        self._notes.finish()
         self._add_conversations()
         dangling = [record for record in waiting if not self._take(record)]
         # Beside transcripts no notes are read, so none have gone.
-        self._report.counts["retired"], remarks = (0, []) if self._conversations else self._follower.finish()
+        self._report.counts["retired"], remarks = (0, []) if self._conversations else self._entries.follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
                 remarks.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
@@ -10236,9 +10494,9 @@ class Importer(Part):
             if record.kind == "version":
                 return self._version(record.fields)
             if record.kind == "entry":
-                self._entry(record.fields)
+                self._entries.add(record.fields)
             elif record.kind == "passage":
-                self._passage(record.fields)
+                self._notes.add(record.fields)
             elif record.kind == "note":
                 self._report.notes.append(record.fields["text"])
             elif record.kind == "turn":
@@ -10271,180 +10529,9 @@ class Importer(Part):
                 " and rules were kept."
             )
 
-    # Entries
-
-    def _address(self, fields: Json) -> tuple[str | None, str]:
-        key = checked_name(fields["key"], "key") if "key" in fields else ""
-        if self._namespace:
-            return self._namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
-        return checked_namespace(fields.get("namespace")), key
-
-    def _checked(self, fields: Json) -> Entry:
-        namespace, key = self._address(fields)
-        updated_at = fields.get("updatedAt") or fields.get("createdAt") or self._started
-        return BLANK_ENTRY._replace(
-            **checked_fields(fields),
-            namespace=namespace or "",
-            key=key,
-            version=checked_integer(fields.get("version", 1), "version", 1, 10**9),
-            operation=checked_word(fields.get("operation", "created"), "operation"),
-            hits=checked_integer(fields.get("hits", 0), "hits"),
-            created_at=fields.get("createdAt") or updated_at,
-            updated_at=updated_at,
-            author=checked_namespace(fields.get("writtenBy")) or "",
-            client=checked_namespace(fields.get("writtenWith")) or "",
-            expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
-        )
-
-    def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
-        """When two namespaces are brought into one, the second entry with a key gets its old namespace added."""
-        if not (self._namespace and new.key) or (own_namespace, new.key) in self._keys:
-            return new
-        key = entity_key(f"{new.key}-{own_namespace or DEFAULT_NAMESPACE}")
-        earlier = self._store.entries.at(self._namespace, key)  # the file's order may have changed since
-        if not (earlier and earlier.content == new.content):
-            key = new.key
-        while key in self._keys_given:
-            key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
-        self._keys[own_namespace, new.key] = key
-        self._keys_given.add(key)
-        if key != new.key:
-            self._report.name("rekeyed", new._replace(key=key))
-        return new._replace(key=key)
-
-    def _twins(self, new: Entry, *, same_time: bool = False) -> list[Entry]:
-        """1.0.0 did not read `memory_type`, and so made such an entry a note."""
-        types = dict.fromkeys([new.type, "note"] if new.meta.keys() & {"memory_type", "memoryType"} else [new.type])
-        probes = (new._replace(type=type) for type in types)
-        return [twin for probe in probes for twin in self._ledger.twins(probe, LIVE_STATUSES, same_time=same_time)]
-
-    def _home(self, new: Entry) -> str:
-        """Where a save would go, unless the entry is already where 1.0.0 put all that named no namespace."""
-        former = UNFILED_NAMESPACE if new.type in CONVERSATION_TYPES else self._scope.user
-        home = self._scope.home(new.key, new.type)
-        if home == former:
-            return home
-        if new.key:
-            stored = self._store.entries.at(former, new.key)
-            imported = stored and any(version.content == new.content for version in self._ledger.history(stored))
-        else:
-            imported = bool(self._twins(new._replace(namespace=former)))
-        if imported:
-            return former
-        self._scope.claim()
-        return home
-
-    def _entry(self, fields: Json) -> None:
-        new = self._checked(fields)
-        new = self._kept_apart(
-            new._replace(namespace=new.namespace or self._home(new)), str(fields.get("namespace", ""))
-        )
-        if new.expired and new.version == 1:  # a later version may have permanent ones before it
-            self._report.counts["skipped"] += 1
-            self._report.name("expired", new)
-        elif new.key:
-            self._put(new, self._ledger.settled(new.namespace, new.key), fields)
-        elif twins := self._twins(new, same_time="updatedAt" in fields or "createdAt" in fields):
-            self._repeat(new, twins[0], fields)
-        else:
-            self._put(new, None, fields)
-
-    def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
-        """An entry without a key says what a stored one does. Its type or its tags may have changed in the file."""
-        is_first = not self._follower.has_seen(old)
-        self._follower.saw(old, own=old.type != new.type and old.version == 1)
-        if is_first and self._follower.is_untouched(old) and (old.type, old.tags) != (new.type, new.tags):
-            self._put(new._replace(key=old.key), old, fields)
-        else:
-            self._report.counts["skipped"] += 1
-
-    def _passage(self, fields: Json) -> None:
-        """A note waits until the whole file has been read, since that tells which entries came from it before."""
-        new = self._checked(fields)
-        places = [self._scope.user] if self._options.sync or not new.namespace else []
-        if not new.namespace and (project := checked_project(fields.get("project"))):
-            scope = Scope(self._archive, self._scope.caller._replace(project=project))
-            scope.claim()
-            new = new._replace(namespace=scope.conversations())
-        self._passages.append((new._replace(namespace=new.namespace or self._home(new)), places, fields))
-
-    def _add_passages(self) -> None:
-        addresses = {
-            (place, new.key): new.source for new, places, _ in self._passages for place in (new.namespace, *places)
-        }
-        stored = [(self._ledger.settled(*address), source) for address, source in addresses.items()]
-        matches = [(entry, source) for entry, source in stored if entry]
-        self._follower.adopt(matches, [new for new, _, _ in self._passages])
-        longer_keys = self._follower.longer_keys() if self._passages else {}
-        for new, places, fields in self._passages:
-            new = new._replace(key=longer_keys.get((new.source, new.key, new.content), new.key))
-            misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
-            old = self._ledger.at(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
-            texts = new.content, new.content.partition(": ")[2]  # the second is without its label
-            if not (old or self._options.sync) and any(map(self._follower.was_split_otherwise, texts)):
-                self._report.counts["skipped"] += 1
-                continue
-            if old and old.source and f"/{old.source}".endswith(new.source and f"/{new.source}"):
-                new = self._filed_like(new, old)
-            self._put(new, old, fields, is_passage=True)
-
-    @staticmethod
-    def _filed_like(new: Entry, old: Entry) -> Entry:
-        """A file that was imported with a folder around it keeps the name that it has there."""
-        is_named_so = old.meta.get("title") == os.path.splitext(old.source)[0]
-        meta = {**new.meta, "title": old.meta["title"]} if is_named_so else new.meta
-        return new._replace(source=old.source, meta=meta)
-
-    def _put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
-        """Add an entry, or decide between it and the one that has its place."""
-        if new.author == new.namespace:
-            self._scope.note_user(new.author)
-        source = fields.get("source", "") if is_passage else ""
-        if not old:
-            self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
-            return
-        is_untouched = self._follower.is_untouched(old)
-        is_synced = is_untouched and (self._options.sync or not old.alive)
-        is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
-        self._follower.saw(old, source)
-        if self._says_the_same(old, new, fields, is_untouched=is_untouched):
-            self._report.counts["skipped"] += 1
-            self._follower.saw(old, source, own=is_passage and not self._follower.is_own(old))
-        elif is_synced or is_later or self._options.overwrite:
-            changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
-            if is_later or not is_synced:
-                changes["updated_at"] = new.updated_at
-            if old.alive:
-                self._report.name("replaced", old)
-            entry = self._ledger.overwrite(old, new, **changes)
-            outcome = "added" if is_synced and not old.alive else "updated"
-            self._wrote(outcome, entry, source, own=self._follower.is_own(old), is_passage=is_passage)
-        else:
-            self._report.counts["skipped"] += 1
-            self._follower.outdated += is_untouched
-            if not (is_untouched and is_passage):
-                self._report.counts["conflicting"] += 1
-                self._report.name("conflicts", old)
-
-    @staticmethod
-    def _says_the_same(old: Entry, new: Entry, fields: Json, *, is_untouched: bool) -> bool:
-        """An entry that differs only in its status may have been superseded here, which the file cannot know."""
-        knows_status = "status" in fields or is_untouched or not old.alive
-        compared = [name for name in (*FIELD_CHECKS, "namespace") if name != "status" or knows_status]
-        same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
-        return bool(same_expiry) and all(getattr(old, name) == getattr(new, name) for name in compared)
-
-    def _wrote(self, outcome: str, entry: Entry, source: str, *, own: bool, is_passage: bool) -> None:
-        self._follower.saw(entry, source, own=own)
-        self._report.wrote(outcome, entry)
-        if is_passage and entry.status == "superseded":
-            self._report.name("superseded", entry)
-
-    # What goes with entries
-
     def _version(self, fields: Json) -> bool:
         """An entry that was here before the import keeps its own history."""
-        version = self._checked(fields)
+        version = self._entries.checked(fields)
         stored = (self._store.entries.at(place, version.key) for place in self._scope.places(version.namespace))
         entry = next(filter(None, stored), None)
         if entry and entry.id > self._last_id_before and version.version < entry.version:
@@ -10453,7 +10540,7 @@ class Importer(Part):
         return entry is not None
 
     def _link(self, fields: Json) -> bool:
-        source, target = (self._scope.locate(*self._address(fields[end])) for end in ("from", "to"))
+        source, target = (self._scope.locate(*self._entries.address(fields[end])) for end in ("from", "to"))
         relation = checked_word(fields.get("relation", "related"), "relation")
         meta = checked_object(fields.get("meta", {}), "meta", MAX_META_BYTES)
         if not (source and target):
@@ -10595,8 +10682,77 @@ class EmbedderState(NamedTuple):
     refused: int = 0  # how many entries the embedder would not take
 
 
+class Embedding(Part):
+    """Search by meaning: how it is doing, and its vectors."""
+
+    def search_mode(self) -> str:
+        """Which levels of search are in use."""
+        return self._archive.searcher.mode()
+
+    def is_set_up(self) -> bool:
+        """Whether search by meaning is set up."""
+        return self._archive.searcher.meaning is not None
+
+    def state(self, entry: Entry | None = None) -> EmbedderState:
+        """The embedder's state. With an entry, the text is "embedded" if that entry has its vector."""
+        meaning = self._archive.searcher.meaning
+        if not meaning:
+            return EmbedderState("none", "not needed, as no model is set")
+        if entry:
+            self._archive.searcher.vector_of(entry)  # a model must answer once before its vectors can be recognised
+        status = "ready" if meaning.space else "loading"
+        return EmbedderState("failing" if meaning.failure else status, meaning.state(entry), len(meaning.refused))
+
+    def check(self) -> None:
+        """Raise EmbedderError if there is an embedder and it does not answer."""
+        if meaning := self._archive.searcher.meaning:
+            meaning.ask(["a check"])
+
+    def embed(self, progress: Callable[[int], object] | None = None) -> int:
+        """Fill in the missing vectors now, and drop those of other models. Returns how many were made."""
+        meaning = self._archive.searcher.meaning
+        if not meaning:
+            raise InputError("No embedder is set: give MEMORY_MCP_MODEL or MEMORY_MCP_EMBED_URL.")
+        done = 0
+        meaning.vectors([], retry=True)  # finds out whether the model is still the same
+        for count in meaning.fill():
+            done += count
+            if progress:
+                progress(done)
+        meaning.drop_other_models()
+        return done
+
+
+class Sharing(Part):
+    """The connection to a shared store, if there is one."""
+
+    def refresh(self, *, insist: bool = False) -> None:
+        """Pull what is new in a shared store, and deliver what was queued for it. For `insist`, see Replica."""
+        if replica := self._archive.replica:
+            replica.refresh(insist=insist)
+            # An engine that refuses writes can still be read. Upkeep, which insists, reports the refusal.
+            ignored = (UnreachableError, BusyError) if insist else (StoreError,)
+            with suppress(*ignored), self._db.waiting_at_most(2):
+                if not (replica.behind or self._db.thread.connection):
+                    Outbox(self._scope).deliver()
+
+    def reconnect(self) -> None:
+        """Try the engine again, if this copy is behind or has something queued."""
+        if (self._archive.replica and self._archive.replica.behind) or Outbox(self._scope).waiting():
+            self.refresh(insist=True)
+
+    def address(self) -> str | None:
+        """The address of the shared store, without its login, if there is one."""
+        return str(self._archive.replica.address) if self._archive.replica else None
+
+    def check(self) -> list[str]:
+        """Raise StoreError unless the shared store answers. Returns what to warn of."""
+        assert self._archive.replica
+        return list(filter(None, [*self._archive.replica.warnings(), self._archive.left_behind()]))
+
+
 class Upkeep(Part):
-    """The store as a whole: its figures, its health, its backups and its vectors."""
+    """The store as a whole: its figures, its health and its backups."""
 
     def stats(self) -> Json:
         """Counts, the database's size and path, the last backup, and how search works at present."""
@@ -10613,9 +10769,9 @@ class Upkeep(Part):
                 "path": clean(self._db.path),
                 "project": self._scope.project(),
                 "lastBackup": iso_utc(backup.made_at) if backup else None,
-                "searchMode": self.search_mode(),
+                "searchMode": Embedding(self._scope).search_mode(),
                 "problems": self.problems(),
-                "sharedStore": self.shared_store(),
+                "sharedStore": Sharing(self._scope).address(),
                 "queued": len(Outbox(self._scope).waiting()),
             }
 
@@ -10635,33 +10791,10 @@ class Upkeep(Part):
 
     def start(self, *, episodes: bool) -> None:
         """Begin the work that is done in the background. With `episodes`, that includes closing abandoned ones."""
-        jobs = [Job("sharing", self._reconnect, 1)] if self._archive.replica else []
+        jobs = [Job("sharing", Sharing(self._scope).reconnect, 1)] if self._archive.replica else []
         if episodes:
             jobs.append(Job("episodes", Conversation(self._scope).catch_up, 20))
         self._archive.start_upkeep(*jobs)
-
-    def refresh(self, *, insist: bool = False) -> None:
-        """Pull what is new in a shared store, and deliver what was queued for it. For `insist`, see Replica."""
-        if replica := self._archive.replica:
-            replica.refresh(insist=insist)
-            # An engine that refuses writes can still be read. Upkeep, which insists, reports the refusal.
-            ignored = (UnreachableError, BusyError) if insist else (StoreError,)
-            with suppress(*ignored), self._db.waiting_at_most(2):
-                if not (replica.behind or self._db.thread.connection):
-                    Outbox(self._scope).deliver()
-
-    def _reconnect(self) -> None:
-        if (self._archive.replica and self._archive.replica.behind) or Outbox(self._scope).waiting():
-            self.refresh(insist=True)
-
-    def shared_store(self) -> str | None:
-        """The address of the shared store, without its login, if there is one."""
-        return str(self._archive.replica.address) if self._archive.replica else None
-
-    def check_sharing(self) -> list[str]:
-        """Raise StoreError unless the shared store answers. Returns what to warn of."""
-        assert self._archive.replica
-        return list(filter(None, [*self._archive.replica.warnings(), self._archive.left_behind()]))
 
     def activity(self) -> tuple[Counter[str], Sequence[float]]:
         """This process's counts of writes and searches, and the seconds that its "within" counts go by."""
@@ -10700,43 +10833,6 @@ class Upkeep(Part):
             )
         return self._archive.backups.restore(expanded_path(path))
 
-    def search_mode(self) -> str:
-        """Which levels of search are in use."""
-        return self._archive.searcher.mode()
-
-    def has_embedder(self) -> bool:
-        """Whether search by meaning is set up."""
-        return self._archive.searcher.meaning is not None
-
-    def embedder(self, entry: Entry | None = None) -> EmbedderState:
-        """The embedder's state. With an entry, the text is "embedded" if that entry has its vector."""
-        meaning = self._archive.searcher.meaning
-        if not meaning:
-            return EmbedderState("none", "not needed, as no model is set")
-        if entry:
-            self._archive.searcher.vector_of(entry)  # a model must answer once before its vectors can be recognised
-        status = "ready" if meaning.space else "loading"
-        return EmbedderState("failing" if meaning.failure else status, meaning.state(entry), len(meaning.refused))
-
-    def check_embedder(self) -> None:
-        """Raise EmbedderError if there is an embedder and it does not answer."""
-        if meaning := self._archive.searcher.meaning:
-            meaning.ask(["a check"])
-
-    def embed(self, progress: Callable[[int], object] | None = None) -> int:
-        """Fill in the missing vectors now, and drop those of other models. Returns how many were made."""
-        meaning = self._archive.searcher.meaning
-        if not meaning:
-            raise InputError("No embedder is set: give MEMORY_MCP_MODEL or MEMORY_MCP_EMBED_URL.")
-        done = 0
-        meaning.vectors([], retry=True)  # finds out whether the model is still the same
-        for count in meaning.fill():
-            done += count
-            if progress:
-                progress(done)
-        meaning.drop_other_models()
-        return done
-
 
 class View:
     """An archive as one caller sees it. Entrances call the public methods of this class and of its parts."""
@@ -10755,6 +10851,8 @@ class View:
         self.episodes = Episodes(scope)
         self.conversation = Conversation(scope)
         self.outbox = Outbox(scope)
+        self.embedding = Embedding(scope)
+        self.sharing = Sharing(scope)
         self.upkeep = Upkeep(scope)
 
     def project(self) -> str | None:
@@ -12086,7 +12184,7 @@ class PulseTools(Adapter):
         if not (wanted.types or wanted.any_tags) and self._asks_for_briefing(query, project):
             how = {"strategy": "briefing", "fallback": True, "notice": "The project's briefing, not matches."}
             return list(self.view.conversation.briefing(project).notes.values()), how
-        has_embedder = self.view.upkeep.has_embedder()
+        has_embedder = self.view.embedding.is_set_up()
         notice, strategy = None, strategy or ("auto" if has_embedder else "fulltext")
         if strategy == "semantic" and not has_embedder:
             notice, strategy = "Searched by words only: no embedding model is set.", "fulltext"
@@ -12535,7 +12633,7 @@ class EpisodeTools(Adapter):
 
     @tool("memory_encoder_status", "Whether search by meaning is ready. No tool has to wait for it.")
     def encoder_status(self) -> Json:
-        status = self.view.upkeep.embedder().status
+        status = self.view.embedding.state().status
         if status not in ("ready", "loading"):
             status = "not_started"
         return {
@@ -12543,7 +12641,7 @@ class EpisodeTools(Adapter):
             "encoder_loading": status == "loading",
             "status": status,
             "available_operations": {"always_available": list(Catalog(self.NAME).offered()), "requires_encoder": []},
-            "_tip": f"Every tool works now. Search is by {self.view.upkeep.search_mode()}.",
+            "_tip": f"Every tool works now. Search is by {self.view.embedding.search_mode()}.",
         }
 
     @tool("memory_stats", "Counts for the project and the user, and what awaits review.")
@@ -12975,7 +13073,7 @@ class BoxTools(Adapter):
     @tool("check_memory_status", "Whether a memory is indexed, and embedded.", MEMORY_ID)
     def check_memory_status(self, memory_id: int) -> str:
         entry = self.view.finder.with_id(memory_id)
-        embedder, embedding, _ = self.view.upkeep.embedder(entry)
+        embedder, embedding, _ = self.view.embedding.state(entry)
         status = "processed" if embedder == "none" or embedding == "embedded" else "requires_processing"
         return (
             f"Memory ID {entry.id}:\n\nStatus: {status}\nText search: indexed when it was saved\nEmbedding: {embedding}"
@@ -13401,7 +13499,7 @@ class Memory:
     @property
     def _view(self) -> View:
         """The view, with all that other machines have written to a shared store."""
-        self._own_view.upkeep.refresh()
+        self._own_view.sharing.refresh()
         return self._own_view
 
     def __enter__(self) -> Memory:
@@ -13710,7 +13808,7 @@ class Memory:
 
         :param progress: Called after each batch with the number made so far.
         """
-        return self._view.upkeep.embed(progress)
+        return self._view.embedding.embed(progress)
 
     # Serving
 
@@ -13826,7 +13924,7 @@ class Local(Backend):
     def open(self, caller: Caller | None = None) -> View:
         """The view of this backend's caller, or of another, once the store is open and up to date."""
         self.archive.open(self.upgrade_wait)
-        self.view.upkeep.refresh()
+        self.view.sharing.refresh()
         return View(self.archive, caller) if caller else self.view
 
     def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
@@ -13885,17 +13983,19 @@ class Remote(Backend):
         headers = self._identity(self.caller) | bearer(self.token) | headers
         try:
             with http_request(self.url + path, body, headers, timeout) as reply:
-                if reply.status in (500, 502, 504) and writes and not reply.headers.get("Memory-Mcp"):
+                is_ours = "Memory-Mcp" in reply.headers  # a sign-in page says 200 too
+                if reply.status == 200 and "Content-Type" not in reply.headers:
+                    raise HTTPException("the reply was cut short")
+                if reply.status in (500, 502, 504) and writes and not is_ours:
                     raise HTTPException(f"a proxy answered with status {reply.status}")
-                if reply.status != 200 or not reply.headers.get("Memory-Mcp"):  # a sign-in page says 200 too
+                if reply.status != 200 or not is_ours:
                     raise self._refusal(server, reply.status, reply.read(MIB))
                 yield reply
         except MemoryMCPError:
             raise
         except (OSError, ValueError, HTTPException) as error:
-            if writes and not isinstance(
-                error, (URLError, InvalidURL)
-            ):  # which mean that the request was not sent whole
+            was_sent = not isinstance(error, (URLError, InvalidURL))
+            if writes and was_sent:
                 raise StoreError(
                     f"No answer came from the memory server at {server} ({error}), so the outcome is unknown: the"
                     " change may have been made. Look, with `history` or `list`, before you repeat it."
@@ -13923,7 +14023,7 @@ class Remote(Backend):
             return answer.shown(as_data)
         timeout = min(self.timeout, 3) if tool.name == "whereabouts" else self.timeout  # clients wait for that to start
         headers = {"Content-Type": "application/json", "Accept": "application/json" if as_data else "text/plain"}
-        body, writes = json.dumps(arguments).encode(), tool.effect != "reads" and tool.name != "capture"
+        body, writes = json.dumps(arguments).encode(), tool.effect != "reads"
         with self._request(f"/api/{tool.route}", body, headers, timeout, writes=writes) as reply:
             return json.load(reply) if as_data else reply.read().decode()
 
@@ -15345,7 +15445,7 @@ class Doctor:
         checks = [self._round_trip()]
         if isinstance(self.backend, Local):
             view = self.backend.view
-            if view.upkeep.shared_store():
+            if view.sharing.address():
                 checks = [self._sharing(view)]
             checks += [check(view) for check in (self._integrity, self._backups, self._embedder)]
         failures = set()
@@ -15359,8 +15459,8 @@ class Doctor:
 
     def _sharing(self, view: View) -> Iterator[tuple[str, str]]:
         """The round trip comes last, because its save would be queued if the engine did not answer."""
-        warnings = view.upkeep.check_sharing()
-        yield "ok", f"connected to the shared store at {view.upkeep.shared_store()}"
+        warnings = view.sharing.check()
+        yield "ok", f"connected to the shared store at {view.sharing.address()}"
         yield from (("warn", warning) for warning in warnings)
         yield from self._round_trip()
         yield "ok", f"the replica is up to date: {view.upkeep.stats()['path']}"
@@ -15408,9 +15508,9 @@ class Doctor:
             )
 
     def _embedder(self, view: View) -> Iterator[tuple[str, str]]:
-        if view.upkeep.has_embedder():
-            view.upkeep.check_embedder()
-            yield "ok", f"search by meaning works: {view.upkeep.embedder().text}"
+        if view.embedding.is_set_up():
+            view.embedding.check()
+            yield "ok", f"search by meaning works: {view.embedding.state().text}"
 
     def _registrations(self) -> Iterator[tuple[str, str]]:
         """A finding for each client's entry, and for its hooks, wherever there are any."""
@@ -15642,19 +15742,19 @@ class Invocation:
                     shutil.copyfileobj(sys.stdin.buffer, file)
             report = self.backend.import_file(path, options, stack.enter_context(progress_meter("Read")))
         self._show(import_report(report, dry_run=options.dry_run), report)
-        if isinstance(self.backend, Local) and self.backend.view.upkeep.has_embedder() and not options.dry_run:
+        if isinstance(self.backend, Local) and self.backend.view.embedding.is_set_up() and not options.dry_run:
             try:
                 with progress_meter("Embedded") as progress:
-                    self.backend.view.upkeep.embed(progress)
+                    self.backend.view.embedding.embed(progress)
             except EmbedderError as error:
                 log(f"the entries are saved, but {error}. Run `embed` later.")
 
     def embed(self) -> None:
-        upkeep = self._local().open().upkeep
+        embedding = self._local().open().embedding
         with progress_meter("Embedded") as progress:
-            count = upkeep.embed(progress)
+            count = embedding.embed(progress)
         text = f"Embedded {plural(count, 'entry')}."
-        if refused := upkeep.embedder().refused:
+        if refused := embedding.state().refused:
             text += f" The embedder refused {refused}."
         self._show(text, {"embedded": count, "refused": refused})
 
@@ -16689,6 +16789,7 @@ del { background: var(--danger-wash); color: var(--danger); }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(var(--column, 320px), 100%), 1fr));
   gap: 16px; }
 .grow { flex: 1; }
+.line.grow { flex-basis: auto; }
 .muted { color: var(--muted); font-size: 13px; }
 .prose { white-space: pre-wrap; }
 .card { background: var(--card); border: 1px solid var(--line); border-radius: 12px; padding: 18px 20px; }
@@ -16963,9 +17064,11 @@ const CHINESE = new Map(Object.entries({
   "exact and words": "精确匹配与关键词",
 }));
 
-// What the server says, by pattern. It speaks only English.
+// What the server says, by pattern. It speaks only English, and a message may say several of these things.
 const CHINESE_MESSAGES = [
   [/looks like a secret/, "这看起来像密钥或密码，而记忆并未加密。可用 forget KEY --purge 彻底清除。"],
+  [/above the soft cap of (\d+)/, "记忆数量已超过建议上限 $1 条，请清理久未使用的。"],
+  [/'(.*)' is not the same namespace as '(.*)'/, "“$1”与“$2”不是同一个项目，请确认没有写错。"],
   [/^Warning: ([\d,]+) .*a secret.*?: (.*)/, "有 $1 条记忆似乎含有密钥或密码，而记忆并未加密：$2"],
   [/^Left out ([\d,]+) comment/, "有 $1 处注释未导入。"], [/^Left out ([\d,]+) heading/, "有 $1 个空标题未导入。"],
   [/^Left out ([\d,]+) link/, "有 $1 条关联未导入。"], [/^Left out ([\d,]+) row/, "有 $1 行未导入。"],
@@ -16973,6 +17076,8 @@ const CHINESE_MESSAGES = [
   [/^([\d,]+) .*skipped as expired/, "有 $1 条已过期，未导入。"],
   [/^([\d,]+) .*hidden as superseded/, "有 $1 条在文件中标为已废弃，导入后不会显示。"],
   [/^([\d,]+) .*from an earlier import/, "之前导入的 $1 条与文件已不一致。可在命令行用 import --sync 同步。"],
+  [/^([\d,]+) .*given another key.*?: (.*)/, "有 $1 条因键名重复而改用了新键名：$2"],
+  [/^This is one page/, "这只是导出内容的一页，请接着导入后面各页。"], [/^The field '(.*)' beside/, "字段“$1”未导入。"],
   [/read as GB18030/, "文件不是 UTF-8 编码，已按 GB18030 读取。"],
   [/^content (?:must not be empty|is required)/, "内容不能为空。"],
   [/longer than the limit of (\d+) characters/, "名称、键名或标签过长，最多 $1 个字符。"],
@@ -16985,14 +17090,17 @@ const CHINESE_MESSAGES = [
   [/has no .*link/, "这条关联已不存在。"], [/linked to itself/, "记忆不能关联到它自己。"],
   [/line (\d+).*not valid (JSON|CSV)/, "第 $1 行不是有效的 $2，未导入任何内容。"],
   [/line (\d+).*content is missing/, "第 $1 行的记录缺少 content 字段，未导入任何内容。"],
-  [/input is empty/, "文件是空的。"], [/not UTF-8|damaged or cut short/, "无法识别文件的编码，请另存为 UTF-8。"],
+  [/line (\d+)\)?: (\w+) (?:must be a date|.* is ambiguous)/,
+    "第 $1 行的 $2 不是明确的日期，请写成 2026-03-14 的形式。"],
+  [/input is empty/, "文件是空的。"],
+  [/text is not UTF-8|damaged or cut short/, "无法识别文件的编码，请另存为 UTF-8。"],
   [/CSV table/, "表格中没有名为 content 或“内容”的列。"],
-  [/Import reads /, "无法识别文件的格式。可导入 JSON、CSV、Markdown 笔记、对话记录和数据库文件。"],
-  [/may be behind/, "暂时连不上共享存储，显示的内容可能不是最新的。"],
-  [/cannot be reached/, "暂时连不上共享存储，请稍后再试。"], [/is busy/, "存储正忙，未做任何修改，请稍后再试。"],
+  [/Import reads /, "无法导入这个文件。可导入 JSON、CSV、Markdown 笔记、对话记录和数据库文件。"],
+  [/cannot be reached/, "暂时连不上共享存储。"], [/may be behind/, "显示的内容可能不是最新的。"],
+  [/is busy/, "存储正忙，未做任何修改，请稍后再试。"],
   [/Try again in a moment/, "存储正在升级或复制，请稍后再试。"], [/disk may be full/, "磁盘可能已满，请清理后再试。"],
   [/^Cannot use|moved or deleted while/, "无法使用数据库文件，请运行 doctor 命令查看原因。"],
-  [/^exact.*meaning/, "精确匹配、关键词与语义"], [/by meaning/, "语义搜索暂不可用，目前只按关键词搜索。"],
+  [/^exact.*meaning/, "精确匹配、关键词与语义"], [/by words only/, "语义搜索暂不可用，目前只按关键词搜索。"],
 ];
 
 function storage(name) {
@@ -17021,14 +17129,16 @@ const parseJson = (text) => JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?
 const toJson = (value, indent) => JSON.stringify(value, null, indent).replace(/"\\u0000(-?\d+)"/g, "$1");
 
 function translated(message) {
-  const [pattern, words] = (chinese && CHINESE_MESSAGES.find(([pattern]) => pattern.test(message))) || [];
-  return pattern ? words.replace(/\$(\d)/g, (_, group) => message.match(pattern)[group]) : word(message);
+  const known = CHINESE_MESSAGES.filter(([pattern]) => chinese && pattern.test(message));
+  const sentences = known.map(([pattern, words]) => words.replace(/\$(\d)/g, (_, n) => message.match(pattern)[n]));
+  return sentences.join(" ") || word(message);
 }
 
 // The server titles and sums up a conversation in English, and in its own time zone.
+const SUMMARY_LABELS = /(?<!\S)(Asked|Decided|Open): /g;
 const localised = (text, { type, createdAt }) => (type !== "episode" ? text : text
   .replace(/^Conversation of [\d-]{10} \d\d:\d\d/, () => t("Conversation of {0}", moment(createdAt)))
-  .replace(/(?<=^|: )(Asked|Decided|Open): /gm, (_, label) => t("{0}: ", word(label))));
+  .replace(SUMMARY_LABELS, (_, label) => t("{0}: ", word(label))));
 const titleOf = (entry) => localised(asText(entry.meta?.title), entry);
 const contentOf = (entry) => localised(entry.content, entry);
 const isoDay = (when) => new Date(when).toLocaleDateString("sv"); // Swedish dates are ISO dates.
@@ -17342,16 +17452,22 @@ function entryActions(entry) {
   return [assign(pin, { "aria-pressed": String(pinned) }), discard];
 }
 
-// Rows with a box to tick on each, under a bar that acts on the ticked ones. A redraw clears the ticks.
+const ticked = new Set(); // Of versions, so that a row which has changed loses its tick.
+const versionOf = ({ id, version, updatedAt }) => `${id} ${version} ${updatedAt}`;
+
+// Rows with a box to tick on each, under a bar that acts on the ticked ones.
 function selectable(entries, entryRows) {
   if (place.show === "deleted") return rows(entryRows);
   const tickBox = (label, onchange) => el("input", { type: "checkbox", "aria-label": label, onchange });
   const chosen = () => entries.filter((_, index) => boxes[index].checked);
   const update = () => {
+    ticked.clear();
+    for (const entry of chosen()) ticked.add(versionOf(entry));
     fill(count, chosen().length ? t("Selected: {0}", chosen().length) : t("Select all"));
     [actions.hidden, all.checked] = [!chosen().length, chosen().length === entries.length];
   };
   const boxes = entryRows.map((row) => row.insertBefore(tickBox(t("Select"), update), row.firstChild));
+  boxes.forEach((box, index) => { box.checked = ticked.has(versionOf(entries[index])); });
   const all = tickBox(t("Select all"), () => { for (const box of boxes) box.checked = all.checked; update(); });
   const label = t("Move to project");
   const project = el("input.grow", { placeholder: label, "aria-label": label, list: "projects", required: true });
@@ -17515,7 +17631,8 @@ async function detailsTab(entry, links) {
     [t("Expires"), moment(entry.expiresAt)], [t("Keywords"), entry.keywords.join(", ")],
     [t("Source"), word(entry.source)], [t("Conversation"), episode], [t("Times used"), shown(entry.hits)]]);
   const live = entry.status !== "deleted";
-  return [h("p.prose.lead", contentOf(entry)), detailsLayout(entry.details),
+  const repeatsDetails = entry.type === "episode" && entry.details && entry.content.search(SUMMARY_LABELS) === 0;
+  return [!repeatsDetails && h("p.prose.lead", contentOf(entry)), detailsLayout(entry.details),
     live && entry.type === "episode" && await conversation(entry), live && linkSection(entry, links), facts];
 }
 
@@ -17656,7 +17773,7 @@ let typesInUse = [];
 const textarea = (value = "", lines, attributes) =>
   Object.assign(el("textarea", { rows: lines, "--rows": lines, ...attributes }), { value });
 const across = (...fields) => el("div.columns", { "--column": "150px" }, fields);
-const isSame = (one, other) => asText(one) === asText(other);
+const isSame = (one, other) => toJson({ value: one }) === toJson({ value: other });
 const withoutBlanks = (record) => Object.fromEntries(Object.entries(record).filter(([, value]) => value !== undefined));
 
 // Each editor below has a `node`, and read() for what it holds now. It is null if it could not hold the value unharmed.
@@ -17700,17 +17817,21 @@ function parseDetails(text) {
   try { return isRecord(parseJson(text)) ? parseJson(text) : text; } catch { return text; }
 }
 
+const BROKEN = "\0"; // The field in which a draft keeps JSON that cannot be parsed yet. No stored name has a NUL.
+
 // The known fields of the type, and below them a box for plain text or for the rest of the JSON.
 function detailsEditor(type, details, wasText) {
-  const known = recordEditor(FORM_FIELDS.get(type) ?? [], isRecord(details) ? details : {});
-  const text = Object.keys(known.rest).length ? asText(known.rest) : isRecord(details) ? "" : asText(details);
-  const other = textarea(text, 2, { placeholder: t("Text or a JSON object") });
+  const { [BROKEN]: broken, ...record } = isRecord(details) ? details : {};
+  const known = recordEditor(FORM_FIELDS.get(type) ?? [], record);
+  const rest = Object.keys(known.rest).length ? asText(known.rest) : isRecord(details) ? "" : asText(details);
+  const other = textarea(broken ?? rest, 2, { placeholder: t("Text or a JSON object") });
   const read = () => {
-    const [fields, more] = [known.read(), parseDetails(other.value)];
+    const fields = { ...(broken && known.rest), ...known.read() };
+    const more = parseDetails(other.value);
+    if (!wasText && !isRecord(more) && /^\s*\{|":[^]*\}\s*$/.test(more)) return { ...fields, [BROKEN]: more };
     return Object.keys(fields).length ? { ...fields, ...(isRecord(more) ? more : more && { notes: more }) } : more;
   };
-  const isBroken = () => !wasText && /^\s*\{|":[^]*\}\s*$/.test(other.value) && !isRecord(parseDetails(other.value));
-  return { node: [known.node, field(t("Details"), other)], read, isBroken };
+  return { node: [known.node, field(t("Details"), other)], read };
 }
 
 // A type is stored in English, so one that is typed in Chinese becomes the type of that name.
@@ -17755,7 +17876,7 @@ function entryEditor(values, stored) {
     tags: pieces(tags.value, /[,，]/), keywords: pieces(keywords.value, /[,，]/), namespace: project.value.trim(),
     ...(stored ? { expiresAt: expiry.read() } : { ttl: ttl.value }),
   });
-  return { node, read, isBroken: () => details.isBroken() };
+  return { node, read };
 }
 
 // What `newer` becomes when the user's changes, from `before` to `after`, are made to it. Only those fields are given.
@@ -17785,7 +17906,7 @@ function openEditor(entry, draft) {
   let deletedAddress; // Of a deleted memory that the user has been told has this key.
   const attempt = async () => {
     const values = editor.read();
-    if (editor.isBroken()) {
+    if (values.details[BROKEN]) {
       return problem(t("Details is not valid JSON, so nothing was saved. Look for a stray comma or quote."));
     }
     const deleted = !entry && await deletedAt(values);
@@ -17806,9 +17927,11 @@ function openEditor(entry, draft) {
     return conflictNotice(entry, base);
   };
   const onsubmit = guarded(async () => {
+    const focused = document.activeElement;
     editor.node.inert = true; // What is typed during a slow save would be lost.
     const notice = await attempt().catch(explain).finally(() => { editor.node.inert = false; });
-    if (notice && !isOpen()) return toast(present(notice)[0].textContent);
+    if (!isOpen()) return notice && toast(present(notice)[0].textContent);
+    focused.focus();
     fill(feedback, notice);
     feedback.hidden = !notice;
     submit.scrollIntoView({ block: "nearest" });
@@ -18046,7 +18169,7 @@ class Graph {
   }
 
   fit() {
-    for (const [axis, room, margin] of [["x", this.svg.clientWidth, 150], ["y", this.svg.clientHeight, 120]]) {
+    for (const [axis, room, margin] of [["x", this.svg.clientWidth, 150], ["y", this.svg.clientHeight, 160]]) {
       const values = this.nodes.map((node) => node[axis]);
       const [low, high] = [Math.min(...values), Math.max(...values)];
       const scale = Math.min(room - margin, 90 * values.length) / (high - low || 1);
@@ -18059,7 +18182,6 @@ class Graph {
     for (const { shape, x, y } of this.nodes) assign(shape, { transform: `translate(${x} ${y})` });
     for (const { shape, from, to } of this.edges) {
       assign(shape.firstChild, { x1: from.x, y1: from.y, x2: to.x, y2: to.y });
-
     }
     this.placeLabels();
   }
@@ -18160,7 +18282,12 @@ function importCard() {
       return problem(error.message);
     }
   });
-  file.onchange = overwrite.onchange = project.oninput = debounced(() => send(true));
+  const preview = debounced(() => send(true));
+  file.onchange = overwrite.onchange = project.oninput = () => {
+    outcome.ticket = null; // The last preview, shown or on its way, was of another import.
+    fill(outcome);
+    preview();
+  };
   return card(t("Import"),
     h("p.muted", t("Choose a file to see what would change. Nothing is written until you confirm.")),
     field(t("File"), file), field(t("Into project"), project),
@@ -18227,6 +18354,7 @@ function drawFrame() {
     link.href = elsewhere(link.dataset.view);
     link.ariaCurrent = link.dataset.view === place.view ? "page" : null;
   }
+  ticked.clear();
   fill($("title"), title);
   fill($("filters"), filters?.());
   $("filters").hidden = !filters;
@@ -18266,7 +18394,7 @@ function drawerClosed() {
 }
 
 function shortcut(event) {
-  if (event.target.closest("input, textarea, select, #editor, #login") || event.altKey) return;
+  if (event.target.closest("input, textarea, select") || $("editor").open || $("login").open || event.altKey) return;
   const modified = event.ctrlKey || event.metaKey;
   const action = modified ? event.key === "z" && $("toast").firstChild && $("toast").undo
     : { "/": focusSearch, n: () => openEditor() }[event.key];

@@ -8,6 +8,7 @@ import sys
 import traceback
 from contextlib import contextmanager, suppress
 from itertools import takewhile
+from urllib.parse import urlencode
 
 import pytest
 
@@ -121,6 +122,7 @@ def test_http_answers_bad_messages(shared_server, noise, faults):
 HTTP_HEADS = [
     b"POST /api/remember?project=a&user=b HTTP/1.1",
     b"POST /import?overwrite=1&dryRun=1&namespace=n HTTP/1.1",
+    b"POST /import?name=notes%2FCLAUDE.md&sync=1&only=n,default&messages=1 HTTP/1.1",
     b"GET /export?format=markdown&namespace=n HTTP/1.1",
     b'POST /api/create HTTP/1.1\r\nMemory-Project: p%41\r\nMemory-Marks: ["remote:r","folder:f"]\r\nAccept: text/plain',
     b"POST /mcp HTTP/1.1\r\nMCP-Protocol-Version: 2026-07-28\r\nMcp-Name: =?base64?YQ==?=",
@@ -163,6 +165,7 @@ def plausible(name, field, noise):
         return [plausible(name, field["items"], noise)]
     text = "default" if name in ("namespace", "project", "projectId") else noise.choice(["alpha", "beta", "1"])
     by_name = {"since": "2026-03-14", "until": "2026-03-14", "turn": TURN, "json": [OBJECT], "details": OBJECT}
+    by_name |= {"expiresAt": "2099-03-14", "newKey": "gamma", "status": "active", "prompt": "Is alpha 注释 done?"}
     by_type = {"integer": 1, "number": 1, "boolean": noise.random() < 0.5, "string": text, "object": OBJECT}
     return by_name.get(name) or by_type[field["type"]]
 
@@ -172,17 +175,27 @@ def route_of(name):
     return name if role in ("tool", "internal") else f"{role}.{name}"
 
 
-WRITTEN = {"content": "string", "type": "string", "details": "string", "tags": "string"}
-UNLISTED = {  # the dashboard's routes, which no listing describes
+WRITTEN = {"content": "string", "type": "string", "details": "string", "tags": "string", "keywords": "string"}
+FILTERS = {"namespace": "string", "tags": "string", "type": "string"}
+PLACED = {"namespace": "string", "newKey": "string", "expiresAt": "string"}
+SEEN = record_of({"seenVersion": "integer", "seenUpdatedAt": "string"})["fields"]  # which no listing shows either
+UNLISTED = {  # the routes of the dashboard and of forwarded commands, which no listing describes
     "overview": record_of({"namespace": "string"}),
     "view": record_of({"key": "string"}, ["key"]),
     "graph": record_of({"namespace": "string", "key": "string", "limit": "integer"}),
     "episode": record_of({"key": "string", "offset": "integer"}, ["key"]),
     "create": record_of({**WRITTEN, "key": "string", "namespace": "string", "ttl": "number"}, ["content"]),
     "edit": record_of(
-        {**WRITTEN, "key": "string", "version": "integer", "updatedAt": "string", "status": "string"},
+        {**WRITTEN, **PLACED, "key": "string", "version": "integer", "updatedAt": "string", "status": "string"},
         ["key", "version"],
     ),
+    "find": record_of(
+        {**FILTERS, "query": "string", "status": "string", "since": "string", "until": "string", "limit": "integer"},
+        ["query"],
+    ),
+    "preview": record_of({"prompt": "string"}),
+    "forget-many": record_of({**FILTERS, "importedFrom": "string", "yes": "boolean"}),
+    "rollback-many": record_of({"batch": "string"}, ["batch"]),
 }
 RELEASED = {route_of(name): item for name, item in pinned_json("1.0.0", "surface.json").items() if "fields" in item}
 
@@ -199,12 +212,19 @@ def test_every_route_is_fuzzed(schemas):
 @pytest.mark.parametrize("route", [*RELEASED, *UNLISTED])
 def test_no_arguments_cause_an_internal_error(shared_server, schemas, noise, faults, route):
     fields, required = schemas[route]["fields"], schemas[route]["required"]
+    if route in ("forget", "rollback", "link"):
+        fields = fields | SEEN
     for key in ("alpha", "beta"):
         shared_server.api("remember", key=key, content=f"{key} 注释", namespace="default", details=OBJECT)
     for _ in range(1 + ROUNDS // 20 * min(8, sum(8 if field["type"] == "object" else 1 for field in fields.values()))):
         given = {
             name: plausible(name, fields[name], noise) for name in fields if name in required or noise.random() < 0.4
         }
+        if route == "edit":  # with any other version it would get no further than that check
+            entry = shared_server.api("remember", key="[default:alpha]", content=noise.text(DATES) + "x")["entry"]
+            given |= {"key": entry["address"], "version": entry["version"], "updatedAt": entry["updatedAt"]}
+        if route == "rollback-many":
+            given["batch"] = shared_server.api("forget-many", namespace="default", yes=True)["batch"]
         given = noise.altered(given)
         as_text = noise.random() < 0.3
         response = shared_server.post(f"/api/{route}", given, {"Accept": "text/plain" if as_text else None})
@@ -213,6 +233,25 @@ def test_no_arguments_cause_an_internal_error(shared_server, schemas, noise, fau
             if not as_text:
                 strict_json(response.body)
     faults.assert_none()
+
+
+def test_no_options_of_an_upload_cause_an_internal_error(shared_server, noise, faults):
+    files = [b"Plain words.\n\nAnd more.", b'[{"namespace": "n", "key": "k", "content": "x"}]', b"content\nrow\n"]
+    usual = {"name": "notes/CLAUDE.md", "sync": 1, "only": "n,default", "messages": 1, "namespace": "n", "dryRun": 1}
+    statuses = set()
+    for _ in range(ROUNDS):
+        options = noise.altered({name: value for name, value in usual.items() if noise.random() < 0.6})
+        if noise.random() < 0.4:
+            options["name"] = noise.text([*WORDS, "/", "..", ".", "\U00020000" * 70]) + noise.choice(
+                ["", ".md", ".csv"]
+            )
+        response = shared_server.post(f"/import?{urlencode(options, errors='surrogatepass')}", noise.choice(files))
+        statuses.add(response.status)
+        with faults.watching(options):
+            assert response.status in (200, 400), response.text
+            strict_json(response.body)
+    faults.assert_none()
+    assert statuses == {200, 400}
 
 
 # ---- Queries, dates, secrets and hook events
