@@ -6,15 +6,18 @@ from releases.frozen import RELEASES, frozen_json, pinned_json
 from releases.replies import CALLS, GROUPS, broken_promises, present_replies
 
 # The dashboard always comes from the same file as its server, so its routes are recorded but not promised.
-PROMISED = [group for group in GROUPS if group != "dashboard"]
+PROMISED = [group for group in GROUPS if group not in ("dashboard", "looking")]
 
 
-@pytest.mark.parametrize("group", PROMISED)
-@pytest.mark.parametrize("release", RELEASES)
+def recorded(release, group):
+    return {name: old for name, old in pinned_json(release, "replies.json").items() if name.startswith(f"{group}:")}
+
+
+@pytest.mark.parametrize(
+    ("release", "group"), [(release, group) for release in RELEASES for group in PROMISED if recorded(release, group)]
+)
 def test_the_replies_keep_their_promises(release, group):
-    pinned = {name: old for name, old in pinned_json(release, "replies.json").items() if name.startswith(f"{group}:")}
-    if not pinned:
-        pytest.skip(f"{release} had no {group}")
+    pinned = recorded(release, group)
     present = {f"{group}: {name}": reply for name, reply in present_replies(release, group).items()}
     assert [f"{name}: {line}" for name in pinned for line in broken_promises(pinned[name], present[name])] == []
 

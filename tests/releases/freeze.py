@@ -1,4 +1,4 @@
-"""Write memory.db, export.json and surface.json for the present version: `python tests/releases/freeze.py`.
+"""Write the present version's database, export, shared stores and surface: `python tests/releases/freeze.py`.
 
 It also writes pins/VERSION/, with the replies on that store. `--pins` writes only the pins, the surface among them:
 for a release that was frozen when less was read, and which MEMORY_TEST_SCRIPT names.
@@ -21,6 +21,7 @@ from support.product import cli, enter_scratch_home  # first: it decides which m
 import memory_mcp
 from releases.frozen import FOLDER, PINS, embed_topics
 from releases.replies import GROUPS, present_replies
+from releases.shared import freeze_shared
 from releases.surface import present_surface
 
 # Nothing may lapse or depend on this machine: messages are kept for ever, and the project is named, not detected.
@@ -79,6 +80,10 @@ def fill(folder):
         add_facts(memory)
         add_history(memory)
         add_links(memory)
+    with memory_mcp.Memory(db, upkeep=False, project="", user_namespace="ana") as memory:
+        memory.remember("Ana walks to work", "commute", keywords=["transport", "通勤"])
+        memory.remember("Parking costs nothing", "parking", type="perk")
+    command("forget", "--type", "perk", "--yes")
     command("import", "-", stdin=IMPORTED)
     for event in CONVERSATION:
         command("hook", stdin={**event, "session_id": "sample"})
@@ -109,6 +114,7 @@ def freeze(version, *, pins_only):
         enter_scratch_home(Path(scratch))
         if not pins_only:
             freeze_data(FOLDER / version, scratch)
+            freeze_shared(FOLDER / version)
         write_lines((PINS if pins_only else FOLDER) / version / "surface.json", present_surface())
         replies = {
             f"{group}: {name}": item for group in GROUPS for name, item in present_replies(version, group).items()

@@ -88,6 +88,18 @@ CALLS = {
         ("rename", {"old": "a:b", "new": "default"}),
         ("rename", {"old": "nowhere", "new": "default"}),
     ],
+    "batches": [
+        ("forget-many", {"namespace": "shop"}),
+        ("forget-many", {}),
+        ("forget-many", {"tags": ["family"], "yes": True}),
+        ("rollback-many", {"batch": "BATCH"}),
+        ("rollback-many", {"batch": "absent"}),
+    ],
+    "looking": [
+        ("find", {"query": "Lisbon", "status": "deleted"}),
+        ("preview", {}),
+        ("preview", {"prompt": "Move the staging database"}),
+    ],
     "dashboard": [
         ("overview", {}),
         ("view", {"key": "queue"}),
@@ -182,7 +194,7 @@ CALLS = {
         ("get_usage_stats", {}),
     ],
 }
-INTERNAL = ("forwarding", "dashboard")  # these have no MCP form
+INTERNAL = ("forwarding", "batches", "looking", "dashboard")  # these have no MCP form
 REQUESTS = [
     ("GET", "/health", None),
     ("GET", "/export", None),
@@ -205,6 +217,7 @@ VARYING = {
     r"\d{4}-\d\d-\d\d": "DATE",
     r"\d{8}T[\d.-]+Z": "STAMP",
     r"episode-[0-9a-f]{8}": "episode-KEY",
+    r"(batch\W+|deleted_in_)[0-9a-f]{8}": r"\1BATCH",
     r'(\\*"(?:took|\w+Time|bytes)\\*": ?)\d+': r"\g<1>0",
     r"\([\d.]+ [KM]B\)": "(SIZE)",
     r'("score": \d\.\d\d)\d+': r"\1",
@@ -257,10 +270,14 @@ def over_mcp(server, route, arguments):
 
 def answer_calls(release, group, form):
     entries = frozen_json(release, "export.json")["entries"]
-    episode = next(entry["key"] for entry in entries if entry["type"] == "episode")
+    batches = (entry["operation"].partition("deleted_in_")[2] for entry in entries)
+    known = {
+        "EPISODE": next(entry["key"] for entry in entries if entry["type"] == "episode"),
+        "BATCH": next(filter(None, batches), "absent"),
+    }
     with store_of(release) as (folder, env), HttpServer(command=command_on(release), env=env) as server:
         for number, (route, given) in enumerate(CALLS[group], 1):
-            arguments = {name: episode if value == "EPISODE" else value for name, value in given.items()}
+            arguments = {name: known.get(str(value), value) for name, value in given.items()}
             if form == "text" and group not in INTERNAL:
                 reply = over_mcp(server, route, arguments)
             else:
