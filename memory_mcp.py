@@ -1588,9 +1588,12 @@ FILE_CREATION = threading.Lock()
 
 def make_folder(path: str) -> None:
     """Create a folder for this user alone, unless it exists, so that it survives a power cut."""
+    parent = os.path.dirname(path)
     if not os.path.isdir(path):
+        if parent and not os.path.lexists(parent) and parent != path:
+            make_folder(parent)
         os.makedirs(path, mode=0o700, exist_ok=True)
-        flush_to_disk(os.path.dirname(path))
+        flush_to_disk(parent or ".")
 
 
 def create_private_file(path: str) -> None:
@@ -2038,58 +2041,67 @@ class Seal:
     """Ties the log beside a database to the file that it was written for.
 
     SQLite finds a log by name alone, and applies it to whichever file then has the database's name. So the file holds
-    a random seal, and a note beside it has that seal and how far the file had got. A file that has another seal, or is
+    a random seal and a count of its writes, and a note beside it repeats them. A file that has another seal, or is
     behind the note, is not the log's own. Without a note the log is trusted, and so a crash never costs a good log.
+    The note also has the file's inode, so that a copy of both gets a seal of its own with its first write.
     """
+
+    class Mark(NamedTuple):
+        seal: int
+        writes: int
+        inode: int
 
     def __init__(self, database: str) -> None:
         self.database = database
         self.path = f"{database}.seal"
 
-    def _noted(self) -> list[int]:
-        with suppress(OSError, ValueError), open(self.path, "rb") as note:
-            return list(map(int, note.read(100).split()))
-        return []
+    def _noted(self) -> Mark | None:
+        with suppress(OSError, TypeError, ValueError), open(self.path, "rb") as note:
+            return self.Mark(*map(int, note.read(200).split()))
+        return None
 
-    def _found(self) -> list[int] | None:
+    def _found(self) -> Mark | None:
         """What the file says without its log. None if it cannot be read, as after a crash in a checkpoint."""
         try:
             with closing(connect(self.database, "immutable=1")) as file:
-                counters = dict(file.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
-            return [int(counters.pop("seal", 0)), sum(counters.values())]
-        except (*SQLITE_ERRORS, TypeError, ValueError) as error:
-            return [0, 0] if "no such table" in str(error) else None
+                rows = dict(file.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
+            return self.Mark(int(rows.get("seal", 0)), int(rows.get("writes", 0)), os.stat(self.database).st_ino)
+        except (*SQLITE_ERRORS, OSError, TypeError, ValueError) as error:
+            is_foreign = "no such table" in str(error) or "not a database" in str(error)
+            return self.Mark(0, 0, 0) if is_foreign else None
 
     def is_broken(self) -> bool:
         noted, found = self._noted(), self._found()
-        if len(noted) != 2 or not found:
-            return False
-        return found[0] != noted[0] or found[1] < noted[1]
+        return bool(noted and found and (found.seal != noted.seal or found.writes < noted.writes))
+
+    @staticmethod
+    def count_write(connection: sqlite3.Connection) -> None:
+        connection.execute("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'writes'")
 
     def renew(self, connection: sqlite3.Connection) -> None:
         """Bring the note up to date, or seal a file that is new here. The caller holds the write lock."""
         noted, found = self._noted(), self._found()
         if not found:
             return
-        if noted[:1] != found[:1]:
+        if not noted or (noted.seal, noted.inode) != (found.seal, found.inode):
             self.forget()
             seal = int.from_bytes(os.urandom(6), "big")
             self.take_out(connection)
-            connection.execute("INSERT INTO sqlite_sequence VALUES ('seal', ?)", (seal,))
+            connection.execute("INSERT INTO sqlite_sequence VALUES ('seal', ?), ('writes', 0)", (seal,))
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             found = self._found()
-            if not found or found[0] != seal:  # a reader holds the checkpoint back, so a later write will try again
+            if not found or found.seal != seal:  # a reader holds the checkpoint back, so a later write will try again
                 return
         if found != noted:
             with suppress(OSError):
                 create_private_file(self.path)
                 with open(self.path, "r+b") as note:  # in place, since emptying a file makes some systems flush it
-                    note.write(b"%20d %20d\n" % tuple(found))
+                    note.write(b"%20d %20d %40d\n" % found)
 
     @staticmethod
     def take_out(connection: sqlite3.Connection) -> None:
         """The seal lies in this table because that has only one page, which no crash can leave half written."""
-        connection.execute("DELETE FROM sqlite_sequence WHERE name = 'seal'")
+        connection.execute("DELETE FROM sqlite_sequence WHERE name IN ('seal', 'writes')")
 
     def forget(self) -> None:
         """Remove the note, before the file is rewritten on purpose."""
@@ -2108,6 +2120,7 @@ class Seal:
                 flush_to_disk(kept)
                 os.truncate(log_path, 0)  # or a connection that has it open would apply it on closing
             os.remove(log_path)
+        with suppress(FileNotFoundError):
             os.remove(f"{self.database}-shm")
         self.forget()
         return kept
@@ -2166,12 +2179,13 @@ class FileWatch:
 
     def renew_seal(self, connection: sqlite3.Connection) -> None:
         """Only a checkpoint changes the file, so this is seldom needed. One of an earlier format is left alone."""
-        if self._in_memory or self._sealed == self.state() or connection.in_transaction:
+        is_current = self._sealed == self.state() and os.path.exists(self._seal.path)
+        if self._in_memory or is_current or connection.in_transaction:
             return
         if connection.execute("PRAGMA user_version").fetchall() == [(SCHEMA_VERSION,)]:
             with suppress(sqlite3.OperationalError):  # a full disk must not hide a write that was made
                 self._seal.renew(connection)
-                self._sealed = self.state() if os.path.exists(self._seal.path) else None
+                self._sealed = self.state()
 
     def part_from_log(self) -> bool:
         """Go on without the log of a file that was replaced or deleted. One that was only moved may come back.
@@ -2181,7 +2195,8 @@ class FileWatch:
         if self.is_in_place():
             return False
         was_moved = not (os.path.exists(self._path) or self._was_deleted())
-        if was_moved and (self._is_open() or self.state("-wal").size > 0):
+        least_in_use = 1 if sys.platform == "darwin" else 0  # Apple's SQLite leaves an empty log behind on closing
+        if was_moved and (self._is_open() or self.state("-wal").size >= least_in_use):
             raise StoreError(
                 f"{self._path} has been moved or deleted while in use, and its latest saves are in its log. Nothing is"
                 " lost if you move it back. To keep it elsewhere, stop its servers and move its -wal file with it. To"
@@ -2190,7 +2205,8 @@ class FileWatch:
         if kept := self._seal.set_log_aside():
             self.news = (
                 f"{self._path} was replaced or deleted while in use. The latest saves to the earlier file are not in"
-                f" this one. They are in {kept}, which works as the -wal file of that earlier one."
+                f" this one. They are in {kept}. If you still have the earlier file, rename that log to be its -wal"
+                " file. Without it, the log is of no use."
             )
             log(self.news)
         return True
@@ -2298,8 +2314,11 @@ class Database:
         if self.value("PRAGMA user_version") != SCHEMA_VERSION:  # raises if a newer release has upgraded the file
             schema_version(self.connection, self.path, self.APPLICATION)
         self.thread.writing = True
+        changes = self.connection.total_changes
         yield
         if commit:
+            if self.connection.total_changes != changes:
+                Seal.count_write(self.connection)
             self.rows("COMMIT")
 
     def _shared_transaction(self, deadline: float, *, durable: bool, commit: bool) -> AbstractContextManager[None]:
@@ -3257,16 +3276,18 @@ class Backups:
         self.folder = folder
         self.stem = os.path.splitext(os.path.basename(self.db.path))[0]
         self.partial_prefix = f".partial-{binascii.crc32(os.fsencode(self.db.path)):08x}-"
-        self._elsewhere: Register[str] = Register(store.db, "copy")  # when each was made, by the path that it was given
+        self._usual_folder = os.path.join(os.path.dirname(self.db.path), "backups")
+        self._elsewhere: Register[str] = Register(store.db, "copy")  # files and folders outside that, with a date each
 
-    def named_like_ours(self) -> list[Backup]:
-        """Newest first."""
+    def named_like_ours(self, folder: str = "") -> list[Backup]:
+        """Newest first. Without `folder`, those in the one that is in use."""
         backups = []
-        for name in () if self.db.in_memory else names_in(self.folder):
+        folder = folder or self.folder
+        for name in () if self.db.in_memory else names_in(folder):
             if match := re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name):
                 with suppress(ValueError):
                     made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
-                    backups.append(Backup(made_at, os.path.join(self.folder, name), match[2]))
+                    backups.append(Backup(made_at, os.path.join(folder, name), match[2]))
         return sorted(backups, reverse=True)
 
     def _is_ours(self, backup: Backup) -> bool | None:
@@ -3296,12 +3317,16 @@ class Backups:
     def holding(self, entry: Entry) -> list[str]:
         """The copies that we know of, and that may hold an entry. This waits for a backup in progress."""
         elsewhere = self._elsewhere.all()
-        folders = {self.folder, os.path.dirname(self.db.path), *map(os.path.dirname, elsewhere)}
+        backup_folders = sorted({self.folder, self._usual_folder, *filter(os.path.isdir, elsewhere)})
+        folders = {*backup_folders, os.path.dirname(self.db.path), *map(os.path.dirname, elsewhere)}
         with suppress(StoreError), self._lock(self.db.timeout):
-            self._remove(self._partial_files(*folders))
+            for path in self._partial_files(*folders):
+                self._remove([path])
+                flush_to_disk(os.path.dirname(path))
         sql = "SELECT EXISTS (SELECT 1 FROM entries WHERE (key = ? AND namespace = ?) OR (id = ? AND created_at = ?))"
         values = entry.key, entry.namespace, entry.id, to_millis(entry.created_at)
-        paths = dict.fromkeys([*(backup.path for backup in self.named_like_ours()), *filter(os.path.isfile, elsewhere)])
+        backups = [backup.path for folder in backup_folders for backup in self.named_like_ours(folder)]
+        paths = dict.fromkeys([*backups, *filter(os.path.isfile, elsewhere)])
         holders = [path for path in paths if peek(path, sql, *values) != 0]  # an unreadable one may hold it too
         return [*holders, *self._partial_files(*folders), *self.db.seal.logs_set_aside()]
 
@@ -3318,6 +3343,7 @@ class Backups:
             return
         with self._turn(wait):
             if not is_fresh(self.newest()):
+                self._note_place(self.folder)
                 # Verifying takes far longer than copying. A process that ends first still leaves a whole copy.
                 fresh = [backup.path for backup in filter(is_fresh, self.of_kind("unchecked"))]
                 unchecked = fresh[0] if fresh else self._snapshot(self._new_path("unchecked"), verify=False)
@@ -3341,13 +3367,17 @@ class Backups:
         if path is not None and os.path.lexists(path):
             raise InputError(f"{path} already exists. Choose a new name for the backup.")
         with self._turn(WRITE_TIMEOUT):
-            if path:
-                with suppress(StoreError, UnicodeError), self.db.waiting_at_most(2):  # a full disk may be the reason
-                    self._elsewhere.put(os.path.abspath(path), iso_utc(now()))
+            self._note_place(os.path.abspath(path or self.folder))
             made = self._snapshot(os.path.abspath(path) if path else self._new_path("manual"), verify=True)
             if not path:
                 self._remove(backup.path for backup in self.of_kind("unchecked"))
             return made
+
+    def _note_place(self, path: str) -> None:
+        """Remember where copies go, so that a purge can name them. A full disk must not stop the backup."""
+        with suppress(StoreError, UnicodeError), self.db.waiting_at_most(2):
+            if path != self._usual_folder and not self._elsewhere.get(path):
+                self._elsewhere.put(path, iso_utc(now()))
 
     def keep_aside(self, connection: sqlite3.Connection, kind: str, *, verify: bool) -> str:
         """Copy the database before a change, through a connection from `Database.exclusive`."""
@@ -3371,8 +3401,15 @@ class Backups:
             raise InputError(f"Cannot restore {path}: it must be a backup file, other than the database on disk.")
         with self._turn(WRITE_TIMEOUT), self._partial_file(os.path.dirname(self.db.path)) as staged:
             copy_own_database(path, staged)
+            self._carry_places(staged)
             with self.db.write_lock.held(time.monotonic() + self.db.timeout):
                 return self._put_in_place(staged)
+
+    def _carry_places(self, staged: str) -> None:
+        """Copies that were made after a backup still exist once it is restored."""
+        with suppress(StoreError), closing(connect(staged)) as copy:
+            for path, made_at in self._elsewhere.all().items() if os.path.exists(self.db.path) else ():
+                Register.put_with(copy, self._elsewhere.kind, path, dump_json(made_at))
 
     def _put_in_place(self, staged: str) -> str | None:
         """Copy into the open database, which running servers see at once. Only an unreadable one is swapped out."""
@@ -13986,7 +14023,7 @@ class Remote(Backend):
                 is_ours = "Memory-Mcp" in reply.headers  # a sign-in page says 200 too
                 if reply.status == 200 and "Content-Type" not in reply.headers:
                     raise HTTPException("the reply was cut short")
-                if reply.status in (500, 502, 504) and writes and not is_ours:
+                if (reply.status >= 500 or reply.status == 408) and writes and not is_ours:
                     raise HTTPException(f"a proxy answered with status {reply.status}")
                 if reply.status != 200 or not is_ours:
                     raise self._refusal(server, reply.status, reply.read(MIB))

@@ -88,6 +88,7 @@ def test_no_file_of_the_project_is_imported(tmp_path, memory, start_stdio, monke
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     fire("UserPromptSubmit", prompt="The walrus sleeps at noon.")
+    fire("Stop", last_assistant_message="Good to know.")
     assert "noon" in start_stdio(command=command(entry("claude-code"))).call("search", query="walrus")
 
 

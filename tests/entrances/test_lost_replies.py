@@ -88,7 +88,7 @@ def test_a_rollback_whose_reply_is_lost_happens_once_and_is_called_unknown(team,
 
 
 def test_every_kind_of_write_is_called_unknown(team, start_stdio, tmp_path):
-    (tmp_path / "notes.md").write_text("- Deploy on Mondays\n")
+    (tmp_path / "notes.json").write_text('[{"content": "Deploy on Mondays"}]')
     with losing_replies(team, LOSSES["closed"]) as env:
         client = start_stdio("--tools", "all", env=env)
         for tool, arguments in [
@@ -100,7 +100,7 @@ def test_every_kind_of_write_is_called_unknown(team, start_stdio, tmp_path):
             ("memory_cache_message", {"role": "user", "content": "We decided to use PostgreSQL for orders."}),
         ]:
             assert_called_unknown(client.call_error(tool, **arguments))
-        for command in (["import", tmp_path / "notes.md"], ["rename", "old", "new"]):
+        for command in (["import", tmp_path / "notes.json"], ["rename", "old", "new"]):
             assert_called_unknown(here(*command, env=env).stderr)
 
 

@@ -67,6 +67,7 @@ def test_old_hooks_are_upgraded_in_place(flags, memory):
         assert "args" not in hook and "launch.py hook" in hook["command"]
     assert hooks("claude-code", "PreToolUse") == [own] and "import" not in path.read_text("utf-8")
     fire("UserPromptSubmit", prompt="The walrus sleeps at noon.")
+    fire("Stop", last_assistant_message="Good to know.")
     assert memory.search("walrus")
 
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from memory_mcp import Memory, MemoryMCPError, StoreError
+from memory_mcp import Memory, MemoryMCPError, Site, StoreError
 from support.crowd import BACKUPS_KEPT, assert_nothing_lost, run_crowd
 from support.product import LONG, TESTS, python_command, run, wait_for
 from support.soundness import assert_sound
@@ -180,9 +180,10 @@ os._exit(0)  # as a worker of multiprocessing ends
 def test_a_crowd_of_http_writers_fits_the_open_file_limit_of_macos(memory, start_server):
     limited = "import resource, memory_mcp; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)); memory_mcp.main()"
     server = start_server(command=python_command(limited))
-    with ThreadPoolExecutor(110) as pool:
+    writers = Site.MAX_WRITES
+    with ThreadPoolExecutor(writers) as pool:
         with long_import(memory):
-            saves = [pool.submit(server.post, "/api/remember", {"content": f"fact {n}"}) for n in range(110)]
+            saves = [pool.submit(server.post, "/api/remember", {"content": f"fact {n}"}) for n in range(writers)]
             wait_for(lambda: all(save.running() or save.done() for save in saves))
             server.get("/")  # connections are accepted in order, so the writers are all inside by now
         assert [save.result().text for save in saves if save.result().status != 200] == []
