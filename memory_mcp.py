@@ -364,7 +364,7 @@ class Filter(NamedTuple):
     episode: str | None = None
     not_episode: str | None = None
     source: str | None = None
-    messages_of: str | None = None  # leave out the messages of every other namespace
+    messages_of: str | None = None  # leave out every other namespace's messages, and the summaries made of them
     unfetched: bool = False
     unpinned: bool = False
     open: bool | None = None  # of episodes: only those that are open, or only those that are not
@@ -1217,7 +1217,7 @@ class SecretFinder:
         ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,})"),
         ("-----begin", r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z ]{1,40}-----|\Z))"),
         ("://", r"://[\w.%+@-]{0,99}:(?!\d{2,5}/|(?:\$[A-Z_]+|\$?\{\w+\}|<\w+>|%s)@)([!#-&(-~]{1,200})@(?=[\w\[])"),
-        ("://", r"://(?!localhost)(?=[A-Za-z+/_-]{0,40}\d)([\w+/=-]{20,200})(?::[\w-]{0,40})?@"),
+        ("://", r"://(?!localhost)(?=[A-Za-z+/_-]{0,40}\d)([\w+/=-]{16,200})(?::[\w-]{0,40})?@"),
         ("@tcp(", r"\w:([!-~]{1,200})@tcp\("),
         ("bearer", r"(?i)bearer +((?=[\w.~+/-]{0,40}\d)[\w.~+/-]{8,}=*|[\w.~+/-]{24,}=*)"),
         ("authorization", r"""(?i)authorization["']? ?[:=] ?["']?(?:basic|bearer|token) +([\w.~+/-]{6,}=*)"""),
@@ -1225,9 +1225,10 @@ class SecretFinder:
         ("mysql", r"""mysql\w{0,5} (?:[\w.=-]{1,99} ){0,8}?-p["']?(?!\$[A-Z_{]+\b)([!#-&(-~]+)"""),
         ("sshpass", r"""sshpass -p ?["']?(?!\$[A-Z_{]+\b)([!#-&(-~]+)"""),
         ("identified", r"""(?i)identified (?:with \w+ )?by ["']([^"'\n]+)"""),
+        ("identified", r"(?i)(?:create|alter) user \S{1,99} identified by (?!password )([!#-&(-:<-~]+)"),
     )
     # Any value that is assigned to one of the first names is a secret. The others also have everyday meanings.
-    PASSWORD_NAMES = ("password", "passwd", "passphrase", "passcode", "_pass", "dbpass", "_pwd", "密码", "口令")
+    PASSWORD_NAMES = ("password", "passwd", "passphrase", "passcode", "_pass", "dbpass", "pwd", "密码", "口令")
     TOKEN_NAMES = ("secret", "token", "apikey", "api_key", "api-key", "api key", "密钥", "秘钥", "私钥", "金钥", "令牌")
     VAGUE_PASSWORD_NAMES = ("pass", "pw", "cred", "auth", "login", "redis-cli", "sqlcmd", "sudo -s", "账号")
     VAGUE_TOKEN_NAMES = ("key", "salt", "sig", "_pat", "sk=", "cookie", "session", "授权码")
@@ -1239,7 +1240,7 @@ class SecretFinder:
         r"""|(?= )|(?<![ -~])) {0,20}(?:(?P<mark>["'`])(?P<quoted>(?:\\.|[^\\\n]){0,999}?)(?P=mark)"""
         r"""|["'`]?(?P<bare>(?:(?![&;,][a-z_]{3,30}=)[!#-&(-_a-~])+)(?<![.,;:?)}]))"""
     )
-    PLACEHOLDER = r"\$[{(]|\$[a-z_]+$|[<{\[/]|%[s(]|\W*$"  # or a path
+    PLACEHOLDER = r"\$[{(]|\$[a-z_]+$|[<{\[/]|~/|[a-z]:\\|%[s(]|\W*$"  # or a path
     EXPRESSION = r"[a-z_][\w.:]*[(\[]|[a-z_]+\.[a-z._]+$|[a-z_]*(pass(word)?|pwd|token|key|secret)[a-z_]*$|[(=-]"
     # A run of characters that may be a value, after any markup or label, and up to any closing tag or next parameter.
     VALUE = (
@@ -1248,6 +1249,11 @@ class SecretFinder:
     )
     VALUE_BEFORE = (
         r"""(?<![!#-&(-~])([!#-&(-~]{6,})(?: (?:as|is) [a-z ]{0,20}|' \| | ?(?:这个|是|作为|当)[^ -~]{0,8})\Z"""
+    )
+    # What stands between a name and a value that is plainly its own, in markup, in code or in a sentence.
+    OWN_VALUE = (
+        r"""(?: for [\w .@-]{1,30}?)?(?:\W*(?:[:=>]|["'], ?["'])\W*(?:value\W+)?|\W*value\W+"""
+        r"""| is now\W+|\W*(?:[改换][成为]了?|现在是)\W*)"""
     )
     REACH = 60  # characters from a name to a value
 
@@ -1288,7 +1294,7 @@ class SecretFinder:
         label = self.view[max(0, found.start() - 24) : found.start()].split()[-1]
         assigned = found["sign"] or label.startswith("--")
         has_digits = len(value) >= 6 and any(map(str.isdigit, value))
-        if not (assigned or found["verb"]):  # "密码 abc123", but not "password reset"
+        if not (assigned or (found["verb"] and label != "pwd")):  # "密码 abc123", but not "password reset"
             return has_digits and name in self.PASSWORD_NAMES
         if name not in self.PASSWORD_NAMES:  # lexers have tokens too
             literal = assigned and len(value) >= 6 and (name != "token" or "_token" in label or len(value) >= 16)
@@ -1316,12 +1322,21 @@ class SecretFinder:
             for found in value.finditer(self.text, end, end + self.REACH + 40):
                 if found.start(1) > end + self.REACH:
                     break
-                assigned = re.fullmatch(r"""[ "':=*]*|.* (-[ap]|/) '?""", self.view[end : found.start(1)])
-                if self._looks_random(found[1].rstrip(".,;)"), password=password and bool(assigned or not vague)):
+                gap, candidate = self.view[end : found.start(1)], found[1].rstrip(".,;)")
+                assigned = re.fullmatch(r"""[ "':=*]*|.* (-[ap]|/) '?""", gap)
+                chosen = password and not vague and self._looks_chosen(candidate) and re.fullmatch(self.OWN_VALUE, gap)
+                if chosen or self._looks_random(candidate, password=password and bool(assigned or not vague)):
                     whole = value.match(self.text, found.start()) or found
                     done = whole.end()
                     yield whole.start(1), whole.start(1) + len(whole[1].rstrip(".,;)"))
                     break
+
+    @staticmethod
+    def _looks_chosen(value: str) -> bool:
+        """Whether it may be a password that a person made up: letters with a digit, and nothing of code."""
+        return (
+            bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z]{2})[\w@#$!*&+-]{6,}", value)) and value.lower() not in NOT_SECRETS
+        )
 
     @staticmethod
     def _looks_random(value: str, *, password: bool) -> bool:
@@ -2639,7 +2654,7 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.episode = ? AND e.episode != ''", wanted.episode)
     add("e.episode != ?", wanted.not_episode)
     add("e.source = ?", wanted.source)
-    add("(e.type != 'message' OR e.namespace = ?)", wanted.messages_of)
+    add("(e.namespace = ? OR e.type != 'message' AND (e.type != 'episode' OR e.source != 'hook'))", wanted.messages_of)
     add(tagged, *map(tag_form, wanted.any_tags))
     for tag in wanted.tags:
         add(tagged, tag_form(tag))
@@ -5548,11 +5563,12 @@ class Scorer:
         self.needles = [(f" {spelling} ", name) for name, term in known.items() for spelling in term.spellings]
         self.prefixes = [(f" {name[:PREFIX_LETTERS]}", name) for name in self.terms if len(name) > 3 and name.isalpha()]
         # The terms that an answer should have. A pair of characters that no entry has usually spans two words.
+        glossed = {name for term in self.terms.values() for name in term.stands_for} if self.query.is_prompt else set()
         asked = {
             name: term.weight
             for name, term in self.terms.items()
             if name in self.query.terms.keys() - self.query.date_terms
-            and (term.frequency or not (is_cjk(name) and len(name) == 2))
+            and (term.frequency or name in glossed or not (is_cjk(name) and len(name) == 2))
         }
         self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
 
@@ -5579,8 +5595,7 @@ class Scorer:
         matched &= self.shares.keys()
         coverage = math.fsum(self.shares[name] for name in matched)
         relevant = coverage > 0.6 or any(self.terms[name].significant or name not in counts for name in matched)
-        # A prompt has only significant words, and their equivalents count even where no entry has the words themselves.
-        return Candidate(document, score, coverage, relevant or (self.query.is_prompt and bool(counts)))
+        return Candidate(document, score, coverage, relevant)
 
     def with_neighbours(self, candidates: list[Candidate], proposer: Proposer) -> list[Candidate]:
         """An answer often shares no word with the question, but stands next to a message that does."""
@@ -6662,9 +6677,13 @@ class Table(NamedTuple):
                 yield omission("row", "above the header", f"line {reader.line_num}")
             header = next(rows, [])
             columns = self.columns(header)
+            hidden = 0
             for row in rows:
                 if row not in (header, ["```"]):  # sheets may be joined, or pasted from a chat with their fence
-                    yield self._record(header, columns, row, f"line {reader.line_num}")
+                    yield (record := self._record(header, columns, row, f"line {reader.line_num}"))
+                    hidden += record.fields.get("status", "active").lower() != "active"
+            if hidden:
+                yield remark(f"The status column keeps {plural(hidden, 'row')} out of searches and briefings.")
         except csv.Error as error:
             raise InputError(
                 f"line {reader.line_num}: not valid CSV ({error}). A quotation mark may be unmatched."
@@ -6680,9 +6699,14 @@ class Table(NamedTuple):
         fields: Json = {field: row[index] for field, index in columns.items() if index < len(row) and row[index]}
         if "content" not in fields:
             return omission("row", "with no content", place)
-        if fields.get("status", "").lower() not in STATUSES:  # such as "done"
+        status = simplified(fields.get("status", "")).lower()
+        if status not in STATUSES:  # such as "done"
             fields.pop("status", None)
         used = [columns[field] for field in fields]
+        if re.match(RETIRED_STATUS, status):
+            fields["status"] = "superseded"
+        if re.fullmatch(r"(?i)don['’]?t|do not|never|avoid|forbidden|禁止|不要", fields.get("type", "")):
+            fields["content"] = f"{fields.pop('type')}: {fields['content']}"
         cells = enumerate(zip(header, row))
         others = {name or f"column {index + 1}": cell for index, (name, cell) in cells if cell and index not in used}
         if fields.get("details", "").startswith("{"):
@@ -6781,8 +6805,8 @@ NOTE_PROPERTIES = FILING_PROPERTIES | {"title", "description", "status"}
 LIST_MARK = r"^(?:[-*+•]|\d{1,3}[.)])\s+"
 RETIRED_STATUS = (
     r"(?:\W{0,9}~~[^~\n]{1,40}~~|\W{0,9}accepted[\W\d]{1,20}(?=super[sc]eded by))?"
-    r"\W{0,9}(?:super[sc]eded|deprecated|rejected|obsolete|withdrawn|retired|replaced by"
-    r"|已?(?:废弃|弃用|作废|过时|否决|拒绝|取代)|已?被.{0,40}(?:取代|替代))"
+    r"[\W\d]{0,24}(?:this \w+ (?:is|was|has been) )?(?:super[sc]eded|deprecated|rejected|obsolete|withdrawn|retired"
+    r"|replaced by|已?(?:废弃|弃用|作废|过时|否决|拒绝|取代)|已?被.{0,40}(?:取代|替代))"
 )
 
 
@@ -6909,9 +6933,12 @@ class NotesFile:
         self._lines = [line.rstrip() for line in self._without_comments("\n".join(lines)).split("\n")]
 
     def _without_comments(self, text: str) -> str:
-        """HTML's, Obsidian's and `[//]: # (...)`, outside code. Every line keeps its number."""
+        """HTML's, Obsidian's, `[//]: # (...)` and `# - a bullet`, outside code. Every line keeps its number."""
         code = r"^[ \t]*(?P<fence>```|~~~)(?![^\n]*`)(?:.*?^[ \t]*(?P=fence)|.*)|(?:```|``|`)[^`\n]{1,2000}`+"
-        closed = r"<!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^\n%]{1,2000}%%|^\[(?://|comment)\]: (?:#|<>) [^\n]*"
+        closed = (
+            r"<!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^%]{1,2000}%%(?![a-z{])"
+            r"|^(?:\[(?://|comment)\]: (?:#|<>)|(?:#|//) ?[-*]) [^\n]*"
+        )
         comment = rf"(?P<comment>(?<!\S)(?:{closed}) *|<!--.*?-->)|(?P<unclosed><!--.*)"
         line, counted = 1, 0
 
@@ -6924,7 +6951,9 @@ class NotesFile:
             self._omitted.append(omission("comment", "in the notes", f"line {line}"))
             return "\n" * found[0].count("\n")
 
-        return re.sub(f"(?ms){code}|{comment}", blank, text) if re.search(r"<!--|%%|\]: [#<]", text) else text
+        return (
+            re.sub(f"(?ms){code}|{comment}", blank, text) if re.search(r"<!--|%%|\]: [#<]|[#/] ?[-*] ", text) else text
+        )
 
     def records(self) -> Iterator[Record]:
         passages = [passage for document in self._documents() for passage in self._passages(*document)]
@@ -7010,6 +7039,7 @@ class Outline:
         self._label = ""
         self._outer_label = ""  # of the list around, when an item of it labels a list of its own
         self._has_items = False  # whether anything has been listed under the label
+        self._opening: Block | None = None  # the label, until something follows it
         groups = list(grouped_blocks(blocks))
         successors = [*(group[0] for group in groups[1:]), Block("heading", 0, ["#"])]
         for group, following in zip(groups, successors):
@@ -7018,10 +7048,13 @@ class Outline:
     def _read(self, group: list[Block], following: Block) -> None:
         first = group[0]
         is_item = first.kind in ("label", "step") and re.match(LIST_MARK, first.lines[0])
-        if is_item:
+        opening, self._opening = self._opening, first if first.kind == "label" and len(group) == 1 else None
+        if is_item or (opening and first.kind == "label"):
             self._label = self._outer_label
         elif first.kind in ("heading", "rule", "label") or (first.kind == "text" and self._has_items):
             self._label, self._outer_label, self._has_items = "", "", False
+        elif opening and opening.lines[-1]:  # a label that touches its paragraph is no heading for later ones
+            self._has_items = True
         if first.kind == "heading":
             self._read_heading(first, following)
         elif first.kind != "rule":
@@ -7070,6 +7103,18 @@ def is_statement(heading: str) -> bool:
     return bool(is_rule) or len(heading.split()) >= 3 or sum(map(is_cjk, heading)) >= 6
 
 
+def status_text(note: Note) -> str:
+    """A note as it is searched for a status: without code, options that are not ticked, and fields left empty."""
+    text = simplified(f"{note.label}\n{re.split('```|~~~', note.text)[0]}").lower()
+    text = re.sub(
+        r"(?m)^\W{0,9}\[ \].*|\[(?:x|!\w+)\]|super[sc]eded.by\W{0,9}?(?:n/a|none|tbd|无)?[-—_*| ]*$", "", text
+    )
+    rows = [line.strip("| ").split("|") for line in text.splitlines() if line.startswith("|")]
+    if len(rows) == 3:  # a table with its fields side by side
+        text += "".join(f"\n{name}: {value}" for name, value in zip(rows[0], rows[2]))
+    return text
+
+
 def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
     """The headings of each part that says it no longer holds, as a decision record does. [] is the whole file."""
     status = str(properties.get("status") or properties.get("状态") or "")
@@ -7081,14 +7126,19 @@ def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
     banner = (
         r"\W{0,9}(?:(?:this \w+ (?:is|was|has been) )?super[sc]eded by|本?(?:文档|决策|方案)已(?:废弃|弃用|作废|被))"
     )
-    if notes and re.match(banner, simplified(f"{notes[0].label}\n{notes[0].text}").lower()):
+    field = (
+        rf"(?:^|\|)\W{{0,9}}(?:status|状态)\W{{0,9}}?[:：=|\n]{RETIRED_STATUS}(?! (?:means|is|when|if|for)\b)"
+        r"|^\W{0,9}super[sc]eded.by\W{0,4}[:：]"
+    )
+    if notes and re.match(banner, status_text(notes[0])):
         retired.append(notes[0].headings)
     for note in notes:
-        in_status = bool(note.headings) and plain_name(note.headings[-1].strip(":：")) in ("status", "状态")
-        opening = "" if in_status else r"\W{0,9}(?:status|状态)\W{0,9}?[:：|\n]"
-        prose = re.split("```|~~~", note.text)[0]
-        if re.search(f"(?m)^{opening}{RETIRED_STATUS}", simplified(f"{note.label}\n{prose}").lower()):
-            retired.append(note.headings[:-1] if in_status else note.headings)
+        section = re.sub(r"[\W\d_]", "", simplified("".join(note.headings[-1:])).lower())
+        in_status = section in ("status", "状态")
+        if re.search(f"(?m)^{RETIRED_STATUS}" if in_status else f"(?m){field}", status_text(note)):
+            retired.append(note.headings[:-1] if in_status or section in ("metadata", "元数据") else note.headings)
+        if re.search(r"(?i)[(\[（【](?:super[sc]eded|已取代|已作废)", "".join(note.headings[:1])):
+            retired.append(note.headings[:1])
     return retired
 
 
@@ -7186,8 +7236,8 @@ def is_label(line: str, after: list[str], *, stands_alone: bool) -> bool:
     if line.rstrip("*_").endswith((":", "：")):
         return True
     is_sentence = line.endswith((".", "。", "!", "！", "?", "？"))
-    announces = re.search(r"(?i)\b(following|these|below)\b|以下|如下|下列|下面", line)
-    return stands_alone and bool(announces if is_sentence else len(line) <= 60)
+    announces = re.search(r"(?i)\b(following|these|below|^things|(any|all) of this)\b|以下|如下|下列|下面", line)
+    return stands_alone and bool(announces or not is_sentence)
 
 
 def grouped_blocks(blocks: Iterable[Block]) -> Iterator[list[Block]]:
@@ -7340,6 +7390,8 @@ class Finding(NamedTuple):
 
 def is_prose_line(line: str) -> bool:
     """False for a line of code, a log, a diff, a table or a quotation."""
+    if line.lower().startswith(("remember that ", "remember: ", "please remember", "pls remember", "记住", "記住")):
+        return True
     if line.startswith(("    ", "\t", ">", "+", "@@", "//", "/*", "$ ", "|", "<", "{", "}", '"""', "--", "#", "[")):
         return False
     if line.rstrip().endswith(("{", "}", ";", "(", "):", '",')) or (line[:1] == "-" and line[1:2].isalpha()):
@@ -7385,13 +7437,14 @@ def split_sentences(line: str) -> Iterator[str]:
     """The sentences of one line. A stop ends none inside quotes, inside a word or after an abbreviation."""
     start, closer = 0, ""
     closers = {'"': '"', "`": "`", "“": "”", "「": "」"}
+    abbreviations = ("e.g.", "i.e.", " vs.", " etc.", " cf.", "..", "Dr.", "Mr.", "Mrs.", "Ms.", "Prof.")
     for mark in re.finditer(r'[.!?](?![!-~])|["`]|[^\w -~]', line):
         sign, end = mark[0], mark.end()
         if closer:
             closer = "" if sign == closer else closer
         elif sign in closers:
             closer = closers[sign] if closers[sign] in line[end : end + MAX_SENTENCE_CHARS] else ""
-        elif sign in ".!?。！？" and not line.endswith(("e.g.", "i.e.", " vs.", " etc.", " cf.", ".."), 0, end):
+        elif sign in ".!?。！？" and not line.endswith(abbreviations, 0, end):
             yield line[start:end].strip()
             start = end
     yield line[start:].strip()
@@ -7458,6 +7511,8 @@ def distill(text: str) -> list[Finding]:
     findings: list[Finding] = []
     previous = Sentence("")
     for sentence in prose_of(text):
+        if introduces(previous.text) and len(previous.text.encode()) <= 30:  # such as "Remember this:"
+            sentence.heading = sentence.heading or previous.text
         if introduces(sentence.text):
             if sentence.has("paste"):
                 break  # what follows "Translate this:" is somebody else's words
@@ -7492,24 +7547,28 @@ def request_about(previous: Sentence, sentence: Sentence) -> Finding | None:
     """What a bare "Remember that." asks for: the sentence before it."""
     if len(sentence.text.encode()) > 30 or not sentence.has("request") or previous.asks or previous.has("request"):
         return None
+    if not previous.text or re.search(REQUEST_AFTER, simplified(sentence.text)):  # it has a fact of its own
+        return None
     joined = f"{previous.text.rstrip('.。')}, {sentence.text}"
     return requested_finding(Sentence(joined)) if re.search(REQUEST_AFTER, simplified(joined)) else None
 
 
 def requested_finding(sentence: Sentence) -> Finding | None:
     """What the user asked to have remembered: certain, unless it sounds like a matter of the moment."""
-    text = sentence.text
+    text, lead = sentence.text, ""
     if not Sentence(sentence.heading).has("request"):
         if not sentence.has("request"):
             return None
         found = re.search(REQUEST_AFTER, simplified(text)) or re.search(REQUEST_BEFORE, simplified(text))
         if not found or (text.endswith(("?", "？")) and not sentence.has("polite")):
             return None
-        text = text[found.start("fact") : found.end("fact")].rstrip("?？ ")
+        lead, text = text[: found.start("fact")], text[found.start("fact") : found.end("fact")].rstrip("?？ ")
     fact = Sentence(text)
-    if len(text.encode()) < 10 or fact.has("recollection") or (fact.has("errand") and not fact.has("standing")):
+    is_fragment = len(text.encode()) < 10 and len(text.split()) < 3
+    is_feature = lead.lower().endswith(" and remember ") and text.startswith("the ") and Sentence(lead).has("task")
+    if is_fragment or is_feature or fact.has("recollection") or (fact.has("errand") and not fact.has("standing")):
         return None
-    certain = not fact.has("fleeting", "doubt")
+    certain = not (fact.has("fleeting", "doubt") or Sentence(lead).has("reported"))
     return Finding(type_of(fact) or "note", text.removeprefix("to "), 0.95 if certain else 0.5, certain)
 
 
@@ -7542,6 +7601,11 @@ def is_personal(text: str) -> bool:
     """Whether a sentence is about the person or every repository, and not about the project that it was said in."""
     sentence = Sentence(text)
     return sentence.has("everywhere") or (sentence.has("liking", "person") and not sentence.has("here"))
+
+
+def is_off_the_record(text: str) -> bool:
+    """Whether the user asks that a message not be remembered."""
+    return any(sentence.has("off the record") for sentence in prose_of(text))
 
 
 def tells_of_change(text: str) -> bool:
@@ -8448,7 +8512,22 @@ class Withheld:
         if not (isinstance(value, str) and (spans := list(self.spans(self.squeeze(value))))):
             return value
         origin = [index for index, char in enumerate(value) if self.squeeze(char)]
-        return replace_spans(value, [(origin[start], origin[end - 1] + 1) for start, end in spans], self.MARK)
+        spans = [(origin[start], origin[end - 1] + 1) for start, end in spans]
+        whole = [span for span in spans if not any(self._is_inside_word(value, edge) for edge in span)]
+        return replace_spans(value, whole, self.MARK)
+
+    @staticmethod
+    def _is_inside_word(text: str, offset: int) -> bool:
+        """A sentence that ends in 30 has no copy in one that ends in 300, or in 30.5."""
+        return offset > 0 and bool(re.match(r"[A-Za-z\d]{2}|\d[.,]\d", text[offset - 1 : offset + 2]))
+
+    def add_echoes(self, prompt: str, reply: str) -> None:
+        """Also withhold the sentences of a reply that repeat, in other words, what is withheld from its prompt."""
+        if (rest := self.blank(prompt)) != prompt:
+            lost = Query(prompt, is_prompt=True).terms.keys() - terms_of(rest)
+            for sentence in sentences(reply):
+                if len(lost.intersection(terms_of(sentence))) >= max(2, len(lost) / 3):
+                    self.phrases |= Withheld([(sentence, False)]).phrases
 
     def is_blank(self, text: str) -> bool:
         return self.MARK in text and not any(map(str.isalnum, text.replace(self.MARK, "")))
@@ -8540,9 +8619,20 @@ class Reader(Part):
         def tell(entry: Entry) -> Entry:
             if entry.status == "pending" and entry.namespace != self._scope.user:
                 return withheld(entry.namespace, self._scope.user).apply(entry)  # other projects have their own rules
+            if entry.meta.get("role") == "assistant" and withheld().phrases and (pair := self.exchange(entry)):
+                withheld().add_echoes(pair[0].content, entry.content)
             return withheld().apply(entry) if Withheld.is_copy(entry) else entry
 
         return list(map(tell, entries))
+
+    def exchange(self, message: Entry) -> tuple[Entry, Entry] | None:
+        """The prompt and the reply that a message is one of, as stored. A reply that stands alone is both."""
+        before, after = self._store.index.messages_around(message, 1)
+        ids = [*before, message.id] if message.meta.get("role") == "assistant" else [message.id, *after]
+        pair = [entry for entry in self._store.entries.with_ids(ids) if entry.alive]
+        if pair and pair[-1].meta.get("role") == "assistant":
+            return pair[0], pair[-1]
+        return None
 
     def search(
         self,
@@ -8593,7 +8683,12 @@ class Reader(Part):
                     continue
                 said.phrases |= Withheld([(entry.content, False)]).phrases
             kept[entry.id] = hit._replace(entry=entry)
-        return [kept[hit.entry.id] for hit in hits if hit.entry.id in kept]
+        # A message with no score of its own was found through a neighbour, and goes when that does.
+        messages = [hit for hit in hits if hit.entry.type == "message"]
+        emptied = {hit.entry.episode for hit in messages if hit.entry.id not in kept}
+        emptied -= {hit.entry.episode for hit in messages if hit.entry.id in kept and hit.score}
+        gone = {hit.entry.id for hit in messages if hit.entry.episode in emptied}
+        return [kept[hit.entry.id] for hit in hits if hit.entry.id in kept and hit.entry.id not in gone]
 
     def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
         """Where the best few matches are when nothing is filtered out."""
@@ -8802,7 +8897,7 @@ class Editor(Part):
                 updated_at=moment,
                 expires_at=expiry_after(draft.ttl, moment),
             )
-            new = new._replace(namespace=draft.namespace or self._home(new))
+            new = new._replace(namespace=draft.namespace or self._home(new, draft))
             if draft.key:
                 entry, before = self._write_keyed(new, draft, over or new)
             else:
@@ -8814,10 +8909,16 @@ class Editor(Part):
         self._archive.meter.wrote()
         return entry, before
 
-    def _home(self, new: Entry) -> str:
-        """Saving to a candidate's key confirms it, wherever the key is found."""
+    def _home(self, new: Entry, draft: Draft) -> str:
+        """Saving to a candidate's key confirms it, wherever the key is found. A project's note has its heir there."""
         found = self._scope.locate(None, new.key) if new.key else None
-        return found.namespace if found and found.status == "pending" else self._scope.home(new.key, new.type)
+        if found and found.status == "pending":
+            return found.namespace
+        for relation, key in () if found else draft.links:
+            old = relation == "replaces" and self._scope.locate(*checked_address(key, None, relation))
+            if old and old.namespace not in (self._scope.user, DEFAULT_NAMESPACE, *self._scope.users()):
+                return old.namespace
+        return self._scope.home(new.key, new.type)
 
     def _write_keyed(self, new: Entry, draft: Draft, place: Entry) -> tuple[Entry, Entry | None]:
         old = self._ledger.settled(place.namespace, place.key)
@@ -9004,6 +9105,9 @@ class Eraser(Part):
         if versions[0].type == "message":  # a summary has only its first sentence, and a quotation any one
             texts += [(sentence, False) for sentence in sentences(versions[0].content)]
         purged = Withheld(texts)
+        for message in self._store.entries.scan(Filter(types=("message",))):
+            if purged.blank(message.content) != message.content and (pair := Reader(self._scope).exchange(message)):
+                purged.add_echoes(pair[0].content, pair[1].content)
         PurgedTexts(self._db).add(purged.phrases)
         for entry in filter(Withheld.is_copy, self._store.entries.each_stored()):
             if entry.status == "pending" and purged.is_blank(purged.blank(entry.content)):
@@ -9084,7 +9188,7 @@ class Turn(NamedTuple):
             repeatable=not event_id,
             inject=caller.inject,
         )
-        if caller.capture == "off":
+        if caller.capture == "off" or (kind == "user" and is_off_the_record(text)):
             return turn
         findings = [found for found in distill(text) if REDACTED not in found.sentence] if kind == "user" else []
         if caller.capture == "facts":
@@ -9483,7 +9587,7 @@ class Briefing:
         if len(line) > self._budget or not self._open_section(entry.namespace):
             return
         later = self._later_than(entry, "  - later, and unconfirmed:")
-        if self._dated or later:
+        if self._dated or later or self._scope.archive.store.links.of(entry, 1, MAY_OUTDATE):
             line += f" ({local_day(entry.updated_at)})"
         if self._spend(lines := [Line(line, (entry,)), *later]):
             self._sections[entry.namespace] += lines
@@ -9505,6 +9609,8 @@ class Briefing:
         """What the latest summary that a model wrote, and the latest few conversations, left open."""
         sessions = self._entries.select(Filter((namespace,), ("session",)), limit=1)
         episodes = Reader(self._scope).told(Episodes(self._scope).recent(namespace))
+        if self._scope.project() and namespace not in self._focus:
+            episodes = [episode for episode in episodes if episode.source != "hook"]
         tasks: dict[str, Entry] = {}
         for entry in sessions + episodes:
             for task in detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"):
@@ -9602,7 +9708,7 @@ class Reminders(Part):
         subjects = (entry for finding in checked[:3] for entry in Statements(self._scope).on_subject_of(finding))
         addresses = fitting(dict.fromkeys(entry.address for entry in subjects if entry.status == "active"), 300)
         if not addresses and all(finding.certain for finding in likely):
-            return []
+            return [Line("What this message asks to remember, or decides, is saved already.")] if likely else []
         text = "This message may hold something lasting. If so, save it with `remember`"
         if addresses:
             text += f", giving in `replaces` whichever of these it outdates: {' '.join(addresses[:3])}"
@@ -9649,7 +9755,9 @@ class Reminders(Part):
     def _exchanges(self, messages: list[Entry], facts: list[Entry], compare: Callable[[str], Overlap]) -> list[Line]:
         """A prompt and its reply count as one text, since a fix seldom repeats the words of its problem."""
         ranked = {}
-        for prompt, reply in {pair[1].id: pair for message in messages if (pair := self._exchange(message))}.values():
+        reader = Reader(self._scope)
+        pairs = {pair[1].id: pair for pair in map(reader.exchange, messages) if pair}
+        for prompt, reply in map(reader.told, pairs.values()):
             overlap = compare(f"{prompt.content[:600]}\n{reply.content[:2_000]}")
             if not self._bears(overlap) or Withheld.MARK in prompt.content + reply.content:
                 continue
@@ -9661,15 +9769,6 @@ class Reminders(Part):
             if settles or explains:
                 ranked[said] = overlap.weight + settles, self._exchange_line(prompt, reply, said)
         return [line for _, line in sorted(ranked.values(), key=lambda pair: -pair[0])]
-
-    def _exchange(self, message: Entry) -> tuple[Entry, Entry] | None:
-        """The prompt and the reply that a message is one of."""
-        before, after = self._store.index.messages_around(message, 1)
-        ids = [*before, message.id] if message.meta.get("role") == "assistant" else [message.id, *after]
-        pair = Reader(self._scope).told(entry for entry in self._store.entries.with_ids(ids) if entry.alive)
-        if pair and pair[-1].meta.get("role") == "assistant":
-            return pair[0], pair[-1]
-        return None
 
     def _exchange_line(self, prompt: Entry, reply: Entry, said: str) -> Line:
         """What the user said next tells whether a proposal was taken."""
@@ -9971,7 +10070,8 @@ class Batches(Part):
         imported = {number for ids in self.imported_from(origin).values() for number in ids}
         if not imported:
             raise NotFoundError(
-                f"No import from {origin} is on record. If 1.0.0 imported it, import it once more first."
+                f"No import of notes from {origin} is on record. If 1.0.0 imported it, import it once more first."
+                " Conversations from transcripts are forgotten by namespace and date instead."
             )
         return [number for number in ids if number in imported]
 
@@ -9996,8 +10096,13 @@ class Batches(Part):
             ids = [entry.id for entry in tombstones if entry.operation == f"deleted_in_{batch}"]
             if not ids:
                 raise NotFoundError(f"Nothing is left to bring back from a batch {shorten(batch, 40)!r}.")
-            for entry in self._store.entries.each(ids):
-                self._ledger.roll_back(entry, None)
+            revived = {
+                (entry.id, to_millis(entry.updated_at)): to_millis(self._ledger.roll_back(entry, None).updated_at)
+                for entry in self._store.entries.each(ids)
+            }
+            for name, times in self._records().items():  # what followed its file before does so again
+                if revived.keys() & times.items():
+                    self._imported.put(name, {str(item[0]): revived.get(item, item[1]) for item in times.items()})
         return len(ids)
 
 
@@ -10041,6 +10146,15 @@ class Follower(Part):
             if own:
                 self._known[entry.id] = to_millis(entry.updated_at)
 
+    def homes(self) -> dict[str, str]:
+        """The namespace that each file went to before, if that was a single one and not the user's own."""
+        places: dict[str, set[str]] = {}
+        for entry in self._store.entries.each(list(self._known)):
+            places.setdefault(self._sources[entry.id], set()).add(entry.namespace)
+        return {
+            source: min(names) for source, names in places.items() if len(names) == 1 and self._scope.user not in names
+        }
+
     def longer_keys(self) -> dict[tuple[str, str, str], str]:
         """A note's key was made longer if another file of its folder had the same words. By file, key and text."""
         entries = self._store.entries.each(list(self._known))
@@ -10050,6 +10164,7 @@ class Follower(Part):
         """Recognise an import that is not on record, such as 1.0.0's, by the entries that have the keys of `notes`.
 
         All that one import added has the same time. So where enough of that matches, the rest came from this file too.
+        An import before the last may have been of another file with the same lines, so nearly all of it must match.
         """
         if not (strangers := [(entry, source) for entry, source in matches if not self.is_own(entry)]):
             return
@@ -10071,7 +10186,8 @@ class Follower(Part):
             ]
             count = max(len(group), sum(self._lines(entry.content) <= lines for entry, _ in siblings))
             needed = len(notes) / 2 if group[0][0].source else len(notes)  # a matching name is evidence too
-            is_same_file = count >= min(needed, len(siblings) / 2)
+            is_last = not any(other[1] > moment for other in groups)
+            is_same_file = count >= (min(needed, len(siblings) / 2) if is_last else 0.8 * len(siblings))
             for entry, source in [*siblings, *group] if is_same_file else group:
                 self._known[entry.id] = to_millis(entry.updated_at) if entry.version == 1 else 0
                 self._sources[entry.id] = source
@@ -10089,7 +10205,7 @@ class Follower(Part):
 
     def finish(self) -> tuple[int, list[str]]:
         """Record the import, and with `sync` retire what has gone. Returns how many were, and remarks."""
-        origin, namespace, sync = self._options.origin, self._options.namespace, self._options.sync
+        origin, sync = self._options.origin, self._options.sync
         if not self._known or not origin:
             return 0, []
         unseen = [number for number in self._known if number not in self._seen]
@@ -10098,7 +10214,7 @@ class Follower(Part):
         for entry in self._store.entries.each(unseen):
             if entry.id in elsewhere:  # another file still has it
                 del self._known[entry.id]
-            elif entry.alive and (not namespace or entry.namespace in (namespace, self._scope.user)):
+            elif entry.alive and self._is_covered(entry):
                 gone.append(entry)
         self._record()
         retired = [entry.id for entry in gone if self.is_untouched(entry)]
@@ -10117,6 +10233,13 @@ class Follower(Part):
         addresses = shorten(", ".join(entry.address for entry in gone if self.is_untouched(entry)), 1_000)
         remarks.append(f"Retired {plural(len(retired), 'memory')} that the file no longer has: {addresses}.{undo}")
         return len(retired), remarks
+
+    def _is_covered(self, entry: Entry) -> bool:
+        """Whether this import would have come upon an entry, if the file still had it."""
+        namespace, only = self._options.namespace, self._options.only
+        if only and "*" not in only:
+            return not namespace and entry.namespace in only
+        return not namespace or entry.namespace in (namespace, self._scope.user)
 
     def _record(self) -> None:
         files: dict[str, dict[int, int]] = {source: {} for source in self._before}
@@ -10446,12 +10569,14 @@ class NotesImporter(Part):
         self._entries = entries
         self._follower = entries.follower
         self._sync = sync
+        self._homes = self._follower.homes() if sync else {}
         self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
 
     def add(self, fields: Json) -> None:
         """A note waits until the whole file has been read, since that tells which entries came from it before."""
         new = self._entries.checked(fields)
         places = [self._scope.user] if self._sync or not new.namespace else []
+        new = new._replace(namespace=new.namespace or self._homes.get(new.source, ""))
         if not new.namespace and (project := checked_project(fields.get("project"))):
             scope = Scope(self._archive, self._scope.caller._replace(project=project))
             scope.claim()
@@ -11566,12 +11691,15 @@ class CoreTools(ToolSet):
     def forget(self, key: str, namespace: str | None = None, **seen: Any) -> Reply:
         with self.view.editor.transaction():
             self._check_seen(key, namespace, **seen)
-            links = self.view.reader.links(self.view.finder.find(key, namespace), relation="replaces")
+            found = self.view.finder.find(key, namespace)
+            links = self.view.reader.links(found, relation="replaces")
             entry = self.view.editor.forget(key, namespace)
         lines = [f"Forgot {entry.address}. To undo it, call rollback with that address as the key."]
         for link in links:
             if link.source.id == entry.id and link.target.status == "superseded":
                 lines.append(f"{link.target.address}, which it replaced, stays hidden until it is saved again.")
+        for twin, *_ in self.view.reviewer.alike(found, [entry.namespace]):
+            lines.append(f"{twin.address} says much the same, and stays: {shorten(twin.content, 160)}")
         return entry_reply("\n".join(lines), entry)
 
     @tool(
@@ -16201,7 +16329,8 @@ CUES = {
     "task": """^ ^ add|^ ^ fix|^ ^ make|^ ^ create|^ ^ update|^ ^ change|^ ^ check|^ ^ run|^ ^ rename|^ ^ remove
         ^ ^ delete|^ ^ move|^ ^ show|^ ^ find|^ ^ write|^ ^ try|^ ^ set|^ ^ list|^ ^ print|^ ^ drop|show me|^ rename
         ^ ^ 把|^ ^ 给|帮我|一下|看看""",
-    "reported": "he said|she said|they said|says|according to|for example|听说|据说|他说|她说|同事说|^ 他们|比如|例如",
+    "reported": """he said|she said|they said|said ^|wrote ^|writes ^|says|according to|for example|听说|据说|他说|她说
+        同事说|客户说|写道|^ 他们|比如|例如""",
     "vague": """use it|use that|with it|with that|with this|that one|this one|decided $|on it|on that|the first one
         the second one|the first option|the second option|the following|the wrong|poorly|on nothing|to wait $|to ask
         to keep going|call it a night|call it a day|pending $|tbd|用这个|用那个|就这样|决定了 $|再讨论|决定权""",
@@ -16210,11 +16339,13 @@ CUES = {
         wrote|example|翻译|总结|润色|邮件|文章|日志|输出|原文|这段|说|例子""",
     "request": """remember|in mind|dont forget|do not forget|future reference|note for|note to self|a note|note down
         to memory|记住|记一下|记下|牢记|记好|记着|记死|别忘|存一下|以后记得""",
+    "off the record": """^ dont remember this|^ do not remember this|^ dont remember any of this|^ off the record
+        this is off the record|^ dont save this to memory|不要记住|别记住|不用记住|不要记下|别记下|别记 $|不用记 $""",
     "polite": "can you remember that|could you remember that|will you remember that|can you please|could you please",
     "errand": "^ ^ to|^ ^ you need to|^ ^ 要|^ ^ 先|^ ^ 把|^ ^ 去",
     "recollection": """^ ^ when|^ ^ how|^ ^ what|^ ^ me|^ ^ the time|^ ^ the bug|^ ^ the thing|^ ^ bug|^ ^ time
         ^ ^ where|^ ^ the last time|from before $|earlier $|^ ^ i asked|^ ^ 密码|^ ^ 用户名|^ ^ 登录状态|^ ^ 上次|吗 $
-        我说的话 $|复选框|^ ^ 用户的选择""",
+        ^ ^ whether|^ ^ which|^ ^ their|^ ^ the users|我说的话 $|复选框|^ ^ 用户的|^ ^ 用户上次|^ ^ 用户选""",
     "cause": """cause|caused|causes|because|the reason|culprit|the problem|the issue|the bug|found it|due to
         turned out|the fix|原因|是因为|导致|根因|问题在|问题出在|复现|引起|造成|所以""",
     "proposal": """i suggest|id suggest|i recommend|id recommend|i propose|i would|you could|we could|options

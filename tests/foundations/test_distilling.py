@@ -66,10 +66,28 @@ def test_findings_are_whole_sentences_of_the_right_type(rows):
         ("Remember:\n- the office closes at six", "note", "the office closes at six", True),
         ("记住，我喜欢简短的回答", "preference", "我喜欢简短的回答", True),
         ("Remember that the VPN is down today.", "note", "the VPN is down today.", False),
+        ("周五不发版，记一下", "note", "周五不发版", True),
+        ("Remember I use vim", "note", "I use vim", True),
+        ("Remember that PORT = 8080 here", "note", "PORT = 8080 here", True),
+        ("Remember that my dentist is Dr. Wu.", "note", "my dentist is Dr. Wu.", True),
+        ("Remember this:\nThe office closes at six.", "note", "The office closes at six.", True),
     ],
 )
 def test_single_findings(text, kind, sentence, certain):
     assert [(each.type, each.sentence, each.certain) for each in distill(text)] == [(kind, sentence, certain)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Add a back button and remember the scroll position.",
+        "记住用户上次选择的语言",
+        "The customer wrote: we decided to cancel the contract.",
+        "She said: remember that the office closes at six.",
+    ],
+)
+def test_a_feature_request_or_reported_speech_is_not_certain(text):
+    assert [finding for finding in distill(text) if finding.certain] == []
 
 
 def test_facts_are_lifted_out_of_a_longer_message():

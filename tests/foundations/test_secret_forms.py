@@ -66,6 +66,22 @@ def test_no_piece_of_a_secret_reaches_the_disk_through_a_hook(tmp_path, home, me
     assert [piece for piece in ("xk9#", "mq2v", "lw7tb4", "zr8q", TOKEN[:12]) if piece.encode() in on_disk] == []
 
 
+@pytest.mark.parametrize("password", ["P@ssw0rd", "hunter2", "s3cr3t"])
+def test_a_password_that_a_person_made_up_is_found(password):
+    forms = [
+        *("Server=db;Uid=sa;Pwd=§;", "pwd: §", "**Password:** §", "<password>§</password>", r"{\"password\": \"§\"}"),
+        *('os.environ["DB_PASSWORD"] = "§"', "define('DB_PASSWORD', '§');", "- name: DB_PASSWORD\n  value: §"),
+        *("Password:\n§", "the password for staging: §", "the password is now §", "密码改成了 §", "密码换成§"),
+        "CREATE USER scott IDENTIFIED BY §;",
+    ]
+    assert [text for text in recorded([form.replace("§", password) for form in forms]) if password in text] == []
+
+
+def test_the_command_pwd_is_no_password():
+    texts = ["Run pwd to check.", "PWD=/srv/app", "pwd: ~/code/app2", "pwd = os.getcwd()"]
+    assert recorded(texts) == texts
+
+
 def test_talk_about_secrets_that_holds_none_is_kept():
     assert recorded(secret_forms.HARMLESS) == secret_forms.HARMLESS
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.importing import write
+from support.importing import read, write
 from support.notebook import entries_of, folder_of, found, held, reply_to, report_of, texts_of
 from support.product import here
 from support.talks import briefing
@@ -354,7 +354,7 @@ def test_in_a_log_of_decisions_each_has_its_own_status(status):
     assert [status_of(tool, notes) for _, tool in decisions] == ["active", "superseded", "active"]
 
 
-@pytest.mark.parametrize("title", ["Storage (superseded)", "[DEPRECATED] Storage", "订单存储（已废弃）"])
+@pytest.mark.parametrize("title", ["[DEPRECATED] Storage", "订单存储（已废弃）"])
 def test_a_title_that_withdraws_a_decision_is_shown_with_it(tmp_path, title):
     report_of(write(tmp_path / "0001.md", f"# {title}\n\n{DECISION}"))
     assert title in the_one_with("in MongoDB", here("search", "orders").ok().stdout.splitlines())
@@ -371,3 +371,75 @@ def test_a_withdrawn_decision_is_reported_and_kept_out_of_sight(memory, tmp_path
     assert "Orders vary in shape." in held(memory), "the standing decision says this too"
     again = report_of(folder)
     assert (again["added"], again["updated"], again["conflicting"]) == (0, 0, 0)
+
+
+# ---- More ways to write a label, a comment or a status
+
+
+@pytest.mark.parametrize(
+    "lead",
+    [
+        "Things you must never do.\n",
+        "Never do any of this!\n",
+        "What nobody on this team must ever do, whatever the ticket or the customer may say\n",
+        "**Never**\n\n**With Git**\n",
+    ],
+)
+def test_a_long_or_nested_lead_in_stays_with_its_list(lead):
+    assert "ever" in the_one_with("Push straight", texts_of(f"# Rules\n\n{lead}- Push straight to main\n"))
+
+
+def test_a_label_that_touches_its_paragraph_ends_with_it():
+    texts = texts_of("**Don't**\nEdit generated files.\n\nAlways run the tests.\n")
+    assert texts == ["Don't: Edit generated files.", "Always run the tests."]
+
+
+@pytest.mark.parametrize("comment", ["%%Use the walrus\nfor queues%%", "# - Use the walrus", "// - Use the walrus"])
+def test_a_rule_that_is_commented_out_is_left_out(comment):
+    assert texts_of(f"- Run the tests\n\n{comment}\n\n- Commit often\n") == ["Run the tests", "Commit often"]
+
+
+def status_of_decision(tmp_path, opening):
+    path = write(tmp_path / "adr.md", f"{opening}\n\n## Decision\n\nWe queue orders in Walrus.\n")
+    (decision,) = [entry for entry in read(path) if "Walrus" in entry["content"]]
+    return decision.get("status", "active")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "# Queue\n\n- Date: 2024-01-01\n- Superseded by: ADR-7",
+        "# Queue\n\n| Date | Status |\n|---|---|\n| 2024-01-01 | Superseded |",
+        "# Queue (SUPERSEDED)",
+        "# Queue\n\n**Date:** 2024-01-01 | **Status:** Superseded",
+        "# Queue\n\n> [!WARNING]\n> Superseded by ADR-7",
+        "# Queue\n\n## 1. Status\n\nSuperseded",
+        "# Queue\n\n## **Status**\n\n2024-03-01: Superseded by ADR-7",
+        "# Queue\n\n## Status\n\nThis decision was superseded by ADR-7.",
+        "# Queue\n\n## Status\n\n- [ ] Accepted\n- [x] Superseded",
+        "# Queue\n\n## Metadata\n\n- Status: Deprecated",
+        '+++\nstatus = "superseded"\n+++\n\n# Queue',
+    ],
+)
+def test_other_ways_to_say_that_a_decision_is_superseded(tmp_path, opening):
+    assert status_of_decision(tmp_path, opening) == "superseded"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "# Queue\n\n## Status\n\nAccepted\n\nSuperseded by: N/A",
+        "# Queue\n\n- Superseded by: -\n- Status: Accepted",
+        "# Queue\n\n## Status\n\n- [x] Accepted\n- [ ] Superseded",
+        "# Queue\n\n- status: rejected means that the payment failed",
+    ],
+)
+def test_a_decision_that_only_mentions_such_a_status_stays_active(tmp_path, opening):
+    assert status_of_decision(tmp_path, opening) == "active"
+
+
+def test_a_row_keeps_its_ban_and_its_status(tmp_path):
+    path = write(tmp_path / "rules.csv", "Rule,Type,Status\nPush to main,Don't,\nUse Walrus,Do,Deprecated\n")
+    rows = [(entry["content"], entry.get("status")) for entry in read(path)]
+    assert rows == [("Don't: Push to main", None), ("Use Walrus", "superseded")]
+    assert "The status column keeps 1 row out of searches and briefings." in read(path, "notes")

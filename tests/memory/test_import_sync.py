@@ -398,6 +398,33 @@ def test_one_rule_in_common_does_not_make_another_file_s_rules_this_one_s(tmp_pa
     assert report_of(shop / "CLAUDE.md", "--sync")["retired"] == 0
 
 
+def test_mending_one_file_spares_an_earlier_one_that_shares_most_of_its_rules(tmp_path, db):
+    first = write(tmp_path / "blog" / "CLAUDE.md", BEFORE + "- Answer briefly\n")
+    second = write(tmp_path / "shop" / "CLAUDE.md", BEFORE + "- Install with pnpm\n")
+    import_with_1_0_0(first)
+    import_with_1_0_0(second)
+    assert report_of(second, "--sync")["retired"] == 0
+
+
+def test_a_file_is_followed_in_its_namespace_though_that_is_not_named_again(tmp_path, memory):
+    report_of(write(tmp_path / "ops.md", BEFORE), "--namespace", "team")
+    report_of(write(tmp_path / "ops.md", AFTER), "--sync")
+    assert held(memory) == held(memory, namespace="team") == FOLLOWED
+
+
+def test_namespaces_that_are_left_out_are_not_retired(tmp_path, memory):
+    path = write(tmp_path / "all.json", json.dumps([{"content": name, "namespace": name} for name in ("blog", "shop")]))
+    report_of(path)
+    assert report_of(path, "--only", "shop", "--sync")["retired"] == 0
+
+
+def test_what_a_rollback_brought_back_follows_its_file_again(edited, memory):
+    reply = here("forget", "--imported-from", edited, "--yes").ok().stdout
+    here("rollback", "--batch", batch_in(reply)).ok()
+    report_of(edited, "--sync")
+    assert held(memory) == FOLLOWED
+
+
 def test_mending_stays_in_the_namespace_that_was_given(tmp_path, db):
     path = write(tmp_path / "CLAUDE.md", MISREAD["lost labels"])
     import_with_1_0_0(path, "--namespace", "team")
