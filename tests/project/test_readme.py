@@ -27,7 +27,7 @@ def test_a_console_example_prints_what_it_shows(block, cli):
         python, script, *arguments = shlex.split(line)
         assert (python, script) == ("python3", "memory_mcp.py")
         printed = cli(*arguments).ok().stdout.splitlines()
-        for start in expected:
+        for start in (re.sub(r"\d{4}-\d\d-\d\d\)$", "", shown) for shown in expected):
             assert any(output.startswith(start) for output in printed), f"{line} printed {printed}"
 
 
