@@ -440,6 +440,10 @@ SECRET_SETTINGS = ("auth_token", "embed_key", "store_url")  # these are never sh
 STORAGE_VARIABLES = {"postgresql": "DATABASE_URL", "valkey": "VALKEY_URL"}  # by the value of MEMORY_STORAGE
 
 
+def usual_backup_folder(db: str) -> str:
+    return os.path.join(os.path.dirname(db), "backups")
+
+
 class StoreAddress(NamedTuple):
     """Where a shared store is."""
 
@@ -576,7 +580,7 @@ class Settings(NamedTuple):
         glossary = os.path.join(home_folder(), "glossary.txt") if self.glossary is None else self.glossary
         return self._replace(
             db=db,
-            backup_dir=absolute_path(self.backup_dir or os.path.join(os.path.dirname(db), "backups")),
+            backup_dir=absolute_path(self.backup_dir or usual_backup_folder(db)),
             model=absolute_path(self.model),
             glossary=absolute_path(glossary),
             capture=self.capture or ("facts" if self.url or self.store_url else "all"),
@@ -3291,7 +3295,7 @@ class Backups:
         self.folder = folder
         self.stem = os.path.splitext(os.path.basename(self.db.path))[0]
         self.partial_prefix = f".partial-{binascii.crc32(os.fsencode(self.db.path)):08x}-"
-        self._usual_folder = os.path.join(os.path.dirname(self.db.path), "backups")
+        self._usual_folder = usual_backup_folder(self.db.path)
         self._elsewhere: Register[str] = Register(store.db, "copy")  # files and folders outside that, with a date each
 
     def named_like_ours(self, folder: str = "") -> list[Backup]:
@@ -3422,9 +3426,10 @@ class Backups:
 
     def _carry_places(self, staged: str) -> None:
         """Copies that were made after a backup still exist once it is restored."""
-        with suppress(StoreError), closing(connect(staged)) as copy:
-            for path, made_at in self._elsewhere.all().items() if os.path.exists(self.db.path) else ():
-                Register.put_with(copy, self._elsewhere.kind, path, dump_json(made_at))
+        if os.path.exists(self.db.path) and os.path.getsize(self.db.path):  # or reading would make a new store there
+            with suppress(StoreError), closing(connect(staged)) as copy:
+                for path, made_at in self._elsewhere.all().items():
+                    Register.put_with(copy, self._elsewhere.kind, path, dump_json(made_at))
 
     def _put_in_place(self, staged: str) -> str | None:
         """Copy into the open database, which running servers see at once. Only an unreadable one is swapped out."""
@@ -9708,7 +9713,7 @@ class Reminders(Part):
         subjects = (entry for finding in checked[:3] for entry in Statements(self._scope).on_subject_of(finding))
         addresses = fitting(dict.fromkeys(entry.address for entry in subjects if entry.status == "active"), 300)
         if not addresses and all(finding.certain for finding in likely):
-            return [Line("What this message asks to remember, or decides, is saved already.")] if likely else []
+            return []
         text = "This message may hold something lasting. If so, save it with `remember`"
         if addresses:
             text += f", giving in `replaces` whichever of these it outdates: {' '.join(addresses[:3])}"
@@ -17112,7 +17117,8 @@ summary { cursor: pointer; }
   #brand span { display: none; }
   nav { position: fixed; z-index: 1; inset: auto 0 0; flex-direction: row; padding: 5px; background: var(--card);
     border-top: 1px solid var(--line); }
-  nav a { position: relative; flex: 1 1 auto; flex-direction: column; gap: 2px; padding: 7px 2px 4px; font-size: 11px; }
+  nav a { position: relative; flex: 1 1 auto; flex-direction: column; gap: 2px; padding: 7px 0 4px; font-size: 10px;
+    white-space: nowrap; }
   .badge { position: absolute; top: 0; left: 55%; padding: 0 5px; font-size: 10px; white-space: nowrap; }
   main { margin: 0; padding: 18px 14px 96px; }
   dialog > :first-child { padding: 16px; }

@@ -134,6 +134,7 @@ def test_nothing_overflows_a_phone(server, visit):
     for view in reversed(VIEWS):
         go(page, view)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+        assert page.locator("nav").evaluate("(nav) => nav.scrollWidth <= 360 && nav.offsetHeight < 65"), view
     go(page, "memories")
     rows(page).get_by_role("link").click()
     expect(page.locator("#drawer .lead")).to_be_visible()

@@ -3,7 +3,7 @@
 import pytest
 
 from memory_mcp import Memory
-from support.chat import ChatHere, everything_on_disk, messages
+from support.chat import everything_on_disk, messages
 from support.entrances import Command
 from support.talks import briefing, day, entry_with, line_with, notes, talk
 
@@ -45,10 +45,6 @@ def test_the_neighbours_of_a_forgotten_message_are_no_hits(in_shop, shop):
     talk(shop, "We decided to use Walrus for the order queue.", "Understood.", "thanks", "Any time.")
     in_shop.forget(entry_with("Walrus", in_shop).address)
     assert in_shop.search("Walrus order queue") == []
-
-
-def test_an_assistant_is_told_that_a_request_is_saved_already(shop):
-    assert "saved already" in ChatHere(shop).say("Remember that the office closes at six.")
 
 
 def test_forgetting_names_a_note_that_says_the_same(in_shop):
