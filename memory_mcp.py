@@ -3042,13 +3042,17 @@ class TextIndex:
 
     def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> tuple[int, list[int] | None]:
         """About how many of those entries hold one of `terms`, and their postings if they are few enough to read."""
-        serials = self.postings(terms, namespaces, self.EXACT_COUNT_LIMIT)
-        if len(serials) < self.EXACT_COUNT_LIMIT:
-            return len(serials), serials
-        oldest = self.db.value(
-            "SELECT rowid FROM words WHERE words MATCH ? LIMIT 1", self._expression(terms, namespaces)
+        matches = "SELECT rowid AS id FROM words WHERE words MATCH ?1"
+        extrapolated = f"count(*) * (max(id) - ({matches} LIMIT 1) + 1) / (max(id) - min(id) + 1)"
+        found = self.db.value(
+            f"SELECT iif(count(*) < ?2, group_concat(id), {extrapolated}) FROM ({matches} ORDER BY 1 DESC LIMIT ?2)",
+            self._expression(terms, namespaces),
+            self.EXACT_COUNT_LIMIT,
         )
-        return len(serials) * (serials[0] - oldest + 1) // (serials[0] - serials[-1] + 1), None
+        if isinstance(found, int):
+            return found, None
+        serials = json.loads(f"[{found or ''}]")
+        return len(serials), serials
 
     def postings(
         self, terms: Sequence[str], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
@@ -5237,6 +5241,8 @@ class Glossary:
 
     def equivalents(self, text: str) -> dict[tuple[str, ...], tuple[str, ...]]:
         """For each word of the glossary in `text`: its terms, and how the index spells the rest of its groups."""
+        if len(text) > Query.LONG_CHARS:  # a pasted page has words enough
+            return {}
         self._load()
         units, found, position = self._units(text), {}, 0
         while position < len(units):
@@ -5262,8 +5268,9 @@ class Glossary:
         if unit not in self._starting:
             words: dict[tuple[str, ...], list[str]] = {}
             opening = unit[: max(3, len(unit) - 1)]  # a stem's last letter may not be in its word
-            for start, _ in occurrences(self._text, f"|{opening}"):
-                word = self._units(self._text[start + 1 : self._text.index("|", start + 1)])
+            starts = (start for start, _ in occurrences(self._text, opening) if self._text[start - 1] == "|")
+            for start in starts:
+                word = self._units(self._text[start : self._text.index("|", start)])
                 if word[:1] == (unit,):
                     line = self._text[self._text.rindex("\n", 0, start) : self._text.index("\n", start)]
                     words.setdefault(word, []).extend(line.split("|")[1:-1])
@@ -5337,9 +5344,9 @@ class Lexicon:
         unknown = [name for name in terms if not terms[name].frequency and name in query.words]
         for name, spellings in self._guesses(query, unknown).items():
             terms[name] = term(name, spellings)
-        for typed, spellings in self.glossary.equivalents(query.text[: Query.LONG_CHARS]).items():
+        for typed, spellings in self.glossary.equivalents(query.text).items():
             typed = tuple(name for name in typed if name in query.terms)
-            if typed and spellings and not query.long:
+            if typed and spellings:
                 terms |= self._equivalent(typed, spellings, terms, namespaces, population)
         return WeighedQuery(query, terms, namespaces, population)
 
@@ -5441,7 +5448,7 @@ class Proposer:
     """Asks the indexes for the few documents that are worth scoring. Each method returns only ones not yet proposed."""
 
     POSTINGS_BUDGET = 1_500  # the rarest terms, up to this many postings, choose the documents
-    DOCUMENTS = 50  # and this many of those are proposed
+    DOCUMENTS = 40  # and this many of those are proposed
 
     def __init__(self, store: Store, weighed: WeighedQuery, wanted: Filter, limit: int) -> None:
         self.store = store
@@ -5659,7 +5666,7 @@ class Scorer:
             score *= self.WHEN_BOOST
         if document.asks == 2:
             score *= self.QUESTION_BOOST
-        return found._replace(score=score)
+        return found if score == found.score else found._replace(score=score)
 
 
 # ---- Selecting -------------------------------------------------------------------------------------------------------
@@ -8710,7 +8717,7 @@ class Reader(Part):
         for wording in wordings:
             if phrase_of(wording) in text:
                 return wording
-        equivalents = self._archive.searcher.lexicon.glossary.equivalents(wordings[0][: Query.LONG_CHARS])
+        equivalents = self._archive.searcher.lexicon.glossary.equivalents(wordings[0])
         spellings = (spelling for group in equivalents.values() for spelling in group)
         return " ".join(
             [*wordings, *(spelling for spelling in spellings if spelling.split()[0].removesuffix("i") in text)]
@@ -11637,8 +11644,11 @@ class CoreTools(ToolSet):
     def search(self, query: str, also: Sequence[str] = (), limit: int = 10, **filters: Any) -> Reply:
         hits = self.view.reader.search(query, checked_filter(**filters), min(limit, MAX_LISTED), also=also)
         elsewhere = self.view.reader.namespaces_matching([query, *also]) if filters and not hits else []
-        wordings = [self.view.reader.wording_found(hit.entry, [query, *also]) for hit in hits]
-        excerpts = [entry_excerpt(hit.entry, wording, line_width(len(hits))) for hit, wording in zip(hits, wordings)]
+        wording_in, width = partial(self.view.reader.wording_found, wordings=[query, *also]), line_width(len(hits))
+        excerpts = [
+            entry_excerpt(entry, wording_in(entry) if entry.details or len(headline(entry)) > width else "", width)
+            for entry, *_ in hits
+        ]
         lines = [entry_line(hit.entry, text, by_meaning=hit.level == "meaning") for hit, text in zip(hits, excerpts)]
         lines = fit(lines, LIST_BUDGET, "… {} more were cut. Narrow the query or add a filter.", CUT_NOTE)
         if elsewhere:
@@ -11656,9 +11666,9 @@ class CoreTools(ToolSet):
                     "score": score,
                     "level": level,
                     "excerpt": text,
-                    "marks": match_spans(text, wording),
+                    "marks": match_spans(text, wording_in(entry)),
                 }
-                for (entry, score, level), text, wording in zip(hits, excerpts, wordings)
+                for (entry, score, level), text in zip(hits, excerpts)
             ]
             return {"hits": found, "elsewhere": bool(elsewhere), "notice": hits.notice}
 
