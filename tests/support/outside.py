@@ -47,10 +47,10 @@ def find(tool):
 
 def need(tool):
     """Like `find`, in a test: a missing tool skips it, or fails it in CI, where everything is meant to be installed."""
-    import pytest
-
     if path := find(tool):
         return path
+    import pytest  # only now, since the benchmarks run without it
+
     give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
     return give_up(f"{tool} is not installed: see .ci/install")
 
