@@ -7414,7 +7414,7 @@ def is_prose_line(line: str) -> bool:
     stamp = r"\s*((\w{3} +\d\d? |\S{0,20} ?)\d+:\d\d:\d\d|\d+[-/]\d+[-/]\d|[\w./]+:\d)"
     if any(mark in line for mark in ":-/") and re.match(stamp, line):
         return False
-    if line.lstrip().startswith(("E  ", "INFO", "WARN", "ERROR", "DEBUG", "FAIL", "npm ERR", "npm WARN")):
+    if line.lstrip().startswith(("-->", "E  ", "INFO", "WARN", "ERROR", "DEBUG", "FAIL", "npm ERR", "npm WARN")):
         return False
     return not (("=" in line or ":" in line) and re.match(r"\s*(\w+=|(error|warning|Error)\b.{0,20}:)", line))
 
@@ -7522,7 +7522,8 @@ def distill(text: str) -> list[Finding]:
     """The sentences of a user's message that may last, the most confident first."""
     findings: list[Finding] = []
     previous = Sentence("")
-    for sentence in prose_of(text):
+    prose = prose_of(text)
+    for sentence in prose:
         if introduces(previous.text) and len(previous.text.encode()) <= 30:  # such as "Remember this:"
             sentence.heading = sentence.heading or previous.text
         if introduces(sentence.text):
@@ -7538,7 +7539,28 @@ def distill(text: str) -> list[Finding]:
                 finding = max(first, finding, key=lambda found: found.confidence)._replace(sentence=sentence_pair)
             findings.append(finding)
         previous = sentence
+    else:
+        findings += uncued_findings(text, prose, findings)
     return sorted(dict.fromkeys(findings), key=lambda finding: -finding.confidence)[:MAX_FINDINGS]
+
+
+def uncued_findings(text: str, prose: list[Sentence], found: list[Finding]) -> list[Finding]:
+    """What else a short message tells. No list of cues is complete, and people who explain use several clauses."""
+
+    def tells(sentence: Sentence) -> bool:
+        is_found = any(sentence.text in each.sentence or each.sentence in sentence.text for each in found)
+        return not (is_found or sentence.asks or sentence.has("doubt", "fleeting", "reported", "trouble", "request"))
+
+    findings = []
+    runs = [list(run) for is_told, run in groupby(prose, tells) if is_told] if len(prose) <= 6 else []
+    for run in runs:
+        words = " ".join(sentence.text for sentence in run)
+        clauses = sum(sentence.form.count("^") - 1 for sentence in run)
+        points = min(clauses, 3) + min(len(words.encode()) / 40, 2) - any(sentence.has("task") for sentence in run)
+        if points >= 3.5 and len(words) <= 220 and words in text:
+            confidence = round(0.37 + points / 50, 2)  # below that of any sentence with cues
+            findings.append(Finding(type_of(Sentence(words)) or "architecture", words, confidence, False))
+    return findings
 
 
 def introduces(text: str) -> bool:
@@ -9777,7 +9799,7 @@ class Reminders(Part):
                 continue
             said = conclusion(reply.content, 380, lambda sentence: compare(sentence).weight)
             settles = settles_something(said)
-            explains = len(said.encode()) > 80 and overlap.weight >= 2.2 and overlap.share >= 0.55
+            explains = len(said.encode()) > 80 and overlap.weight >= 1.8 and overlap.share >= 0.35
             if settles or explains:
                 ranked[said] = overlap.weight + settles, self._exchange_line(prompt, reply, said)
         return [line for _, line in sorted(ranked.values(), key=lambda pair: -pair[0])]

@@ -90,6 +90,17 @@ def test_a_feature_request_or_reported_speech_is_not_certain(text):
     assert [finding for finding in distill(text) if finding.certain] == []
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gave up on celery. rq from this sprint onward, far less to babysit",
+        "报表那套换 duckdb 了 pandas 吃内存太厉害 扛不住",
+    ],
+)
+def test_a_short_explanation_without_a_cue_is_quoted_as_unlikely(text):
+    assert [(each.sentence, each.likely) for each in distill(text)] == [(text, False)]
+
+
 def test_facts_are_lifted_out_of_a_longer_message():
     fact = "We decided to use v1.2 of the loader, e.g. in config.py."
     assert found(f"Thanks! {fact} Can you wire it up?\n```\nI prefer tabs.\n```\n好。我习惯先写测试。继续") == [
