@@ -9770,7 +9770,15 @@ class Reminders(Part):
             yield [self._fact_line(told, turn.keywords) for told in (entry, *Statements(self._scope).later_than(entry))]
         messages = [entry for entry in entries if entry.type == "message"]
         for line in self._exchanges(messages[:8], chosen, compare)[: self.MOST_EXCHANGES]:
-            yield [line]
+            yield [line, *(self._fact_line(later, turn.keywords) for later in self._said_since(line.entries[-1]))]
+
+    def _said_since(self, prompt: Entry) -> list[Entry]:
+        """The statements that may outdate what an earlier prompt said."""
+        kept = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "pending"), episode=prompt.episode)
+        own = [entry for entry in self._store.entries.select(kept, limit=100) if entry.content in prompt.content]
+        return Reader(self._scope).told(later for entry in own for later in Statements(self._scope).later_than(entry))[
+            -2:
+        ]
 
     def _bears(self, overlap: Overlap, entry: Entry | None = None) -> bool:
         if entry and entry.status == "pending":

@@ -101,3 +101,11 @@ def test_another_subject_or_project_is_not_attached(shop, tmp_path):
     told = reminder(shop, QUESTION)
     assert "5433" in told
     assert "wiki" not in told and "6432" not in told + briefing(shop)
+
+
+def test_an_exchange_is_followed_by_what_may_outdate_its_prompt(shop):
+    reply = "The crash came from a stale lockfile because the installer skipped it. I fixed it by regenerating that."
+    talk(shop, "always format with black", reply, days_ago=20)
+    talk(shop, "we switched from black to ruff now", "Noted.", days_ago=5)
+    told = reminder(shop, "the installer crash from the stale lockfile is back")
+    assert day(20) in line_with("lockfile", told) and day(5) in line_with("ruff", told)
