@@ -15256,7 +15256,8 @@ class Launcher:
         if re.fullmatch(r"[\w/:.-]+", word):
             return word
         root, slash, rest = word.partition("/")
-        return root + slash + "'" + re.sub("['‘’‚‛]+", lambda quotes: f"'\"{quotes[0]}\"'", rest) + "'"
+        escaped = re.sub("['‘’‚‛]+", r"""'"\g<0>"'""", rest)
+        return f"{root}{slash}'{escaped}'"
 
     def script(self) -> str:
         """The file that the launcher starts at present."""
