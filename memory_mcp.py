@@ -4366,6 +4366,7 @@ class Replica(Database):
         self._progress: Register[Any] = Register(self, "replica")
         self._engines: list[Engine] = []  # those that are idle
         self._rest: tuple[float, str] = (0, "")  # until when, and why
+        self._answered_at = 0.0
         self._skew = timedelta(0)  # of the engine's clock from this machine's
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
@@ -4390,7 +4391,8 @@ class Replica(Database):
 
     @contextmanager
     def _engine(self, timeout: float, *, insist: bool = False) -> Iterator[Engine]:
-        if time.monotonic() < self._rest[0] and not insist:
+        began = time.monotonic()
+        if began < self._rest[0] and not insist:
             raise UnreachableError(self._rest[1])
         try:
             engine = self._engines.pop()
@@ -4400,10 +4402,12 @@ class Replica(Database):
         engine.timeout = timeout
         try:
             yield engine
-            self._rest = 0, ""
+            self._rest, self._answered_at = (0, ""), time.monotonic()
         except UnreachableError as error:
             if engine.timed_out:
-                self._rest = time.monotonic() + self.REST, str(error).partition(").")[0] + ")."
+                self._close_idle()  # they may have fallen silent too, and would later pass for a new outage
+                if self._answered_at <= began:  # otherwise another thread has got through meanwhile
+                    self._rest = time.monotonic() + self.REST, str(error).partition(").")[0] + ")."
             raise
         finally:
             if self.closed or len(self._engines) >= 4:
@@ -4411,10 +4415,14 @@ class Replica(Database):
             else:
                 self._engines.append(engine)
 
+    def _close_idle(self) -> None:
+        with suppress(IndexError):  # another thread took the last one
+            while self._engines:
+                self._engines.pop().close()
+
     def close(self) -> None:
         super().close()
-        while self._engines:
-            self._engines.pop().close()
+        self._close_idle()
 
     # Reading
 
