@@ -18612,7 +18612,8 @@ function drawerClosed() {
   const opener = [...$("view").querySelectorAll("[data-address]")].find((link) => link.dataset.address === place.open);
   place = { ...place, open: "", tab: "" };
   history.pushState(null, "", href(place));
-  opener?.focus(); // The browser would return to the row it left, but a change has redrawn that row.
+  // The browser has given the focus back, and the user may have moved it since. It is lost if its row was redrawn.
+  if (document.activeElement.matches("body, #drawer, #drawer *")) opener?.focus();
   drawView(true);
 }
 

@@ -112,6 +112,28 @@ def test_the_keyboard_is_enough(server, visit):
     expect(rows(page)).to_have_count(1)
 
 
+def test_a_key_pressed_just_as_the_drawer_closes_keeps_its_effect(server, visit):
+    seed(server, {"content": "Tea"})
+    page = visit(server, "memories")
+    rows(page).get_by_role("link").click()
+    expect(page.locator("#drawer .lead")).to_be_visible()
+    pin = button(rows(page), "Pin")
+    # Escape and Tab within one frame, before the browser tells the page that the drawer has closed.
+    page.evaluate("() => { drawer.close(); document.querySelector('#view .row button').focus(); }")
+    expect(page).not_to_have_url(re.compile("open="))
+    expect(pin).to_be_focused()
+
+
+def test_the_focus_returns_to_a_row_that_was_redrawn_behind_the_drawer(server, visit):
+    seed(server, {"content": "Tea"})
+    page = visit(server, "memories")
+    rows(page).get_by_role("link").click()
+    button(page.locator("#drawer"), "Pin").click()
+    expect(rows(page).locator("[aria-pressed=true]")).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(rows(page).get_by_role("link")).to_be_focused()
+
+
 def test_the_theme_follows_the_system_until_it_is_switched(server, visit):
     page = visit(server, "overview", color_scheme="dark")
 
