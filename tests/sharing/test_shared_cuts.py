@@ -122,9 +122,7 @@ def test_a_pull_that_is_cut_shows_whole_writes_only(team):
 def test_a_writer_that_hangs_with_the_lock_holds_up_no_reader_and_no_writer_for_ever(team):
     laptop, office = team.laptop(), team.open()
     memory = laptop.open()
-    with ThreadPoolExecutor(1) as pool, laptop.network.trap(lambda sent: b"zqlate" in sent, "hold") as trap:
-        late = pool.submit(memory.remember, "zqlate", "k")
-        assert trap.sprung.wait(PATIENCE)
+    with laptop.network.holding_up(memory.remember, "zqlate", "k", containing=b"zqlate") as late:
         assert not office.search("anything").notice
         assert not office.remember("in time", "k").queued
     late.result()

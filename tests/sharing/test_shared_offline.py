@@ -3,7 +3,6 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
@@ -181,19 +180,10 @@ def test_after_a_time_out_reads_do_not_wait_for_the_engine_again(laptop):
         assert laptop.network.connections == attempts
 
 
-@contextmanager
-def held_up(laptop, call, *arguments):
-    """Make `call` in another thread, and keep its first request from the engine during the `with` block."""
-    with ThreadPoolExecutor(1) as pool, laptop.network.trap(lambda _request: True, "hold") as trap:
-        outcome = pool.submit(call, *arguments)
-        wait_for(trap.sprung.is_set)
-        yield outcome
-
-
 @on_one
 def test_a_time_out_that_a_later_answer_has_overtaken_starts_no_outage(laptop):
     memory = laptop.open()
-    with held_up(laptop, memory.search, "printer") as slow:
+    with laptop.network.holding_up(memory.search, "printer") as slow:
         assert not memory.search("walrus").notice
         assert BEHIND in slow.result().notice
     assert not memory.search("walrus").notice
@@ -202,12 +192,12 @@ def test_a_time_out_that_a_later_answer_has_overtaken_starts_no_outage(laptop):
 @on_one
 def test_connections_that_lay_idle_through_an_outage_do_not_prolong_it(laptop, monkeypatch):
     memory = laptop.open()
-    with held_up(laptop, memory.search, "printer"):
+    with laptop.network.holding_up(memory.search, "printer"):
         memory.search("walrus")  # on a second connection
     with laptop.network.silent():
         assert BEHIND in memory.search("walrus").notice
     monkeypatch.setattr(time, "monotonic", lambda real=time.monotonic: real() + 10)
-    with held_up(laptop, memory.search, "printer"):
+    with laptop.network.holding_up(memory.search, "printer"):
         assert not memory.search("walrus").notice
 
 

@@ -5,9 +5,11 @@ import socket
 import threading
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 from support.engines import reserved_port
+from support.product import PATIENCE
 
 
 class Trap:
@@ -82,6 +84,14 @@ class Relay(ExitStack):
             self._trap = None
             trap.release.set()
             self.mend()
+
+    @contextmanager
+    def holding_up(self, call, *arguments, containing=b""):
+        """Make `call` in another thread, and keep back its first request `containing` these bytes. Gives its future."""
+        with ThreadPoolExecutor(1) as pool, self.trap(lambda sent: containing in sent, "hold") as trap:
+            outcome = pool.submit(call, *arguments)
+            assert trap.sprung.wait(PATIENCE)
+            yield outcome
 
     def note(self, request):
         """Record a request, and return the trap that it springs, if any."""
