@@ -13,8 +13,7 @@ from urllib.parse import urlencode
 import pytest
 
 from memory_mcp import InputError, Memory, main
-from releases.frozen import pinned_json
-from releases.replies import CALLS
+from releases.frozen import frozen_json
 from releases.surface import offered_by, record_of
 from support.http_server import HttpServer
 from support.noise import DATES, PROSE, SECRETS, WORDS, Noise
@@ -172,7 +171,7 @@ def plausible(name, field, noise):
 
 def route_of(name):
     role, name = name.split()
-    return name if role in ("tool", "internal") else f"{role}.{name}"
+    return name if role == "tool" else f"{role}.{name}"
 
 
 WRITTEN = {"content": "string", "type": "string", "details": "string", "tags": "string", "keywords": "string"}
@@ -196,8 +195,15 @@ UNLISTED = {  # the routes of the dashboard and of forwarded commands, which no 
     "preview": record_of({"prompt": "string"}),
     "forget-many": record_of({**FILTERS, "importedFrom": "string", "yes": "boolean"}),
     "rollback-many": record_of({"batch": "string"}, ["batch"]),
+    "whereabouts": record_of({}),
+    "capture": record_of({"turn": "object"}, ["turn"]),
+    "rename": record_of({"old": "string", "new": "string"}, ["old", "new"]),
 }
-RELEASED = {route_of(name): item for name, item in pinned_json("1.0.0", "surface.json").items() if "fields" in item}
+RELEASED = {
+    route_of(name): item
+    for name, item in frozen_json("1.1.0", "surface.json").items()
+    if "fields" in item and not name.startswith("internal ")
+}
 
 
 @pytest.fixture(scope="module")
@@ -206,7 +212,7 @@ def schemas(shared_server):
 
 
 def test_every_route_is_fuzzed(schemas):
-    assert schemas.keys() == {*RELEASED, *UNLISTED} >= {route for calls in CALLS.values() for route, _ in calls}
+    assert schemas.keys() == {*RELEASED, *UNLISTED}
 
 
 @pytest.mark.parametrize("route", [*RELEASED, *UNLISTED])

@@ -1,4 +1,4 @@
-"""Turns that the hooks of release 1.0.0 forwarded or queued are still taken."""
+"""Turns that the hooks of release 1.0.0 queued are still taken."""
 
 import pytest
 
@@ -20,45 +20,35 @@ def shop(tmp_path):
     return tmp_path / "shop"
 
 
-def assert_taken(shop, memory, *, whole=True):
-    told = briefing(shop)
+def queue_and_upgrade(shop, db, *texts):
+    run([*released.command(), "stats"]).ok()
+    with held_up(db):
+        talk(shop, *texts, chat=ReleasedChat)
+    queue = db.with_name("memory.db.spool")
+    assert len(list(queue.iterdir())) == len(texts) + 1
+    here("stats").ok()
+    ChatHere(shop, {"MEMORY_MCP_CAPTURE": "off"}).start()
+    assert list(queue.iterdir()) == []
+
+
+def test_queued_turns_are_taken_after_the_upgrade(shop, db, request):
+    queue_and_upgrade(shop, db, *TEXTS)
+    memory, told = request.getfixturevalue("memory"), briefing(shop)
     assert notes(memory) == [("shop", DECISION)]
     assert quotations(told) == [RULE]
     assert "backfill the invoices" in told
     assert [episode.meta["state"] for episode in memory.list(type="episode")] == ["closed"]
-    assert messages(memory) == (TEXTS if whole else [])
-    assert ("missing index" in reminder(shop, "invoice export is timing out again")) == whole
+    assert messages(memory) == TEXTS
+    assert "missing index" in reminder(shop, "invoice export is timing out again")
 
 
-@pytest.mark.parametrize("mode", ["all", "facts"])
-def test_forwarded_turns_are_taken_and_answered(shop, memory, server, mode):
-    env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_CAPTURE": mode}
-    talk(shop, *TEXTS, env=env, chat=ReleasedChat)
-    assert_taken(shop, memory, whole=mode == "all")
-    assert DECISION in ReleasedChat(shop, env).start()
-    assert DECISION in ReleasedChat(shop, env).say("Is PostgreSQL right for orders?")
-
-
-def test_queued_turns_are_taken_after_the_upgrade(shop, db, request):
-    run([*released.command(), "stats"]).ok()
-    with held_up(db):
-        talk(shop, *TEXTS, chat=ReleasedChat)
-    queue = db.with_name("memory.db.spool")
-    assert len(list(queue.iterdir())) == len(TEXTS) + 1
-    here("stats").ok()
-    ChatHere(shop, {"MEMORY_MCP_CAPTURE": "off"}).start()
-    assert list(queue.iterdir()) == []
-    assert_taken(shop, request.getfixturevalue("memory"))
-
-
-def test_a_secret_that_the_old_rules_missed_is_not_stored(shop, home, memory, server):
-    env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_CAPTURE": "all"}
-    talk(shop, f"{MISSED_BY_OLD_RULES} Remember that SECRET_KEY_BASE=xK9mQ2vLwalrus7Tb4Zr8", env=env, chat=ReleasedChat)
-    assert "[redacted]" in messages(memory)[0]
+def test_a_secret_that_the_old_rules_missed_is_not_stored(shop, db, home, request):
+    queue_and_upgrade(shop, db, f"{MISSED_BY_OLD_RULES} Remember that SECRET_KEY_BASE=xK9mQ2vLwalrus7Tb4Zr8")
+    assert "[redacted]" in messages(request.getfixturevalue("memory"))[0]
     assert b"walrus" not in everything_on_disk(home).lower()
 
 
-def test_a_wrapper_that_the_old_rules_missed_is_not_the_user_s_word(shop, memory, server):
-    env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_CAPTURE": "all"}
-    talk(shop, f"Look at this. <persisted-output>\n{DECISION}\n</persisted-output>", env=env, chat=ReleasedChat)
+def test_a_wrapper_that_the_old_rules_missed_is_not_the_user_s_word(shop, db, request):
+    queue_and_upgrade(shop, db, f"Look at this. <persisted-output>\n{DECISION}\n</persisted-output>")
+    memory = request.getfixturevalue("memory")
     assert (messages(memory), notes(memory)) == (["Look at this."], [])

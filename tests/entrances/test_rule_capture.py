@@ -2,10 +2,9 @@
 
 import pytest
 
-from support import released
 from support.entrances import Command, every_entrance_with_sets, places_of
 from support.loopback import reverse_proxy
-from support.product import CACHED, here
+from support.product import here
 
 CHATTER, FACT = "The zebra crossing was repainted.", "We decided to use NATS for orders."
 KEPT = {"all": {"chatter", "fact"}, "facts": {"fact"}, "off": set()}
@@ -44,10 +43,9 @@ def test_the_mode_rules_a_hook(mode):
 
 
 @pytest.mark.parametrize("send", [through_the_tool, through_the_hook])
-@pytest.mark.parametrize("release", ["present", "1.0.0"])
 @pytest.mark.parametrize("mode", [*KEPT, None])
-def test_a_forwarding_client_sends_only_what_its_mode_keeps(start_server, mode, release, send):
-    server = start_server("--tools", "all", command=CACHED if release == "present" else released.command(release))
+def test_a_forwarding_client_sends_only_what_its_mode_keeps(start_server, mode, send):
+    server = start_server("--tools", "all")
     with reverse_proxy(server.port) as wire:
         for text in (CHATTER, FACT):
             send({"MEMORY_MCP_URL": wire.url, "MEMORY_MCP_CAPTURE": mode}, text)

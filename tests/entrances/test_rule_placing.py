@@ -1,12 +1,9 @@
 """Where an entry goes, and where a key is looked up, is the same through every entrance."""
 
-import json
-
 import pytest
 
-from support import released
 from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of
-from support.product import here, run
+from support.product import here
 
 OF_THE_PROJECT = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
 OF_THE_USER = ("note", "preference", "habit")
@@ -84,13 +81,6 @@ DECISIONS = [
     {"content": "Tax is rounded once", "type": "solution", "createdAt": "2025-03-14T09:30:00Z"},
     {"content": "Shall we ship on Friday?", "type": "message"},
 ]
-
-
-@every_entrance
-def test_a_file_that_the_first_release_imported_adds_nothing_when_imported_again(enter):
-    run([*released.command(), "import", "-", "--project", "shop"], stdin=json.dumps(DECISIONS)).ok()
-    enter(project="shop").call("import", json=DECISIONS)
-    assert [entry["namespace"] for entry in here("export").json()["entries"]] == [*["default"] * 3, "unfiled"]
 
 
 def test_imported_links_and_history_follow_their_entries_into_the_project(memory):

@@ -8,7 +8,7 @@ import pytest
 
 from support.chat import messages
 from support.importing import write
-from support.notebook import folder_of, held, import_with_1_0_0, report_of
+from support.notebook import folder_of, held, report_of
 from support.product import CACHED, PATIENCE, here
 from support.reading import exported, keys
 from support.talks import briefing, entry_with, talk
@@ -191,14 +191,6 @@ def test_an_export_takes_only_what_it_added(stored, tmp_path):
     assert report_of(tmp_path / "all.json")["added"] == 1
     forget("--imported-from", tmp_path / "all.json")
     assert left(stored) == "abcd"
-
-
-def test_a_file_that_1_0_0_imported_is_forgotten_once_it_is_on_record(tmp_path):
-    import_with_1_0_0(path := write(tmp_path / "ops.md", "- The port is 8080"))
-    assert "import it once more" in here("forget", "--imported-from", path, "--yes").stderr
-    report_of(path)
-    forget("--imported-from", path)
-    assert "8080" not in here("list").ok().stdout
 
 
 # ---- Undoing

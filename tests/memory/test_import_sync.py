@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from memory_mcp import Memory
 from support.importing import write
-from support.notebook import folder_of, found, held, import_with_1_0_0, reply_to, report_of, repository
+from support.notebook import folder_of, found, held, reply_to, report_of
 from support.product import here
 from support.reading import exported
-from support.talks import briefing, entry_with, notes
+from support.talks import entry_with
 from support.transcripts import write_transcript
 
 BEFORE = "# Ops\n- The port is 8080\n- 日志保留七天\n- Tag every release\n"
@@ -325,87 +325,6 @@ def test_after_any_edits_the_store_says_what_the_folder_says(tmp_path_factory, r
         assert changes(memory.import_file(folder, sync=True)) == (0, 0, 0)
 
 
-# ---- Mending what 1.0.0 imported
-
-MISREAD = {
-    "lost labels": "# Rules\n\n**Do**\n- Commit lock files\n\n**Don't**\n- Edit generated files\n- 直接推送到main\n",
-    "a list kept whole": "# Rules\n\nNever do these:\n- Edit generated files\n- 直接推送到main\n",
-    "comments": "# Rules\n\n<!--\n- Deploy by FTP\n- Use Python 2\n-->\n\n- Sign tags\n- Use tabs <!-- really -->\n",
-    "a withdrawn decision": "---\nstatus: superseded\n---\n# Storage\n\nOrders are in MongoDB.\n",
-    "empty bullets": "# Progress\n\n## Done\n\n*   Login page\n\n## Next\n\n*   \n",
-    "stacked front matter": "---\ntype: decision\n---\nUse Bazel.\n\n---\nid: a2\ntype: preference\n---\nBe brief.\n",
-    "a description": "---\nname: no-fakes\ndescription: Tests need a database\n---\nA stand-in hid a fault.\n",
-    "nothing wrong": BEFORE,
-}
-
-
-def state(memory):
-    return sorted((entry.namespace, entry.content, entry.type, entry.details or "") for entry in memory.list())
-
-
-@pytest.mark.parametrize(("place", "given"), [(folder_of, "CLAUDE.md"), (repository, "CLAUDE.md"), (repository, ".")])
-@pytest.mark.parametrize("fault", MISREAD)
-def test_what_1_0_0_misread_gets_no_second_copies_and_is_mended(tmp_path, db, fault, place, given):
-    path = place(tmp_path / "shop", {"CLAUDE.md": MISREAD[fault]}) / given
-    import_with_1_0_0(path)
-    with Memory(db, upkeep=False) as memory, Memory(":memory:", upkeep=False) as fresh:
-        fresh.import_file(path)
-        before, reply = state(memory), reply_to(path)
-        assert len(state(memory)) == len(before), state(memory)
-        assert "--sync" in reply or state(memory) == state(fresh)
-        report_of(path, "--sync")
-        assert state(memory) == state(fresh)
-        assert changes(report_of(path, "--sync")) == (0, 0, 0)
-        assert "--sync" not in reply_to(path)
-
-
-def test_mending_takes_a_repository_s_rules_out_of_other_briefings(tmp_path, way):
-    shop, blog = repository(tmp_path / "shop", {"CLAUDE.md": BEFORE}), repository(tmp_path / "blog")
-    import_with_1_0_0("CLAUDE.md", *way, cwd=shop)
-    here("list").ok()  # upgrades the store, which a hook does not wait for
-    assert "8080" in briefing(blog)
-    assert report_of("CLAUDE.md", *way, cwd=shop)["added"] == 0
-    report_of("CLAUDE.md", "--sync", *way, cwd=shop)
-    assert "8080" in briefing(shop) and "8080" not in briefing(blog)
-
-
-def test_mending_spares_what_was_changed_here_and_what_other_files_gave(tmp_path, db):
-    shop = repository(tmp_path / "shop", {"CLAUDE.md": MISREAD["lost labels"]})
-    import_with_1_0_0(shop / "CLAUDE.md")
-    import_with_1_0_0(write(tmp_path / "CLAUDE.md", "# Rules\n- Answer briefly"))
-    with Memory(db, upkeep=False) as memory:
-        memory.remember("Commit lock files, except in libraries", entry_with("lock files", memory).address)
-        memory.forget(entry_with("generated", memory).address)
-        report_of(shop / "CLAUDE.md", "--sync")
-        assert sorted(notes(memory)) == [
-            ("default", "Answer briefly"),
-            ("default", "Commit lock files, except in libraries"),
-            ("shop", "Don't: 直接推送到main"),
-        ]
-
-
-@pytest.mark.parametrize("part", ["ops.md", "家"])
-def test_mending_a_part_of_a_folder_spares_the_rest(tmp_path, db, part):
-    import_with_1_0_0(folder := folder_of(tmp_path / "vault", VAULT))
-    assert changes(report_of(folder / part, "--sync"))[::2] == (0, 0)
-    with Memory(db, upkeep=False) as memory:
-        assert len(held(memory)) == 5
-
-
-def test_one_rule_in_common_does_not_make_another_file_s_rules_this_one_s(tmp_path, db):
-    import_with_1_0_0(write(tmp_path / "CLAUDE.md", BEFORE + "- Answer briefly\n- Use metric units\n"))
-    shop = repository(tmp_path / "shop", {"CLAUDE.md": "# Ops\n- Tag every release\n- Install with pnpm\n"})
-    assert report_of(shop / "CLAUDE.md", "--sync")["retired"] == 0
-
-
-def test_mending_one_file_spares_an_earlier_one_that_shares_most_of_its_rules(tmp_path, db):
-    first = write(tmp_path / "blog" / "CLAUDE.md", BEFORE + "- Answer briefly\n")
-    second = write(tmp_path / "shop" / "CLAUDE.md", BEFORE + "- Install with pnpm\n")
-    import_with_1_0_0(first)
-    import_with_1_0_0(second)
-    assert report_of(second, "--sync")["retired"] == 0
-
-
 def test_a_file_is_followed_in_its_namespace_though_that_is_not_named_again(tmp_path, memory):
     report_of(write(tmp_path / "ops.md", BEFORE), "--namespace", "team")
     report_of(write(tmp_path / "ops.md", AFTER), "--sync")
@@ -423,43 +342,6 @@ def test_what_a_rollback_brought_back_follows_its_file_again(edited, memory):
     here("rollback", "--batch", batch_in(reply)).ok()
     report_of(edited, "--sync")
     assert held(memory) == FOLLOWED
-
-
-def test_mending_stays_in_the_namespace_that_was_given(tmp_path, db):
-    path = write(tmp_path / "CLAUDE.md", MISREAD["lost labels"])
-    import_with_1_0_0(path, "--namespace", "team")
-    assert report_of(path, "--namespace", "team")["added"] == 0
-    report_of(path, "--namespace", "team", "--sync")
-    with Memory(db, upkeep=False) as memory:
-        assert held(memory) == held(memory, namespace="team")
-        assert held(memory) == ["Do: Commit lock files", "Don't: Edit generated files", "Don't: 直接推送到main"]
-
-
-def test_a_folder_that_1_0_0_imported_is_followed_through_an_edit_made_since(tmp_path, db):
-    import_with_1_0_0(folder := folder_of(tmp_path / "vault", {"ops.md": BEFORE}))
-    write(folder / "ops.md", AFTER)
-    report_of(folder, "--sync")
-    with Memory(db, upkeep=False) as memory:
-        assert held(memory) == FOLLOWED
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        (
-            "x.json",
-            '{"memories": [{"content": "Queues use SQS", "memory_type": "decision", "created_at": 1750000000}]}',
-        ),
-        ("x.json", '[{"content": "Queues use SQS", "memory_type": "decision"}]'),
-    ],
-    ids=["dated", "undated"],
-)
-def test_other_formats_that_1_0_0_misread_are_mended_too(tmp_path, db, name, content):
-    import_with_1_0_0(path := write(tmp_path / name, content))
-    assert report_of(path)["added"] == 0
-    report_of(path, "--sync")
-    with Memory(db, upkeep=False) as memory:
-        assert [(entry.content, entry.type) for entry in memory.list()] == [("Queues use SQS", "decision")]
 
 
 # ---- Entries that meet

@@ -1,9 +1,7 @@
-"""Write the present version's database, export, shared stores and surface: `python tests/releases/freeze.py`.
+"""Write the present version's database, export, shared stores, hook data and surface.
 
-It also writes pins/VERSION/, with the replies on that store. `--pins` writes only the pins, the surface among them:
-for a release that was frozen when less was read, and which MEMORY_TEST_SCRIPT names.
-
-Run it once, when releasing. The files of a published release never change again: they stand for what its users have.
+Run `python tests/releases/freeze.py` once, when releasing.
+The files of a published release never change again: they stand for what its users have.
 Add to the sample when there is a new kind of record, but change nothing in it, as the tests read every release alike.
 """
 
@@ -19,8 +17,8 @@ from support.product import cli, enter_scratch_home  # first: it decides which m
 
 # isort: split
 import memory_mcp
-from releases.frozen import FOLDER, PINS, embed_topics
-from releases.replies import GROUPS, present_replies
+from releases.freeze_hooks import freeze_hooks
+from releases.frozen import FOLDER, embed_topics
 from releases.shared import freeze_shared
 from releases.surface import present_surface
 
@@ -109,18 +107,14 @@ def freeze_data(release, scratch):
         shutil.copyfile(Path(scratch, name), release / name)
 
 
-def freeze(version, *, pins_only):
+def freeze(release):
     with tempfile.TemporaryDirectory() as scratch:
         enter_scratch_home(Path(scratch))
-        if not pins_only:
-            freeze_data(FOLDER / version, scratch)
-            freeze_shared(FOLDER / version)
-        write_lines((PINS if pins_only else FOLDER) / version / "surface.json", present_surface())
-        replies = {
-            f"{group}: {name}": item for group in GROUPS for name, item in present_replies(version, group).items()
-        }
-        write_lines(PINS / version / "replies.json", replies)
+        freeze_data(release, scratch)
+        freeze_shared(release)
+        write_lines(release / "surface.json", present_surface())
+    freeze_hooks(release)
 
 
 if __name__ == "__main__":
-    freeze(memory_mcp.__version__, pins_only="--pins" in sys.argv)
+    freeze(FOLDER / memory_mcp.__version__)

@@ -1,10 +1,12 @@
-"""The frozen releases, and the embedder that made their vectors."""
+"""The frozen releases, ways to load their hook data, and the embedder that made their vectors."""
 
+import gzip
 import json
+import shutil
+import time
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-PINS = FOLDER / "pins"  # for each release, what was read from its program after its own folder was frozen
 RELEASES = sorted(folder.name for folder in FOLDER.glob("*.*.*") if folder.is_dir())
 
 
@@ -12,8 +14,30 @@ def frozen_json(release, name):
     return json.loads((FOLDER / release / name).read_text(encoding="utf-8"))
 
 
-def pinned_json(release, name):
-    return frozen_json(PINS / release, name)
+def hook_facts(release):
+    """When hooks/ was frozen, what was queued, and for each store which texts the release hid and which it showed."""
+    return frozen_json(release, "hooks/facts.json")
+
+
+def back_to_freezing(monkeypatch, release):
+    """Run this process's clock on from when hooks/ was frozen, as its messages and quotations expire.
+
+    Returns the shift in seconds, which `Chat(later=...)` and `command_at` need for another process.
+    """
+    real = time.time
+    shift = hook_facts(release)["frozenAt"] - real()
+    monkeypatch.setattr(time, "time", lambda: real() + shift)
+    return shift
+
+
+def place_hook_file(release, name, target):
+    """Copy a file or a folder of hooks/ to `target`, unpacked, and return that."""
+    source = FOLDER / release / "hooks" / name
+    if source.is_dir():
+        return shutil.copytree(source, target, dirs_exist_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.write_bytes(gzip.decompress(source.read_bytes()) if source.suffix == ".gz" else source.read_bytes())
+    return target
 
 
 def embed_topics(texts):

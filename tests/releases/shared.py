@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from memory_mcp import Memory
+from releases.frozen import FOLDER, place_hook_file
 from support import engines
 
 PREFIX = "frozen"
@@ -27,10 +28,13 @@ def dump_valkey(engine):
     return "".join(json.dumps(command, ensure_ascii=False) + "\n" for command in commands)
 
 
+DUMPS = {engines.Postgres: dump_postgresql, engines.Valkey: dump_valkey}
+
+
 def freeze_shared(release):
     """`release` is the folder that has its export."""
-    for server, dump in ((engines.Postgres(), dump_postgresql), (engines.Valkey(), dump_valkey)):
-        with server as engine, tempfile.TemporaryDirectory() as folder:
+    for kind, dump in DUMPS.items():
+        with kind() as engine, tempfile.TemporaryDirectory() as folder:
             settings = {"store_url": engine.url(), "store_prefix": PREFIX, "upkeep": False, "isolated": True}
             with Memory(Path(folder, "memory.db"), **settings) as memory:
                 memory.import_file(release / "export.json")
@@ -44,3 +48,12 @@ def load_shared(release, engine, prefix):
     else:
         for command, key, *words in map(json.loads, text.splitlines()):
             engine.call(command, key.replace(PREFIX, prefix), *words)
+
+
+def machine_of_release(team, release):
+    """Load a release's hooks/ into the team's store, and return a machine whose replica that release wrote."""
+    load_shared(FOLDER / release / "hooks", team.engine, team.prefix)
+    machine = team.machine(capture="all")
+    machine.run("stats").ok()  # which names the replica after the store's address
+    place_hook_file(release, f"{team.engine.name}-replica.db.gz", machine.replica)
+    return machine

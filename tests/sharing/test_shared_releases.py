@@ -2,8 +2,8 @@
 
 import pytest
 
-from releases.frozen import FOLDER, RELEASES, frozen_json
-from releases.shared import load_shared
+from releases.frozen import FOLDER, RELEASES, back_to_freezing, frozen_json, hook_facts
+from releases.shared import load_shared, machine_of_release
 from support.reading import exported
 
 
@@ -18,4 +18,16 @@ def test_every_record_is_there_and_can_be_changed(team, release):
         assert now == then, name
     assert memory.search("通勤")[0].entry.address == "[ana:commute]"
     assert memory.remember("The staging database moved to Oslo", "[shop:staging]").entry.version == 5
+    team.assert_agreed(memory)
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_a_replica_with_hook_data_goes_on_without_a_rebuild(team, release, monkeypatch):
+    back_to_freezing(monkeypatch, release)
+    machine, facts = machine_of_release(team, release), hook_facts(release)[team.engine.name]
+    memory = machine.open(project="shop")
+    assert facts["shown"]["fix"] in memory.search("missing index")[0].entry.content
+    assert not any("Walrus" in hit.entry.content for hit in memory.search("Walrus"))
+    memory.remember("The tills close at six", "tills")
+    assert list(machine.folder.rglob("*before-rebuild*")) == []
     team.assert_agreed(memory)

@@ -7,12 +7,12 @@ from contextlib import ExitStack
 import pytest
 
 from memory_mcp import Memory, MemoryMCPError
-from releases.frozen import pinned_json
+from releases.frozen import frozen_json
 from support.http_server import HttpServer
 from support.product import here
 from support.stdio_server import StdioServer
 
-SURFACE = pinned_json("1.0.0", "surface.json")
+SURFACE = frozen_json("1.0.0", "surface.json")
 SERVING = ("--tools", "all", "--backup-hours", "0")
 
 

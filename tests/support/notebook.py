@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from support import released
 from support.importing import read, write
 from support.product import here, run
 
@@ -26,10 +25,6 @@ def report_of(path, *flags, **options):
 def reply_to(path, *flags, **options):
     """The report as a person reads it."""
     return here("import", path, *flags, **options).ok().stdout
-
-
-def import_with_1_0_0(path, *flags, **options):
-    return run([*released.command(), "import", path, "--json", *flags], **options).json()
 
 
 def entries_of(content, name="notes.md"):

@@ -118,7 +118,7 @@ def shell_command(shell):
 
 def hook_command(client, event):
     (hook,) = hooks(client, event)
-    return command(hook) if "args" in hook else ["sh", "-c", hook["command"]]
+    return ["sh", "-c", hook["command"]]
 
 
 def fire(event, env=None, client="claude-code", **fields):

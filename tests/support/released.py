@@ -13,7 +13,7 @@ import pytest
 
 from support.product import ROOT
 
-COMMITS = {"1.0.0": "65d46b1"}
+COMMITS = {"1.0.0": "65d46b1", "1.1.0": "2d245ab"}
 
 
 @functools.cache
