@@ -33,7 +33,7 @@ Memory, which holds every rule about memories, once:
     Embedding       texts as vectors
     Search          from a query to ranked hits
     Formats         other files to entries, and entries to files
-    Distilling      what a message says that will last
+    Quoting         the sentences of a message that may last
     Ledger          the one writer of entries and links
     Archive         what lives as long as the file, and its upkeep
     Scope           who is calling, and which namespaces that means
@@ -139,6 +139,8 @@ LIVE_STATUSES = STATUSES[:-1]
 PROJECT_TYPES = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
 CAPTURE_MODES = ("all", "facts", "off")
 CONVERSATION_TYPES = ("message", "episode")
+CAPTURED = "capture"  # the source of the messages, notes and quotations that hooks make
+HIDES = "hides"  # the relation from a forgotten entry to a message or a quotation that was hidden with it
 SORTS = ("recent", "oldest", "hits", "stale")
 LEVELS = ("exact", "words", "meaning")
 
@@ -370,10 +372,30 @@ class Filter(NamedTuple):
     open: bool | None = None  # of episodes: only those that are open, or only those that are not
     by_creation: bool = False  # `since` and `until` mean when an entry was created, not last changed
     not_namespaces: tuple[str, ...] = ()
+    captured: bool = False  # only the notes and quotations that hooks made
+    role: str | None = None  # only what this speaker said: "user", "assistant" or "script"
+    with_fixes: bool = False  # also the quotations of fixes, whatever `statuses` says
 
 
 FACTS = Filter(not_types=("message",))  # what counts and listings cover unless asked otherwise
 BLANK_ENTRY = Entry(0, "", "", "note", "active", 1, "created", 0, EPOCH, EPOCH, None, "", "", (), {}, "", None)
+
+
+class Source(NamedTuple):
+    """One place that an entry came from.
+
+    A "message" is named by its key, a "file" by its user and path, and a "repeat" by the day on which the entry was
+    saved again unchanged. A batch of changes has a random name, and is a "review", an "import" or a "forget".
+    """
+
+    id: int  # of the entry
+    kind: str
+    name: str
+    at: int  # in milliseconds
+    from_version: int = 0  # the entry's version before a batch, or 0 if the batch created it
+    to_version: int = 0  # the version that a batch or a file left
+    author: str = ""
+    words: str = ""  # of the message, if they are to outlast it
 
 
 class Record(NamedTuple):
@@ -891,6 +913,11 @@ def checksum(text: str) -> int:
     return binascii.crc32(text.encode())
 
 
+def squeezed(text: str) -> str:
+    """`text` without case, spaces, emphasis or its last stop, in which copies of a sentence may differ."""
+    return "".join(text.replace("İ", "i").lower().replace("*", "").split()).rstrip(".!。！")
+
+
 # ---- What an entry says ----------------------------------------------------------------------------------------------
 
 STAMP = r"^\d{4}-\d\d-\d\d: [A-Z]+(?: -|:) "
@@ -928,6 +955,16 @@ def headline(entry: Entry) -> str:
 def detail_list(entry: Entry, name: str) -> list[str]:
     value = entry.details.get(name) if isinstance(entry.details, dict) else None
     return [flatten(item) for item in (value if isinstance(value, list) else [value]) if item]
+
+
+def without_copies(summary: Entry, is_copy: Callable[[str], object]) -> Entry:
+    """A conversation's summary less the lines that are copies. Up to schema 2, summaries quoted their prompts."""
+    lines = [line for line in summary.content.split("\n") if not is_copy(line)]
+    details = summary.details
+    if isinstance(details, dict):
+        lists = {name: items for name, items in details.items() if isinstance(items, list)}
+        details = details | {name: [item for item in lists[name] if not is_copy(flatten(item))] for name in lists}
+    return summary._replace(content="\n".join(lines) or "A conversation", details=details)
 
 
 # ---- Excerpts --------------------------------------------------------------------------------------------------------
@@ -1219,6 +1256,12 @@ class SecretFinder:
         ("aiza ya29. sg.", r"(AIza[\w-]{30,}|ya29\.[\w-]{20,}|SG\.[\w-]{22}\.[\w-]{30,})"),
         ("eyj", r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
         ("hooks.slack.com", r"hooks\.slack\.com/services/([\w/]{20,})"),
+        (
+            "hook",
+            r"://[!#-&(-~]{0,200}?[Hh]ook[!#-&(-~]{0,200}?[/=]((?=[\w@-]{0,80}\d)[\w@-]{20,}(?![\w@-]*\.\w)[\w@/-]*)",
+        ),
+        ("/bot :aa", r"(?:/bot\d{5,12}:|\d{8}:(?=AA))([\w-]{20,})"),
+        ("age-secret-key-", r"(?i)(AGE-SECRET-KEY-(?:PQ-)?1[A-Z\d]{20,})"),
         ("-----begin", r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----.*?(?:-----END [A-Z ]{1,40}-----|\Z))"),
         ("://", r"://[\w.%+@-]{0,99}:(?!\d{2,5}/|(?:\$[A-Z_]+|\$?\{\w+\}|<\w+>|%s)@)([!#-&(-~]{1,200})@(?=[\w\[])"),
         ("://", r"://(?!localhost)(?=[A-Za-z+/_-]{0,40}\d)([\w+/=-]{16,200})(?::[\w-]{0,40})?@"),
@@ -1260,6 +1303,13 @@ class SecretFinder:
         r"""| is now\W+|\W*(?:[改换][成为]了?|现在是)\W*)"""
     )
     REACH = 60  # characters from a name to a value
+    # A user's name, a slash, and what may be their password.
+    LOGIN = r"(?:[\w.@-] / |(?<![\w/.-])(?:sa|root|admin|postgres)/)([!#-&*-.0-;?-Z^_a-z~]{8,64})(?<![.,;:])(?![\w/(])"
+    # Several words that are assigned to a password's name, up to the end of their clause.
+    PHRASE = (
+        r" ?[:=] ?(?!await |new |not |str|must |should |\S*\d\S* (?:and|for|on|in|at|then|to|but|with|user)\b)"
+        r"(\w[\w!@#$%^&*'-]*(?: \w[\w!@#$%^&*'-]*){1,7}) ?(?=[,;]|\.?$|\. | #|[^\0-\x7f])"
+    )
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -1277,6 +1327,22 @@ class SecretFinder:
             yield from self._random_near(name, password=name in self.PASSWORD_NAMES, vague=False)
         for name in (*self.VAGUE_PASSWORD_NAMES, *self.VAGUE_TOKEN_NAMES):
             yield from self._random_near(name, password=name in self.VAGUE_PASSWORD_NAMES, vague=True)
+        yield from self._phrases()
+        yield from self._logins()
+
+    def _phrases(self) -> Iterator[tuple[int, int]]:
+        for name in self.PASSWORD_NAMES:
+            for _, end in occurrences(self.view, name):
+                if found := re.compile(self.PHRASE, re.ASCII | re.MULTILINE).match(self.view, end):
+                    yield found.span(1)
+
+    def _logins(self) -> Iterator[tuple[int, int]]:
+        """A name such as Vue3Router has letters and digits too, but no sign, year or digit inside a word."""
+        if " / " not in self.text and not any(f"{user}/" in self.text for user in ("sa", "root", "admin", "postgres")):
+            return
+        for found in re.finditer(self.LOGIN, self.text, re.ASCII):
+            if self.looks_chosen(found[1]) and re.search(r"[!#$%&*?@^]|[a-z]\d+[a-z]|[a-z]\d{3}", found[1]):
+                yield found.span(1)
 
     def _assigned(self, name: str) -> Iterator[tuple[int, int]]:
         done = 0
@@ -1321,29 +1387,29 @@ class SecretFinder:
             ):
                 end = rest_of_name.end()
             before = re.compile(self.VALUE_BEFORE).search(self.text, max(0, start - self.REACH - 20), start)
-            if before and self._looks_random(before[1], password=password):
+            if before and self.looks_random(before[1], password=password):
                 yield before.span(1)
             for found in value.finditer(self.text, end, end + self.REACH + 40):
                 if found.start(1) > end + self.REACH:
                     break
                 gap, candidate = self.view[end : found.start(1)], found[1].rstrip(".,;)")
                 assigned = re.fullmatch(r"""[ "':=*]*|.* (-[ap]|/) '?""", gap)
-                chosen = password and not vague and self._looks_chosen(candidate) and re.fullmatch(self.OWN_VALUE, gap)
-                if chosen or self._looks_random(candidate, password=password and bool(assigned or not vague)):
+                chosen = password and not vague and self.looks_chosen(candidate) and re.fullmatch(self.OWN_VALUE, gap)
+                if chosen or self.looks_random(candidate, password=password and bool(assigned or not vague)):
                     whole = value.match(self.text, found.start()) or found
                     done = whole.end()
                     yield whole.start(1), whole.start(1) + len(whole[1].rstrip(".,;)"))
                     break
 
     @staticmethod
-    def _looks_chosen(value: str) -> bool:
+    def looks_chosen(value: str) -> bool:
         """Whether it may be a password that a person made up: letters with a digit, and nothing of code."""
         return (
             bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z]{2})[\w@#$!*&+-]{6,}", value)) and value.lower() not in NOT_SECRETS
         )
 
     @staticmethod
-    def _looks_random(value: str, *, password: bool) -> bool:
+    def looks_random(value: str, *, password: bool) -> bool:
         """Words, names and paths are made of long pieces, and a generated value of short ones.
 
         A `password` may also be a word with a number.
@@ -1391,6 +1457,24 @@ def redact(text: str) -> str:
 def looks_secret(text: str) -> bool:
     """Whether the text holds something that `redact` would replace. A <private> span is no secret in itself."""
     return any(text[start:end] != REDACTED for start, end in SecretFinder(text).spans())
+
+
+def is_lone_password(text: str) -> bool:
+    """Whether a whole message is one word that may be a password, as when the assistant has asked for one."""
+    if not text.isascii() or len(text.split()) != 1 or text.startswith("/"):
+        return False
+    return SecretFinder.looks_chosen(text.rstrip(".?%^")) or SecretFinder.looks_random(text, password=True)
+
+
+def generated_key(entry: Entry) -> str:
+    """A key such as note-3fa9c1. It states nothing, and so can neither become untrue nor give a secret away."""
+    number = checksum(redact(entry.content[:400]))
+    return f"{entry.type}-{number % 10}{number >> 12:05x}"
+
+
+def has_generated_key(entry: Entry) -> bool:
+    type, _, rest = entry.key.partition("-")
+    return type in ("note", entry.type) and bool(re.fullmatch(r"\d[0-9a-f]{5}(?:-\w{1,6})?", rest))
 
 
 # ======================================================================================================================
@@ -1684,6 +1768,39 @@ def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
     flush_to_disk(os.path.dirname(path))
 
 
+class Flags:
+    """Named flags that outlast a process: an empty file for each. Without a folder, they are kept in memory."""
+
+    KEPT_SECONDS = 30 * SECONDS_A_DAY
+
+    def __init__(self, folder: str = "") -> None:
+        self._folder = folder
+        self._in_memory: set[str] = set()
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self._folder, f"{checksum(clean(name)):08x}")
+
+    def is_set(self, name: str) -> bool:
+        return os.path.exists(self._path(name)) if self._folder else name in self._in_memory
+
+    def set(self, name: str) -> None:
+        if not self._folder:
+            self._in_memory.add(name)
+            return
+        for other in names_in(self._folder):
+            path = os.path.join(self._folder, other)
+            with suppress(OSError):  # another process was quicker
+                if os.path.getmtime(path) < time.time() - self.KEPT_SECONDS:
+                    os.remove(path)
+        create_private_file(self._path(name))
+
+    def clear(self, name: str) -> None:
+        self._in_memory.discard(name)
+        if self.is_set(name):
+            with suppress(FileNotFoundError):
+                os.remove(self._path(name))
+
+
 def http_request(url: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str], timeout: float) -> Any:
     """The response, whatever its status. Without a body it is a GET. Redirects would leak the token, and so fail."""
     import urllib.error
@@ -1772,8 +1889,8 @@ def project_around(folder: str, *, declared: bool) -> Project | None:
         start = os.path.realpath(folder[1:] if os.name == "nt" and folder[:3:2] == "/:" else folder)
     except (OSError, ValueError):  # the working directory was deleted
         return None
-    if git_folder := git_folder_around(start):
-        return repository_project(*git_folder)
+    if work_tree := work_tree_around(start):
+        return repository_project(work_tree)
     return Project(folder_name(start), (clean(f"folder:{start}"),)) if declared else None
 
 
@@ -1781,23 +1898,35 @@ def folder_name(path: str) -> str:
     return unicodedata.normalize("NFC", clean(os.path.basename(path))).strip()[: MAX_NAME_CHARS - 8] or "root"
 
 
-def git_folder_around(folder: str) -> tuple[str, str] | None:
-    """The main work tree and the git folder of the repository around `folder`. Git itself need not be installed."""
+def work_tree_around(folder: str) -> str | None:
+    """The top of the git work tree that holds `folder`. Git itself need not be installed."""
     while not os.path.exists(os.path.join(folder, ".git")):
         if folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
-    # In a linked work tree or a submodule, .git is a file that points to the real folder.
-    pointer = read_small_file(folder, ".git").removeprefix("gitdir:").strip()
-    git_folder = os.path.join(folder, pointer or ".git")
+    return folder
+
+
+def git_folder_of(work_tree: str) -> str:
+    """In a linked work tree or a submodule, .git is a file that points to the real folder."""
+    pointer = read_small_file(work_tree, ".git").removeprefix("gitdir:").strip()
+    return os.path.join(work_tree, pointer or ".git")
+
+
+def branch_at(folder: str) -> str:
+    """The branch that is checked out around `folder`, or "" if there is none."""
+    work_tree = work_tree_around(os.path.abspath(folder))
+    head = read_small_file(git_folder_of(work_tree), "HEAD") if work_tree else ""
+    return shorten(head.partition("ref: refs/heads/")[2], 100)
+
+
+def repository_project(work_tree: str) -> Project:
+    """The project of a work tree. A linked one belongs to the project of its main work tree."""
+    root, git_folder = work_tree, git_folder_of(work_tree)
     if common := read_small_file(git_folder, "commondir"):
         git_folder = os.path.realpath(os.path.join(git_folder, common))
         hidden = os.path.basename(git_folder).startswith(".")
-        folder = os.path.dirname(git_folder) if hidden else git_folder.removesuffix(".git")
-    return folder, git_folder
-
-
-def repository_project(root: str, git_folder: str) -> Project:
+        root = os.path.dirname(git_folder) if hidden else git_folder.removesuffix(".git")
     marks = []
     if remote := remote_of(read_small_file(git_folder, "config")):
         marks.append(f"remote:{remote}")
@@ -1834,13 +1963,20 @@ def remote_of(config: str) -> str:
 
 APPLICATION_ID = 0x4D4D4350  # "MMCP"
 REPLICA_ID = 0x4D4D4352  # "MMCR", which keeps out whoever would write to a replica without publishing
-SCHEMA_VERSION = 2
+SCHEMA_VERSION = 3
 OPEN_EPISODE = """type = 'episode' AND instr(meta, '"state":"open"')"""
+CAPTURED_FACT = "source = 'capture' AND type != 'message'"
 
-RETIRED = "status IN ('deleted', 'superseded') AND type NOT IN ('message', 'episode')"
-PARTIAL_INDEXES = f"""CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE};
-CREATE INDEX retired_facts ON entries (id) WHERE {RETIRED};
-CREATE INDEX captured_versions ON versions (id) WHERE source = 'capture'"""
+EPISODE_INDEX = f"CREATE INDEX open_episodes ON entries (updated_at) WHERE {OPEN_EPISODE}"
+ADDED_IN_SCHEMA_3 = f"""
+CREATE INDEX captured_facts ON entries (namespace, updated_at) WHERE {CAPTURED_FACT};
+CREATE TABLE sources (
+    id INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE, kind TEXT NOT NULL, name TEXT NOT NULL,
+    at INTEGER NOT NULL, from_version INTEGER NOT NULL, to_version INTEGER NOT NULL,
+    author TEXT NOT NULL, words TEXT NOT NULL,
+    PRIMARY KEY (id, kind, name)
+) WITHOUT ROWID;
+CREATE INDEX sources_by_name ON sources (name)"""
 
 # Only what SQLite 3.34 has: processes with different libraries share one file. Times are milliseconds since 1970.
 # `entries` holds each entry's current version, and `versions` the earlier ones. Long columns come late, so that a
@@ -1871,7 +2007,8 @@ CREATE TABLE versions (
     keywords TEXT, author TEXT NOT NULL DEFAULT '', client TEXT NOT NULL DEFAULT '',
     UNIQUE (id, version)
 );
-{PARTIAL_INDEXES};
+{EPISODE_INDEX};
+{ADDED_IN_SCHEMA_3};
 CREATE TABLE tags (id INTEGER NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (id, tag)) WITHOUT ROWID;
 CREATE INDEX tags_by_tag ON tags (tag);
 CREATE TABLE links (
@@ -2597,6 +2734,8 @@ ORDERS = {
     "first created": "created_at, id",
     "last created": "created_at DESC, id DESC",
     "address": "namespace, key",
+    "repeated": "(SELECT count(*) FROM sources s WHERE s.id = e.id AND kind IN ('message', 'repeat')) DESC,"
+    " updated_at DESC, id DESC",
 }
 
 
@@ -2647,7 +2786,8 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     if probing:
         tagged = "EXISTS (SELECT 1 FROM tags WHERE tags.id = e.id AND tag IN (...))"
     add("(e.expires_at IS NULL OR e.expires_at > ?)", to_millis(now()))
-    add("e.status IN (...)", *wanted.statuses)
+    or_fix = " OR e.status = 'pending' AND e.type = 'solution'" if wanted.with_fixes else ""
+    add(f"(e.status IN (...){or_fix})", *wanted.statuses)
     add("e.namespace IN (...)", *wanted.namespaces)
     add("e.namespace NOT IN (...)", *wanted.not_namespaces)
     add("e.type IN (...)", *wanted.types)
@@ -2658,6 +2798,9 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.episode = ? AND e.episode != ''", wanted.episode)
     add("e.episode != ?", wanted.not_episode)
     add("e.source = ?", wanted.source)
+    add("instr(e.meta, ?)", wanted.role and f'"role":"{wanted.role}"')
+    if wanted.captured:
+        clauses.append(CAPTURED_FACT)
     add("(e.namespace = ? OR e.type != 'message' AND (e.type != 'episode' OR e.source != 'hook'))", wanted.messages_of)
     add(tagged, *map(tag_form, wanted.any_tags))
     for tag in wanted.tags:
@@ -2667,6 +2810,11 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.hits = ?", 0 if wanted.unfetched else None)
     add(f"NOT {tagged}", PINNED_TAG if wanted.unpinned else None)
     return " AND ".join(clauses), values
+
+
+def entries_for(wanted: Filter) -> str:
+    """The table to read. SQLite keeps no statistics here, and would not choose this small index by itself."""
+    return "entries e INDEXED BY captured_facts" if wanted.captured else "entries e"
 
 
 def digest(entry: Entry) -> int:
@@ -2726,22 +2874,6 @@ class EntryTable:
             for entry in self._select(f"entries e WHERE {condition} AND {side} LIMIT 10", *values, key)
         ]
 
-    def retired_texts(self, namespaces: Collection[str] = ()) -> list[tuple[str, bool]]:
-        """What facts said that were forgotten, replaced or, if captured, reworded: in some namespaces, or in all.
-
-        Each comes with whether it was captured.
-        """
-        retired = f"entries INDEXED BY retired_facts WHERE {RETIRED}"
-        columns = "namespace, content, source = 'capture'"
-        rows = self.db.rows(
-            f"SELECT {columns} FROM {retired}"
-            f" UNION SELECT {columns} FROM versions WHERE id IN (SELECT id FROM {retired})"
-            " UNION SELECT v.namespace, v.content, 1"
-            " FROM versions v INDEXED BY captured_versions CROSS JOIN entries e USING (id)"
-            " WHERE v.source = 'capture' AND v.type != 'message' AND v.content != e.content"
-        )
-        return [(text, captured) for namespace, text, captured in rows if not namespaces or namespace in namespaces]
-
     def each_stored(self, namespace: str | None = None) -> Iterator[Entry]:
         """Every entry, or all of a namespace, even if expired: in the order of their ids, a few in memory at a time."""
         return self.each(
@@ -2760,7 +2892,7 @@ class EntryTable:
     def ids(self, wanted: Filter, order: str | None = None, limit: int = -1, offset: int = 0) -> list[int]:
         condition, values = where(wanted)
         ordering = f"ORDER BY {ORDERS[order]}" if order else ""
-        sql = f"SELECT id FROM entries e WHERE {condition} {ordering} LIMIT ? OFFSET ?"
+        sql = f"SELECT id FROM {entries_for(wanted)} WHERE {condition} {ordering} LIMIT ? OFFSET ?"
         return self.db.column(sql, *values, limit, offset)
 
     def select(self, wanted: Filter, order: str = "recent", limit: int = -1, offset: int = 0) -> list[Entry]:
@@ -2899,6 +3031,12 @@ class LinkTable:
         rest = f"WHERE {self.ALIVE} AND {self.TOUCHING} ORDER BY rowid DESC LIMIT ?"
         return self._select(rest, to_millis(now()), namespace, namespace, limit)
 
+    def with_relation(self, relation: str, *, source: Entry | None = None, target: Entry | None = None) -> list[Link]:
+        """The links from `source`, or else to `target`, even if an end is deleted."""
+        end = source or target
+        assert end
+        return self._select(f"WHERE {'source' if source else 'target'} = ? AND relation = ?", end.id, relation)
+
     def scan(self) -> Iterator[Link]:
         """Every link, oldest first, in an order that is the same on every machine."""
         order = "ORDER BY created_at, source, target, relation"
@@ -2936,7 +3074,53 @@ class LinkTable:
         self.mirror(link.source.id, link.relation, link.target.id, None)
 
     def remove_all(self, entry: Entry) -> None:
-        self.db.rows("DELETE FROM links WHERE source = ? OR target = ?", entry.id, entry.id)
+        """Remove an entry's links, but for those that keep other entries hidden."""
+        self.db.rows("DELETE FROM links WHERE (source = ?1 AND relation != ?2) OR target = ?1", entry.id, HIDES)
+
+
+class SourceTable:
+    """Where each entry came from. An entry may have many sources, which go when it is erased."""
+
+    LOCAL_KINDS = ("file", "import")  # a replica keeps these to itself
+    BELOW = "(name = ?1 OR name > ?1 || '/' AND name < ?1 || '0') AND kind = 'file'"  # "0" follows "/"
+
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    def _select(self, condition: str, *values: object) -> list[Source]:
+        return list(map(Source._make, self.db.rows(f"SELECT * FROM sources WHERE {condition}", *values)))
+
+    def get(self, entry_id: int, kind: str, name: str) -> Source | None:
+        return next(iter(self._select("id = ? AND kind = ? AND name = ?", entry_id, kind, name)), None)
+
+    def of(self, entry_id: int, kind: str | None = None) -> list[Source]:
+        """An entry's sources, of one kind or of all, oldest first."""
+        return self._select("id = ? AND kind = coalesce(?, kind) ORDER BY at", entry_id, kind)
+
+    def named(self, name: str, *kinds: str) -> list[Source]:
+        """A row for each entry that came from one message, file or batch."""
+        return self._select(f"name = ? AND kind IN ({placeholders(kinds)})", name, *kinds)
+
+    def below(self, path: str, before: int = MAX_INTEGER) -> list[Source]:
+        """The rows of a file, or of all the files in a folder, that are from before a time."""
+        return self._select(f"{self.BELOW} AND at < ?2", path, before)
+
+    def latest(self, path: str) -> int:
+        """The time of the newest of those rows, or 0."""
+        return int(self.db.value(f"SELECT max(at) FROM sources WHERE {self.BELOW}", path) or 0)
+
+    def scan(self, kinds: Sequence[str]) -> Iterator[Source]:
+        """Every row of these kinds, a few in memory at a time."""
+        rows = self.db.connection.execute(f"SELECT * FROM sources WHERE kind IN ({placeholders(kinds)})", kinds)
+        return map(Source._make, rows)
+
+    def put(self, source: Source) -> None:
+        """Add or replace a row, unless its entry has gone."""
+        sql = f"INSERT OR REPLACE INTO sources SELECT {placeholders(source)} FROM entries WHERE id = ?"
+        self.db.rows(sql, *source, source.id)
+
+    def remove(self, entry_id: int, kind: str, name: str) -> None:
+        self.db.rows("DELETE FROM sources WHERE id = ? AND kind = ? AND name = ?", entry_id, kind, name)
 
 
 # ---- Indexes ---------------------------------------------------------------------------------------------------------
@@ -2990,7 +3174,7 @@ class TextIndex:
             self._remove_text(entry.id)
             return
         said = [*searchable_text(entry), *entry.tags]
-        key = "" if entry.type in CONVERSATION_TYPES else entry.key  # theirs are mere hashes
+        key = "" if entry.type in CONVERSATION_TYPES or has_generated_key(entry) else entry.key  # mere hashes
         terms = terms_of("\n".join(said))
         names = [*entry.keywords, key]
         other_terms = [term for term in dict.fromkeys(terms_of("\n".join(names))) if term not in terms]
@@ -3114,6 +3298,18 @@ class TextIndex:
         )
         return list(map(Document._make, rows))
 
+    def terms_by_id(self, wanted: Filter, limit: int) -> dict[int, list[str]]:
+        """The terms of what the newest entries say, in their order, without those of their keys and keywords."""
+        condition, values = where(wanted)
+        newest = f"SELECT id FROM {entries_for(wanted)} WHERE {condition} ORDER BY updated_at DESC LIMIT ?"
+        rows = self.db.rows(f"SELECT id, substr(terms, 1, 2000) FROM texts WHERE id IN ({newest})", *values, limit)
+        return {number: terms.partition("§")[0].split() for number, terms in rows}
+
+    def with_all(self, terms: Sequence[str], wanted: Filter, limit: int) -> list[Document]:
+        """The newest documents that have every one of these terms."""
+        serials = self.postings([" ".join(terms)], wanted.namespaces, limit, wanted)
+        return self.documents("serial", serials, wanted) if serials else []
+
     def messages_around(self, message: Document | Entry, reach: int) -> tuple[list[int], list[int]]:
         """The messages before and after this one in its episode, the nearest first."""
         episode = "SELECT id FROM entries WHERE episode = ? AND episode != '' AND type = 'message' AND +namespace = ?"
@@ -3169,6 +3365,7 @@ class Store:
         self.index = TextIndex(db, self.vectors)
         self.entries = EntryTable(db, self.index)
         self.links = LinkTable(db, self.entries)
+        self.sources = SourceTable(db)
 
 
 # ======================================================================================================================
@@ -3182,12 +3379,11 @@ class Store:
 
 
 def to_schema_2(store: Store) -> None:
-    """Keywords and authors, three small indexes, and traditional characters folded in the text indexes."""
+    """Keywords and authors, an index of open episodes, and traditional characters folded in the text indexes."""
     for table in ("entries", "versions"):
         for column in ("keywords TEXT", "author TEXT NOT NULL DEFAULT ''", "client TEXT NOT NULL DEFAULT ''"):
             store.db.rows(f"ALTER TABLE {table} ADD COLUMN {column}")
-    for statement in PARTIAL_INDEXES.split(";"):
-        store.db.rows(statement)
+    store.db.rows(EPISODE_INDEX)
     for entry in store.entries.select(Filter(statuses=("deleted",), not_types=CONVERSATION_TYPES, source="capture")):
         store.entries.update(entry._replace(expires_at=None))  # a rejection must outlast the messages that it covers
     activity: Register[int] = Register(store.db, "open episode")
@@ -3198,13 +3394,121 @@ def to_schema_2(store: Store) -> None:
         store.index.put(entry, keep_vectors=True)
 
 
-MIGRATIONS = {2: to_schema_2}  # by the version that each leads to
+def to_schema_3(store: Store) -> None:
+    """The table of sources, with what the registry knew of imported files."""
+    for statement in ADDED_IN_SCHEMA_3.split(";"):
+        store.db.rows(statement)
+    for index in ("retired_facts", "captured_versions"):
+        store.db.rows(f"DROP INDEX IF EXISTS {index}")
+    imported: Register[dict[str, int]] = Register(store.db, "imported")
+    for path, times in imported.all().items():
+        for entry in store.entries.each(list(map(int, times))):
+            moment = times[str(entry.id)]
+            version = entry.version if moment == to_millis(entry.updated_at) else 0
+            store.sources.put(Source(entry.id, "file", path, moment, to_version=version))
+        imported.remove(path)
+    if store.db.APPLICATION == APPLICATION_ID:  # a replica's records are converted with those of its engine
+        Schema2Records(store).convert()
+
+
+class Schema2Records:
+    """Converts the records of schema 2, in a file, a shared store or an export. Doing so twice does no harm.
+
+    That schema blanked forgotten and replaced sentences whenever a copy was read. Here the copies are hidden once.
+    """
+
+    OPENING = 20  # characters of a sentence by which its copies are looked up
+
+    def __init__(self, store: Store, after_id: int = 0) -> None:
+        """Only the entries whose ids are above `after_id` are converted."""
+        self._store = store
+        self._after_id = after_id
+        self._retired: dict[str, list[tuple[str, Entry]]] = {}  # by opening: a squeezed text, and its version
+        self._lengths: set[int] = set()  # of the openings
+
+    def _scan(self, wanted: Filter) -> Iterator[Entry]:
+        return self._store.entries.scan(wanted, self._after_id)
+
+    def convert(self) -> None:
+        for entry in self._scan(Filter(not_types=CONVERSATION_TYPES, statuses=STATUSES)):
+            self._note_sources(entry)
+            self._note_retired(entry)
+        if not self._retired:
+            return
+        for entry in self._scan(Filter(statuses=("active", "pending"))):
+            if entry.type == "episode":
+                summary = without_copies(entry, self._copied_in)
+                if summary != entry:
+                    self._store.entries.update(summary)
+            elif entry.type == "message" or entry.status == "pending":
+                self._hide_copies(entry)
+
+    def _note_sources(self, entry: Entry) -> None:
+        moment = to_millis(entry.updated_at)
+        if entry.operation.startswith("deleted_in_"):
+            batch = entry.operation.removeprefix("deleted_in_")
+            self._store.sources.put(Source(entry.id, "forget", batch, moment, entry.version - 1, entry.version))
+        if entry.source == CAPTURED and entry.episode:
+            prompts = Filter(types=("message",), statuses=STATUSES, episode=entry.episode, role="user")
+            for prompt in self._store.entries.select(prompts._replace(since=entry.created_at), "oldest", 1):
+                if prompt.created_at == entry.created_at:
+                    said_at = to_millis(prompt.created_at)
+                    self._store.sources.put(Source(entry.id, "message", prompt.key, said_at, author=prompt.author))
+
+    def _note_retired(self, entry: Entry) -> None:
+        earlier = self._store.entries.earlier_versions(entry)
+        if entry.status in ("deleted", "superseded"):
+            retired = [entry, *earlier]
+        else:
+            retired = [old for old in earlier if old.source == CAPTURED and old.content != entry.content]
+        for version in retired:
+            text = version.content
+            is_distinctive = version.source == CAPTURED or len(text.encode()) >= 18 or len(text.split()) >= 3
+            if is_distinctive and (phrase := squeezed(text)):
+                self._retired.setdefault(phrase[: self.OPENING], []).append((phrase, version))
+                self._lengths.add(min(len(phrase), self.OPENING))
+
+    def _copied_in(self, text: str) -> list[Entry]:
+        """The retired versions that `text` has a copy of, whole or cut short by an ellipsis."""
+        text, found = squeezed(text), []
+        openings = {text[start : start + length] for length in self._lengths for start in range(len(text))}
+        for opening in self._retired.keys() & openings:
+            rests = [text[start:] for start, _ in occurrences(text, opening)]
+            for phrase, version in self._retired[opening]:
+                whole = any(rest.startswith(phrase) and not rest[len(phrase) :][:1].isdigit() for rest in rests)
+                if whole or any("…" in rest and phrase.startswith(rest.partition("…")[0]) for rest in rests):
+                    found.append(version)
+        return found
+
+    def _hide_copies(self, entry: Entry) -> None:
+        for version in self._copied_in(entry.content):
+            is_own = version.namespace in (entry.namespace, DEFAULT_NAMESPACE, entry.author)
+            if version.id == entry.id or (entry.status == "pending" and not is_own):
+                continue
+            self._hide(entry, version)
+            terms = {term for term in terms_of(version.content) if len(term) > 1}
+            following = self._store.index.messages_around(entry, 1)[1] if entry.meta.get("role") == "user" else []
+            for reply in self._store.entries.with_ids(following):
+                is_echo = len(terms.intersection(terms_of(reply.content))) >= max(2, len(terms) // 4)
+                if is_echo and reply.meta.get("role") == "assistant":
+                    self._hide(reply, version)
+
+    def _hide(self, entry: Entry, version: Entry) -> None:
+        (entry,) = self._store.entries.with_ids([entry.id])
+        if entry.status != "deleted":
+            self._store.entries.keep_version(entry)
+            self._store.entries.update(entry._replace(status="deleted", operation="hidden", version=entry.version + 1))
+        (hider,) = self._store.entries.with_ids([version.id])
+        self._store.links.add(Link(hider, HIDES, entry, {"version": hider.version}, hider.updated_at))
+
+
+MIGRATIONS = {2: to_schema_2, 3: to_schema_3}  # by the version that each leads to
 
 
 def migrate(store: Store, connection: sqlite3.Connection) -> None:
     """Run the migrations that a database lacks, as one transaction on a connection from `Database.exclusive`."""
     with store.db.transaction():
-        for version in range(schema_version(connection, store.db.path) + 1, SCHEMA_VERSION + 1):
+        for version in range(schema_version(connection, store.db.path, store.db.APPLICATION) + 1, SCHEMA_VERSION + 1):
             MIGRATIONS[version](store)
             connection.execute(f"PRAGMA user_version={version}")
 
@@ -3410,7 +3714,7 @@ class Backups:
     def upgrade(self) -> None:
         """Bring the database to the present format, after a verified backup. Other processes may be doing the same."""
         with self._turn(self.db.timeout), self.db.exclusive(self.db.timeout) as connection:
-            if schema_version(connection, self.db.path) < SCHEMA_VERSION:
+            if schema_version(connection, self.db.path, self.db.APPLICATION) < SCHEMA_VERSION:
                 backup = self.keep_aside(connection, "before-upgrade", verify=True)
                 try:
                     migrate(self.store, connection)
@@ -3600,7 +3904,7 @@ def steady_copy(path: str, folder: str) -> str:
 # and the latest state of each record, numbered in the order in which they were last written. An engine knows nothing
 # of what a record means. No message from here holds a password.
 
-SHARED_FORMAT = 1
+SHARED_FORMAT = 2  # format 1 has the records of schema 2
 WRITES_KEPT = 100_000  # of so many writes, an engine remembers the id
 
 
@@ -3628,6 +3932,7 @@ class Page(NamedTuple):
     clock: int  # the engine's time, in milliseconds
     write_id: str  # of the write that was asked about
     records: list[Json]
+    is_outdated: bool  # whether an earlier release wrote them
 
 
 class Wire:
@@ -3743,7 +4048,7 @@ class Engine(ABC):
         if format > SHARED_FORMAT:
             raise StoreError(f"The shared store at {self.address} has a newer format. Upgrade memory_mcp.py.")
         cursor = Cursor(sequence, writes, head[5] or "")
-        return Page(cursor, last_id, clock, head[6] or "", list(map(stored_json, texts)))
+        return Page(cursor, last_id, clock, head[6] or "", list(map(stored_json, texts)), 0 < format < SHARED_FORMAT)
 
     def publish(self, changes: Sequence[Change], head: Cursor, last_id: int) -> None:
         """Commit the write that leads to `head`, whole or not at all, and give up the lock."""
@@ -4101,10 +4406,11 @@ class Postgres(Engine):
                         (f"INSERT INTO {table} SELECT * FROM {rows}", batch),
                     ]
             note_id = "INSERT INTO @_writes VALUES ($1, $2) ON CONFLICT (slot) DO UPDATE SET id = excluded.id"
+            move_head = "UPDATE @_head SET sequence = $1, writes = $2, write_id = $3, last_id = $4, format = $5"
             self._run(
                 *statements,
                 (note_id, head.writes % WRITES_KEPT, head.write_id),
-                ("UPDATE @_head SET sequence = $1, writes = $2, write_id = $3, last_id = $4", *head, last_id),
+                (move_head, *head, last_id, SHARED_FORMAT),
                 ("COMMIT",),
             )
 
@@ -4266,6 +4572,7 @@ class Mirror:
         "entries": "'entry', {0}.id",
         "versions": "'entry', {0}.id",
         "links": "'link', {0}.source, {0}.relation, {0}.target",
+        "sources": "'source', {0}.id, {0}.kind, {0}.name",
         "registry": "{0}.kind, {0}.name",
     }
 
@@ -4273,6 +4580,7 @@ class Mirror:
         self._store = store
         self._db = store.db
         self._touched: dict[tuple[Any, ...], None] | None = None
+        self._unpublished: Register[list[Any]] = Register(store.db, "converted")
 
     def watch(self, connection: sqlite3.Connection) -> None:
         """Triggers see every change, even one that keeps an entry's version and time."""
@@ -4283,8 +4591,27 @@ class Mirror:
                 connection.execute(f"CREATE TEMP {trigger} BEGIN SELECT touch({name.format(row)}); END")
 
     def _touch(self, *name: Any) -> None:
-        if self._touched is not None and (name[0] in ("entry", "link") or Register.is_shared(*name)):
+        if self._touched is not None and self._is_shared(*name):
             self._touched[name] = None
+
+    @staticmethod
+    def _is_shared(kind: str, *name: Any) -> bool:
+        if kind == "source":
+            return name[1] not in SourceTable.LOCAL_KINDS
+        return kind in ("entry", "link") or Register.is_shared(kind, *name)
+
+    def convert(self) -> None:
+        """Convert the records that came from an engine of an earlier format. The next write publishes them."""
+        with self.noting():
+            Schema2Records(self._store).convert()
+            touched = list(self._touched or ())
+        self._unpublished.put("names", [*(self._unpublished.get("names") or ()), *touched])
+
+    def touch_converted(self) -> None:
+        """Add what `convert` changed to the write that is being noted."""
+        for name in self._unpublished.get("names") or ():
+            self._touch(*name)
+        self._unpublished.remove("names")
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -4310,18 +4637,21 @@ class Mirror:
         return {"id": number}
 
     def _item_record(self, kind: str, name: list[Any]) -> Json:
-        value = self._store.links.row(*name) if kind == "link" else Register[Any](self._db, kind).get(*name)
+        readers: Json = {"link": self._store.links.row, "source": self._store.sources.get}
+        value = readers.get(kind, Register[Any](self._db, kind).get)(*name)
         return {"name": dump_json([kind, *name]), "value": None if value is None else dump_json(value)}
 
     def apply(self, records: Iterable[Json]) -> bool:
         """Bring the rows into line with the records of one pull. True if a purge was among them."""
-        links, purged = [], False
+        links, sources, purged = [], [], False
         for record in records:
             if "name" in record:
                 kind, *name = stored_json(record["name"])
                 purged |= kind == "purge"
                 if kind == "link":
                     links.append((*name, record["value"] and stored_json(record["value"])))
+                elif kind == "source":
+                    sources.append((name, record["value"]))
                 elif Register.is_shared(kind, name[0]):
                     Register.put_with(self._db.connection, kind, name[0], record["value"])
             elif record.get("key") is None:
@@ -4331,6 +4661,10 @@ class Mirror:
                 self._store.entries.mirror(entry, map(entry_from_row, record["versions"]))
         for link in links:  # last, since an entry that was changed later comes later
             self._store.links.mirror(*link)
+        for name, value in sources:
+            self._store.sources.remove(*name)
+            if value:
+                self._store.sources.put(Source(*stored_json(value)))
         return purged
 
     def clear(self) -> None:
@@ -4338,7 +4672,7 @@ class Mirror:
         for number in self._db.column("SELECT id FROM entries"):
             self._store.entries.delete(number)
         for kind, name in self._db.rows("SELECT kind, name FROM registry"):
-            if Register.is_shared(kind, name) or kind in ("imported", "shown"):
+            if Register.is_shared(kind, name) or kind in ("converted", "shown"):
                 Register.put_with(self._db.connection, kind, name, None)
         Identity.stamp(self._db.connection, "generation")
 
@@ -4353,10 +4687,18 @@ class Replica(Database):
     NETWORK_TIMEOUT = 5.0  # and that anything else waits
     REST = 5.0  # seconds after a time-out during which calls do not try the engine
 
-    def __init__(self, address: StoreAddress, settings: Settings, timeout: float, budget: float = math.inf) -> None:
+    def __init__(
+        self,
+        address: StoreAddress,
+        settings: Settings,
+        timeout: float,
+        budget: float = math.inf,
+        *,
+        any_version: bool = False,
+    ) -> None:
         """A process that has a `budget` of seconds stops using the network after that, and begins no long job."""
         name = f"replica-{checksum(f'{address} {address.prefix}'):08x}.db"
-        super().__init__(os.path.join(os.path.dirname(settings.db), name), timeout)
+        super().__init__(os.path.join(os.path.dirname(settings.db), name), timeout, any_version=any_version)
         self.address = address
         self.behind = ""  # why the last refresh failed
         self._deadline = time.monotonic() + budget
@@ -4371,7 +4713,15 @@ class Replica(Database):
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
         super()._prepare(connection)
-        self._mirror.watch(connection)
+        if not self.any_version:
+            self._mirror.watch(connection)
+
+    def convert(self) -> None:
+        """Convert this copy's records, if its file has been upgraded since they were pulled."""
+        if self._progress.get("format") != SHARED_FORMAT:
+            with self.writing(local=True):
+                self._mirror.convert()
+                self._progress.put("format", SHARED_FORMAT)
 
     def clock(self) -> datetime:
         return now() + min(self._skew, timedelta(0))
@@ -4471,6 +4821,10 @@ class Replica(Database):
                 self._mirror.clear()
             if self._mirror.apply(self._records_from(engine, page)) and cursor:
                 self._progress.put("unscrubbed", os.urandom(4).hex())
+            if page.is_outdated:
+                self._mirror.convert()
+            if page.is_outdated or not cursor:
+                self._progress.put("format", SHARED_FORMAT)
 
     @staticmethod
     def _follows(cursor: Cursor, page: Page) -> bool:
@@ -4535,6 +4889,7 @@ class Replica(Database):
 
     def _publish(self, engine: Engine) -> None:
         cursor = self.cursor() or Cursor()
+        self._mirror.touch_converted()
         if not (changes := self._mirror.changes(cursor.sequence)):
             return
         head = Cursor(changes[-1].sequence, cursor.writes + 1, os.urandom(8).hex())
@@ -5758,6 +6113,64 @@ def distinct_terms(terms: Iterable[str]) -> list[str]:
     return [term for term in dict.fromkeys(terms) if len(term) > 1 or not is_cjk(term)]
 
 
+def significant_terms(terms: Iterable[str]) -> list[str]:
+    """Each term once, in order, without those that any request has."""
+    common = small_talk_terms()
+    kept = [term for term in distinct_terms(terms) if term not in common]
+    return [term for term in kept if term.isascii() or set(term).isdisjoint(Query.FUNCTION_WORDS)]
+
+
+@cache
+def small_talk_terms() -> frozenset[str]:
+    return frozenset(map(stem, SMALL_TALK))
+
+
+def share_in(terms: Collection[str], others: Collection[str]) -> float:
+    """The share of `terms` that are among `others`."""
+    return len(set(terms).intersection(others)) / len(terms) if terms else 0
+
+
+class Subjects:
+    """Tells which of some entries seem to be on one subject: they share words that few of the others have."""
+
+    MOST_TERMS = 30  # of each entry
+
+    def __init__(self, terms: Mapping[int, Iterable[str]], fading: float = 0) -> None:
+        """`terms` has each entry's terms by its id. With `fading`, the first words count most, as a note's do."""
+        self.terms = {number: significant_terms(own)[: self.MOST_TERMS] for number, own in terms.items()}
+        self._fading = fading
+        self._holders: dict[str, list[int]] = {}
+        self._weights: dict[int, dict[str, float]] = {}
+        for number, own in self.terms.items():
+            for term in own:
+                self._holders.setdefault(term, []).append(number)
+
+    def _weigh(self, terms: Sequence[str]) -> dict[str, float]:
+        weights = {}
+        for place, term in enumerate(terms[: self.MOST_TERMS]):
+            rarity = Lexicon.rarity(max(2, len(self._holders.get(term, ()))), len(self.terms))
+            weights[term] = rarity / (1 + self._fading * place)
+        return weights
+
+    def like(self, terms: Sequence[str], least: float) -> dict[int, float]:
+        """The entries that share at least this part of their weight with `terms`. One word is seldom enough."""
+        weights = self._weigh(terms)
+        telling = [term for term in weights if len(self._holders.get(term, ())) <= 200]
+        found = {}
+        for number in {number for term in telling for number in self._holders.get(term, ())}:
+            shared = weights.keys() & self.terms[number]
+            if len(shared) < 2 and len(weights) > 2:
+                continue
+            if number not in self._weights:
+                self._weights[number] = self._weigh(self.terms[number])
+            own = self._weights[number]
+            likeness = math.fsum(min(own[term], weights[term]) for term in shared)
+            likeness /= math.sqrt(sum(own.values()) * sum(weights.values()))
+            if likeness >= least:
+                found[number] = likeness
+        return found
+
+
 class Overlap(NamedTuple):
     """What a text has in common with a query."""
 
@@ -6134,11 +6547,13 @@ EXPORT_LISTS = {
     "entry": "entries",
     "version": "history",  # apart from their entries, so that no record outgrows the limit
     "link": "links",
+    "source": "sources",
     "project": "projects",
     "group": "groups",
     "namespace": "namespaces",
-    "turn": "turns",  # these two only from a forwarding client, which sends transcripts and notes so
+    "turn": "turns",  # the rest only from a forwarding client, which sends transcripts and notes so
     "passage": "passages",
+    "outdated": "outdated",  # says that the entries are from an export of schema 2 or earlier
 }
 IMPORT_LISTS = {
     **{name: kind for kind, name in EXPORT_LISTS.items()},
@@ -6305,10 +6720,12 @@ def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
         yield any_record(others, place)
         return
     check_export_version(others)
+    if "exportedAt" in others and "schema" not in others:
+        yield Record("outdated", place, {})
     for name, value in others.items():
         if value and plain_name(name) in ("nextcursor", "next"):
             yield remark("This is one page of an export. Import the pages after it too.")
-        elif value and plain_name(name) not in ("version", "exportedat", "count"):
+        elif value and plain_name(name) not in ("version", "schema", "exportedat", "count"):
             yield remark(f"The field {shorten(name, 40)!r} beside the entries was not imported.")
 
 
@@ -6332,6 +6749,8 @@ RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "project": "mark namespace",
     "group": "name namespaces projects=namespaces",
     "namespace": "name createdAt",
+    "source": "namespace key kind name createdAt version writtenBy words",
+    "outdated": "",
     "turn": "turn project",
     "listing": "id body title project ttl created updated",
     "entity": "name entityType observations type",
@@ -6348,6 +6767,7 @@ REQUIRED_FIELDS = {
     "project": ("mark", "namespace"),
     "group": ("name", "namespaces"),
     "namespace": ("name",),
+    "source": ("namespace", "key", "kind", "name", "createdAt"),
     "turn": ("turn",),
     "entity": ("name",),
 }
@@ -6430,7 +6850,7 @@ def entry_record(raw: object, place: str) -> Record:
 
 
 def plain_record(kind: str, raw: object, place: str) -> Record:
-    """A link, a project, a group or a namespace."""
+    """A link, a source, a project, a group or a namespace."""
     fields, unknown = split_fields(raw, kind, place)
     if kind == "link":
         label = fields.pop("type", "relation")  # a knowledge graph marks each link so; elsewhere it is the relation
@@ -6936,7 +7356,7 @@ def folder_file_records(path: str, name: str, homes: dict[str, str]) -> Iterator
 class NotesFile:
     """One file of notes. Each bullet and paragraph is a memory, with what it needs to be read alone.
 
-    A key comes from the note's own words and headings, as in every release, so that other edits do not disturb it.
+    A key comes from the note's own words and headings, so that other edits do not disturb it.
     """
 
     def __init__(self, numbered: Iterable[tuple[int, str]], path: str, name: str) -> None:
@@ -7286,7 +7706,7 @@ MARKDOWN_EXPORT_MARK = "<!-- memory-mcp export -->"
 
 def write_json(records: Iterable[Record], exported_at: datetime) -> Iterator[str]:
     """An export, one record a line. `records` come grouped by kind, in the order of EXPORT_LISTS."""
-    yield f'{{"version":{EXPORT_VERSION},"exportedAt":"{iso_utc(exported_at)}","entries":['
+    yield f'{{"version":{EXPORT_VERSION},"schema":{SCHEMA_VERSION},"exportedAt":"{iso_utc(exported_at)}","entries":['
     kind, separator = "entry", "\n"
     for record in records:
         if record.kind != kind:
@@ -7374,47 +7794,23 @@ def fenced_text(lines: Iterator[tuple[int, str]], fence: str, start: int) -> str
 
 
 # ======================================================================================================================
-# Distilling
+# Quoting
 # ======================================================================================================================
-# Pure functions that read one message. They only choose sentences, by the cues in CUES, and never reword one: `distill`
-# those that may last, `conclusion` those that end a reply's matter, and `open_items` those that leave work to do. Code,
-# logs and other pasted material are never read.
+# Pure functions that read one message. They choose and rank sentences, and never reword one or say what it means:
+# `note_in` finds a plain request to remember, `quotations_in` the user's own sentences, and `fix_in` a fix that a reply
+# reports. Code, logs and other pasted material are never read.
 
-MAX_FINDINGS = 8
 MAX_SENTENCE_CHARS = 400
-CERTAIN_FROM = 0.9  # the lowest confidence that a certain finding has
-
-
-class Finding(NamedTuple):
-    """A sentence of the user's that may last. One that is `certain` is saved as a note, and any other is quoted."""
-
-    type: str
-    sentence: str
-    confidence: float
-    certain: bool
-
-    @property
-    def likely(self) -> bool:
-        return self.confidence >= 0.6
-
-    @classmethod
-    def from_json(cls, type: object, sentence: object, confidence: object, certain: object, *_: object) -> Finding:
-        if not isinstance(certain, bool):
-            raise InputError("A finding's certainty must be true or false.")
-        confidence = checked_number(confidence, "confidence", 0, 1)
-        return cls(checked_word(type, "type"), checked_text(sentence, "sentence"), confidence, certain)
-
+MAX_QUOTATIONS = 12  # from one message
 
 # ---- Sentences -------------------------------------------------------------------------------------------------------
 
 
 def is_prose_line(line: str) -> bool:
-    """False for a line of code, a log, a diff, a table or a quotation."""
-    if line.lower().startswith(("remember that ", "remember: ", "please remember", "pls remember", "记住", "記住")):
-        return True
+    """Whether a line is other than code, a log, a diff, a table or a quotation."""
     if line.startswith(("    ", "\t", ">", "+", "@@", "//", "/*", "$ ", "|", "<", "{", "}", '"""', "--", "#", "[")):
         return False
-    if line.rstrip().endswith(("{", "}", ";", "(", "):", '",')) or (line[:1] == "-" and line[1:2].isalpha()):
+    if line.rstrip().endswith(("{", "}", ";", "(", "):", '",', "',")) or (line[:1] == "-" and line[1:2].isalpha()):
         return False
     bare = "".join(line.split("`")[::2])
     if any(mark in bare for mark in (" = ", "==", "  #", " // ", "Error:", "Exception:", 'File "', '("', "('", '": ')):
@@ -7424,12 +7820,12 @@ def is_prose_line(line: str) -> bool:
         return False
     if line.lstrip().startswith(("-->", "E  ", "INFO", "WARN", "ERROR", "DEBUG", "FAIL", "npm ERR", "npm WARN")):
         return False
-    return not (("=" in line or ":" in line) and re.match(r"\s*(\w+=|(error|warning|Error)\b.{0,20}:)", line))
+    return not (("=" in line or ":" in line) and re.match(r"\s*([\w-]+=|(error|warning|Error)\b.{0,20}:)", line))
 
 
-def prose_lines(text: str) -> Iterator[tuple[str, str]]:
-    """Each line that is not pasted material, with the heading that it is listed under ("" for none)."""
-    closer = heading = ""
+def prose_lines(text: str) -> Iterator[str]:
+    """Yield each line that is not pasted material, without its bullet and emphasis."""
+    closer = ""
     in_diff = False
     if "\n" in text:  # undo hard wrapping
         text = re.sub(r"(?m)^(\w.{60,}[a-z,])\n(?=[a-z]+ )", r"\1 ", text)
@@ -7443,14 +7839,10 @@ def prose_lines(text: str) -> Iterator[tuple[str, str]]:
         elif bare.startswith("<") and (tag := re.match(r"<([\w-]+)[ >]", bare)):
             closer = f"</{tag[1]}>" if f"</{tag[1]}>" not in bare and f"</{tag[1]}>" in text else ""
         elif any(map(str.isalpha, bare)) and not in_diff:
-            if not bare[0].isalpha() and (marker := re.match(r"([-*•] |\d\d?[.)] |\d\d?、) ?(\[.\] )?", bare)):
-                listed_under = {"[ ] ": "todo", "[x] ": "done"}.get((marker[2] or "").lower(), heading)
-                line = bare[marker.end() :]
-            else:
-                is_heading = bare.startswith(("#", "**")) or bare.endswith((":", "："))
-                heading, listed_under = bare.strip("#*:： ").lower() if is_heading else "", ""
+            if not bare[0].isalpha() and (bullet := re.match(r"(?:[-*•]\s|\d\d?[.)]\s|\d\d?、) ?(?:\[.\] )?", bare)):
+                line = bare[bullet.end() :]
             if is_prose_line(line):
-                yield line.replace("**", "").strip(), listed_under
+                yield line.replace("**", "").strip()
 
 
 def split_sentences(line: str) -> Iterator[str]:
@@ -7470,236 +7862,119 @@ def split_sentences(line: str) -> Iterator[str]:
     yield line[start:].strip()
 
 
-class Sentence:
-    """One sentence of prose, ready to be searched for cues."""
-
-    def __init__(self, text: str, heading: str = "") -> None:
-        self.text = text
-        self.heading = heading
-        # Plain words with a space on each side, "^" at the start of each clause, and nothing that was in quotes.
-        unquoted = re.sub(r'"[^"]*"|“[^”]*”|「[^」]*」', " quote ", simplified(text).lower())
-        words = ["^"]
-        for word in re.findall(
-            r"[a-z0-9_]+|[,;:]|[^\0-\x7f]+", unquoted.translate(str.maketrans("，；：。！？", ",,,,,,", "'’"))
-        ):
-            if word in ",;:" or (is_cjk(word) and is_cjk(words[-1])):  # in typed Chinese, a space ends a clause too
-                words.append("^")
-            if word not in ",;:" and not (words[-1] == "^" and word in LEAD_INS):
-                words.append(word)
-        self.form = f" ^ {' '.join(words).rstrip('^ ')} $ "
-
-    def has(self, *kinds: str) -> bool:
-        """Whether it has a cue of any of these kinds."""
-        return any(cue in self.form for kind in kinds for cue in self._cues(kind))
-
-    @staticmethod
-    @cache
-    def _cues(kind: str) -> list[str]:
-        cues = (cue.strip() for cue in CUES[kind].replace("\n", "|").split("|"))
-        return [f" {cue} " if cue.isascii() else cue for cue in cues if cue]
-
-    @property
-    def asks(self) -> bool:
-        """Whether it ends with a question. People often leave the mark out."""
-        last_clause = self.form[self.form.rindex(" ^ ") - 2 :]
-        return self.text.rstrip("!！ ").endswith(("?", "？")) or any(
-            cue in last_clause for cue in self._cues("question")
-        )
-
-
-def prose_of(text: str) -> list[Sentence]:
-    """The sentences of a message. Of a very long one only the first and the last are read: the rest was pasted."""
-    found = [
-        (sentence, heading)
-        for line, heading in prose_lines(text)
-        for sentence in split_sentences(line)
-        if len(sentence) <= MAX_SENTENCE_CHARS and any(map(str.isalpha, sentence))
-    ]
-    del found[30:-30]
-    return [Sentence(*item) for item in found]
-
-
 def sentences(text: str) -> list[str]:
-    return [sentence.text for sentence in prose_of(text)]
+    """The sentences of a message's prose."""
+    found = (sentence for line in prose_lines(text) for sentence in split_sentences(line))
+    return [sentence for sentence in found if len(sentence) <= MAX_SENTENCE_CHARS and any(map(str.isalpha, sentence))]
+
+
+def clauses_of(sentence: str) -> list[str]:
+    """The parts of a sentence between its commas and stops. In typed Chinese, a space ends a clause too."""
+    return re.split(r"[,;:.!?](?: |$)|[，；：。！？]|(?<=[^\0-\x7f])[ ,](?=[^\0-\x7f])", sentence)
+
+
+def is_question(sentence: str) -> bool:
+    return simplified(sentence).rstrip("!！。 ").endswith(("?", "？", "吗", "呢"))
+
+
+def has_words(text: str, listed: str) -> bool:
+    """Whether `text` has any of the words and phrases in one of the lists at the end of this file."""
+    words = re.findall(r"[a-z0-9]+|[^\0-\x7f]+", simplified(text).lower().replace("'", "").replace("’", ""))
+    form = f" {' '.join(words)} "
+    return any(phrase in form for phrase in phrases_in(listed))
+
+
+@cache
+def phrases_in(listed: str) -> list[str]:
+    """A list's phrases, as `has_words` looks for them. An English one must be whole words."""
+    phrases = filter(None, map(str.strip, listed.replace("\n", "|").split("|")))
+    return [f" {phrase} " if phrase.isascii() else phrase.replace("^", " ") for phrase in phrases]
 
 
 # ---- What the user said ----------------------------------------------------------------------------------------------
 
 
-def distill(text: str) -> list[Finding]:
-    """The sentences of a user's message that may last, the most confident first."""
-    findings: list[Finding] = []
-    previous = Sentence("")
-    prose = prose_of(text)
-    for sentence in prose:
-        if introduces(previous.text) and len(previous.text.encode()) <= 30:  # such as "Remember this:"
-            sentence.heading = sentence.heading or previous.text
-        if introduces(sentence.text):
-            if sentence.has("paste"):
-                break  # what follows "Translate this:" is somebody else's words
-        elif finding := request_about(previous, sentence):
-            findings = [*(found for found in findings if found.sentence != previous.text), finding]
-        elif finding := requested_finding(sentence) or stated_finding(sentence, previous):
-            follows = findings and findings[-1].sentence.endswith(previous.text)
-            if follows and belong_together(findings[-1], finding):
-                first = findings.pop()
-                sentence_pair = f"{first.sentence} {finding.sentence}"
-                finding = max(first, finding, key=lambda found: found.confidence)._replace(sentence=sentence_pair)
-            findings.append(finding)
-        previous = sentence
-    else:
-        findings += uncued_findings(text, prose, findings)
-    return sorted(dict.fromkeys(findings), key=lambda finding: -finding.confidence)[:MAX_FINDINGS]
+def requested_words(text: str) -> str:
+    """What `text` asks to have remembered, if it opens or closes with such a request. Otherwise ""."""
+    if not has_words(text, "remember|in mind|forget|future reference|记|别忘"):  # compiling the patterns is slow
+        return ""
+    found = re.fullmatch(REQUEST_BEFORE, simplified(text)) or re.fullmatch(REQUEST_AFTER, simplified(text))
+    return text[found.start("fact") : found.end("fact")] if found else ""
 
 
-def uncued_findings(text: str, prose: list[Sentence], found: list[Finding]) -> list[Finding]:
-    """What else a short message tells. No list of cues is complete, and people who explain use several clauses."""
-
-    def tells(sentence: Sentence) -> bool:
-        is_found = any(sentence.text in each.sentence or each.sentence in sentence.text for each in found)
-        return not (is_found or sentence.asks or sentence.has("doubt", "fleeting", "reported", "trouble", "request"))
-
-    findings = []
-    runs = [list(run) for is_told, run in groupby(prose, tells) if is_told] if len(prose) <= 6 else []
-    for run in runs:
-        words = " ".join(sentence.text for sentence in run)
-        clauses = sum(sentence.form.count("^") - 1 for sentence in run)
-        points = min(clauses, 3) + min(len(words.encode()) / 40, 2) - any(sentence.has("task") for sentence in run)
-        if points >= 3.5 and len(words) <= 220 and words in text:
-            confidence = round(0.37 + points / 50, 2)  # below that of any sentence with cues
-            findings.append(Finding(type_of(Sentence(words)) or "architecture", words, confidence, False))
-    return findings
+def holds_sentence(text: str, forms: Collection[str]) -> bool:
+    """Whether a whole sentence of `text`, or what one asks to have remembered, is among some `squeezed` ones."""
+    whole = squeezed(text)
+    if not any(form in whole for form in forms):
+        return False
+    found = (sentence for line in text.splitlines() for sentence in split_sentences(line.lstrip("-*•> ")))
+    return any(squeezed(sentence) in forms or squeezed(requested_words(sentence)) in forms for sentence in found)
 
 
-def introduces(text: str) -> bool:
-    """Whether a sentence leads into other words, after a colon."""
-    head, colon, rest = text.replace("：", ":").lower().partition(":")
-    is_request = head.startswith(("translate", "proofread")) or "翻译成" in head or "润色" in head
-    return text.endswith((":", "：")) or bool(colon and rest and is_request)
+def note_in(prompt: str) -> tuple[str, str]:
+    """The type and the text of the note that a short prompt as a whole asks for, or two empty strings."""
+    if len(prompt) > 300 or REDACTED in prompt:
+        return "", ""
+    requested = requested_words(prompt)
+    text = requested or prompt
+    parts = list(filter(None, split_sentences(text)))
+    is_decision = len(parts) == 1 and text.lower().startswith(DECISION_OPENINGS)
+    if not (requested or is_decision) or "\n" in text or any(map(is_question, parts)) or has_words(text, PASSING_WORDS):
+        return "", ""
+    if len(parts) > 3 or len(significant_terms(terms_of(text))) < 2 - bool(requested):
+        return "", ""
+    if is_decision:
+        return "decision", text
+    return "rule" if has_words(text, RULE_WORDS) else "note", text
 
 
-def belong_together(first: Finding, second: Finding) -> bool:
-    """A fragment such as "only in tests" means nothing without the sentence beside it."""
-    shorter = min(first, second, key=lambda finding: len(finding.sentence.encode()))
-    is_fragment = len(shorter.sentence.encode()) < 22 and not shorter.sentence[0].isupper()
-    return is_fragment and not (first.certain or second.certain) and len(first.sentence + second.sentence) < 200
+def quotations_in(prompt: str) -> list[str]:
+    """The pieces of a prompt that could be quoted: a short line whole, and otherwise each sentence.
+
+    Of a long prompt they are the first and the last, since what lies between was usually pasted.
+    """
+    found: list[str] = []
+    for line in prose_lines(prompt):
+        found += [line] if len(line.encode()) <= 160 else split_sentences(line)
+    found = [text for text in found if len(text) <= MAX_SENTENCE_CHARS and not text.endswith((":", "："))]
+    del found[MAX_QUOTATIONS // 2 : -MAX_QUOTATIONS // 2]
+    return [text for text in dict.fromkeys(found) if REDACTED not in text and says_something(text)]
 
 
-def request_about(previous: Sentence, sentence: Sentence) -> Finding | None:
-    """What a bare "Remember that." asks for: the sentence before it."""
-    if len(sentence.text.encode()) > 30 or not sentence.has("request") or previous.asks or previous.has("request"):
-        return None
-    if not previous.text or re.search(REQUEST_AFTER, simplified(sentence.text)):  # it has a fact of its own
-        return None
-    joined = f"{previous.text.rstrip('.。')}, {sentence.text}"
-    return requested_finding(Sentence(joined)) if re.search(REQUEST_AFTER, simplified(joined)) else None
+def says_something(sentence: str) -> bool:
+    """Whether a sentence is more than small talk, a lone name or a path."""
+    if sentence.isascii() and (sentence.count(" ") < 2 or sentence.startswith("/")) and not points_of(sentence):
+        return False
+    return len(significant_terms(terms_of(sentence))) >= 2 - bool(points_of(sentence))
 
 
-def requested_finding(sentence: Sentence) -> Finding | None:
-    """What the user asked to have remembered: certain, unless it sounds like a matter of the moment."""
-    text, lead = sentence.text, ""
-    if not Sentence(sentence.heading).has("request"):
-        if not sentence.has("request"):
-            return None
-        found = re.search(REQUEST_AFTER, simplified(text)) or re.search(REQUEST_BEFORE, simplified(text))
-        if not found or (text.endswith(("?", "？")) and not sentence.has("polite")):
-            return None
-        lead, text = text[: found.start("fact")], text[found.start("fact") : found.end("fact")].rstrip("?？ ")
-    fact = Sentence(text)
-    is_fragment = len(text.encode()) < 10 and len(text.split()) < 3
-    is_feature = lead.lower().endswith(" and remember ") and text.startswith("the ") and Sentence(lead).has("task")
-    if is_fragment or is_feature or fact.has("recollection") or (fact.has("errand") and not fact.has("standing")):
-        return None
-    certain = not (fact.has("fleeting", "doubt") or Sentence(lead).has("reported"))
-    return Finding(type_of(fact) or "note", text.removeprefix("to "), 0.95 if certain else 0.5, certain)
+def points_of(sentence: str) -> int:
+    """How much a sentence's own words say that it will last: 2 for a prohibition or a duty, and 1 for insisting."""
+    is_rule = has_words(sentence, RULE_WORDS) and not is_question(sentence)
+    return 2 * is_rule + has_words(sentence, INSISTING_WORDS)
 
 
-def stated_finding(sentence: Sentence, previous: Sentence) -> Finding | None:
-    """What the user stated unasked: certain if it is a plain decision, and else as likely as its cues make it."""
-    if sentence.asks or len(sentence.text.encode()) < 12:
-        return None
-    claim = Sentence(re.split(" because | since |因为", sentence.text)[0])  # its reason may tell of failures and doubts
-    if claim.has("decided") and not claim.has("doubt", "fleeting", "question", "reported", "vague", "afterthought"):
-        return Finding("decision", sentence.text, CERTAIN_FROM, True)
-    points: float = sum(weight for kind, weight in CUE_WEIGHTS.items() if (sentence if weight > 0 else claim).has(kind))
-    points += 1.5 * (type_of(sentence) == "file")
-    names_something = re.search(r"\d|[a-z][A-Z]|[^\0-\x7f] ?[A-Za-z]{2}", sentence.text)
-    confidence = round(0.36 + 0.08 * (points + previous.has("correction") + 0.5 * bool(names_something)), 2)
-    if confidence < 0.48:
-        return None
-    return Finding(type_of(sentence) or "architecture", sentence.text, min(0.89, confidence), False)
+def is_off_the_record(prompt: str) -> bool:
+    """Whether the user asks, anywhere in a prompt, that it not be remembered."""
+    return has_words(re.sub(r"(?i)\bI do", "", prompt), OFF_THE_RECORD)  # "I don't remember this" asks nothing
 
 
-def type_of(sentence: Sentence) -> str:
-    """The type that the `episodes` tools show. The first that fits wins."""
-    if re.search(r"\w\.[a-z]{1,4}\b|\w/\w*", sentence.text) and sentence.has("location"):
-        return "file"
-    kinds = {"decision": ("decided", "choice"), "habit": ("habit",), "concept": ("definition",)}
-    kinds["preference"] = ("liking", "standing", "prohibition")
-    return next((type for type, cues in kinds.items() if sentence.has(*cues)), "")
+# ---- What the assistant said -----------------------------------------------------------------------------------------
 
 
-def is_personal(text: str) -> bool:
-    """Whether a sentence is about the person or every repository, and not about the project that it was said in."""
-    sentence = Sentence(text)
-    return sentence.has("everywhere") or (sentence.has("liking", "person") and not sentence.has("here"))
+def fix_in(reply: str) -> str:
+    """The sentence of a reply that first names the cause of a problem, and those after it. "" if there is none."""
+    prose = sentences(reply[:8_000])
+    for place, sentence in enumerate(prose):
+        if has_words(sentence, CAUSE_WORDS) and not is_question(sentence):
+            return " ".join(fitting(prose[place : place + 4], MAX_SENTENCE_CHARS + 1))
+    return ""
 
 
-def is_off_the_record(text: str) -> bool:
-    """Whether the user asks that a message not be remembered."""
-    return any(sentence.has("off the record") for sentence in prose_of(text))
-
-
-def tells_of_change(text: str) -> bool:
-    return Sentence(text).has("change", "correction")
-
-
-# ---- What was concluded, and what is left ----------------------------------------------------------------------------
-
-
-def conclusion(reply: str, limit: int, relevance: Callable[[str], float]) -> str:
-    """The sentences of a reply that matter most, in their order and within `limit` characters."""
-    prose = list({sentence.text: sentence for sentence in prose_of(reply)}.values())
-
-    def worth(sentence: Sentence) -> float:
-        return 2 * sentence.has("cause", "proposal") + 1.5 * sentence.has("remedy") + min(1.5, relevance(sentence.text))
-
-    chosen = set()
-    for sentence in sorted(prose, key=worth, reverse=True):
-        if len(sentence.text) < limit:
-            chosen.add(sentence.text)
-            limit -= len(sentence.text) + 1
-    return one_line(" ".join(sentence.text for sentence in prose if sentence.text in chosen))
-
-
-def settles_something(reply: str) -> bool:
-    """Whether a reply gives a cause, a remedy or a proposal, and does not merely answer."""
-    return Sentence(reply).has("cause", "proposal", "remedy")
-
-
-def proposes(reply: str) -> bool:
-    return Sentence(reply).has("proposal")
-
-
-def open_items(text: str) -> list[str]:
-    """The sentences and list items, of a user or an assistant, that say something is left to do."""
-    items = []
-    for sentence in prose_of(text):
-        if sentence.text.endswith((":", "：")) or sentence.heading == "done" or sentence.has("closed"):
-            continue
-        listed = 0 < len(sentence.heading) < 60 and Sentence(sentence.heading).has("open heading")
-        if listed or (sentence.has("open") and not sentence.asks):
-            items.append(sentence.text)
-    return list(dict.fromkeys(items))
-
-
-def finished_items(text: str) -> list[str]:
-    """The sentences that say something is finished."""
-    return [
-        sentence.text
-        for sentence in prose_of(text)
-        if sentence.has("done") and not (sentence.asks or sentence.has("not done"))
-    ]
+def ending_of(message: str, limit: int) -> str:
+    """The last sentences of a message that fit in `limit` characters."""
+    prose = sentences(message[-4_000:])
+    return " ".join(reversed(fitting(reversed(prose), limit + 1))) or shorten("".join(prose[-1:]), limit)
 
 
 # ======================================================================================================================
@@ -7709,19 +7984,37 @@ def finished_items(text: str) -> list[str]:
 # tombstone as the last. Its methods that write expect the caller to have begun a transaction.
 
 
+class Batch(NamedTuple):
+    """Changes that are made together, and can be undone in one step."""
+
+    kind: str  # one of BATCH_KINDS
+    name: str
+
+    @classmethod
+    def new(cls, kind: str) -> Batch:
+        return cls(kind, os.urandom(4).hex())
+
+
+BATCH_KINDS = ("review", "import", "forget")
+
+
 class Ledger:
     """How entries and links change."""
 
     WITH_EPISODE = "deleted_with_episode"  # the operation that marks what a rollback of the episode brings back
     EXPIRY_BATCH = 100  # short transactions let other writers in
 
-    def __init__(self, store: Store, max_versions: int, author: str = "", client: str = "") -> None:
-        """Each new version is signed with `author` and `client`."""
+    def __init__(
+        self, store: Store, max_versions: int, author: str = "", client: str = "", batch: Batch | None = None
+    ) -> None:
+        """Each new version is signed with `author` and `client`, and noted as a part of `batch`."""
         self._signature: Json = {"author": author, "client": client}
         self._store = store
         self._entries = store.entries
         self._links = store.links
+        self._sources = store.sources
         self._max_versions = max_versions
+        self._batch = batch
 
     # Reading what is there
 
@@ -7755,6 +8048,16 @@ class Ledger:
         others = self._entries.with_content_of(entry, statuses, same_time=same_time)
         return [other for other in others if (other.type, other.details) == (entry.type, entry.details)]
 
+    def said_at(self, entry: Entry) -> datetime:
+        """When an entry's words were written, or last said again. Confirming, pinning or moving it does not count."""
+        written = entry
+        for version in self._entries.earlier_versions(entry):
+            if version.content != entry.content:
+                break
+            written = version
+        repeats = (source.at for source in self._sources.of(entry.id) if source.kind in ("message", "repeat"))
+        return max([written.updated_at, *map(from_millis, repeats)])
+
     def _free_key(self, namespace: str, wish: str) -> str:
         """`wish`, numbered if need be. Not even a tombstone may have it, or two histories would mix."""
         key = wish = wish[:MAX_NAME_CHARS]
@@ -7767,10 +8070,21 @@ class Ledger:
     # Versions
 
     def create(self, entry: Entry) -> Entry:
+        """Store a new entry, under a generated key if it has none."""
         if not entry.key:
-            words = slug(unstamped(redact(entry.content[:400])).replace(REDACTED, ""))
-            entry = entry._replace(key=self._free_key(entry.namespace, words or entry.type))
-        return self._entries.insert(entry._replace(id=0, **({} if entry.author else self._signature)))
+            entry = entry._replace(key=self._free_key(entry.namespace, generated_key(entry)))
+        if not entry.author:
+            entry = entry._replace(**self._signature)
+        return self._noted(self._entries.insert(entry._replace(id=0)), 0)
+
+    def _noted(self, entry: Entry, from_version: int) -> Entry:
+        """Note a change as a part of the batch, if there is one."""
+        if self._batch:
+            earlier = self._sources.get(entry.id, *self._batch) if from_version else None
+            first = earlier.from_version if earlier else from_version
+            author = self._signature["author"]
+            self._sources.put(Source(entry.id, *self._batch, to_millis(now()), first, entry.version, author))
+        return entry
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
         """Make a new version. A change of namespace or key moves the entry, with its history and its links."""
@@ -7783,7 +8097,7 @@ class Ledger:
                 self._move_parts(old, new)
         self._entries.keep_version(old)
         self._entries.trim_versions(old, self._max_versions - 1)
-        return self._entries.update(new)
+        return self._noted(self._entries.update(new), old.version)
 
     def amend(self, entry: Entry, **changes: Any) -> Entry:
         """Change an entry without making a version, as an episode's bookkeeping does."""
@@ -7828,7 +8142,7 @@ class Ledger:
         history = self.history(current)
         if version is None:
             targets = [old for old in history[1:] if old.status != "deleted"]
-            if current.operation.startswith("deleted"):
+            if current.status == "deleted" and current.operation not in ("expired", "purged"):
                 targets.append(current)  # a tombstone holds what was deleted
         else:
             targets = [old for old in history if old.version == version]
@@ -7837,6 +8151,7 @@ class Ledger:
             missing = "no earlier version" if version is None else f"no version {version}"
             raise NotFoundError(f"{current.address} has {missing}. The versions kept are: {kept}.")
         target = targets[0]
+        self._reveal(current, target.version - (target.status == "deleted"))
         if target.status == "deleted":
             target = target._replace(status="active")
         if target.expired:
@@ -7845,7 +8160,26 @@ class Ledger:
             if part.operation == self.WITH_EPISODE:
                 self.roll_back(part, None)
         changes = {"namespace": target.namespace, "key": target.key, **self._what_is_said(target)}
-        return self.revise(current, f"rollback_to_{target.version}", **changes)
+        entry = self.revise(current, f"rollback_to_{target.version}", **changes)
+        for source in self._sources.of(entry.id, "file"):
+            if source.to_version == target.version:  # it is as its file left it, and so follows that again
+                self._sources.put(source._replace(to_version=entry.version))
+        return entry
+
+    def hide(self, copy: Entry, tombstone: Entry) -> None:
+        """Hide a message or a quotation for as long as another entry stays forgotten."""
+        if copy.status != "deleted":
+            copy = self.revise(copy, "hidden", status="deleted")
+        self._links.add(Link(tombstone, HIDES, copy, {"version": tombstone.version}, now()))
+
+    def _reveal(self, entry: Entry, version: int) -> None:
+        """Bring back what was hidden with an entry after it had this version, unless something else hides it too."""
+        for link in self._links.with_relation(HIDES, source=entry):
+            if link.meta.get("version", MAX_INTEGER) > version:
+                self._links.remove(link)
+                is_hidden = link.target.operation == "hidden" and not link.target.expired
+                if is_hidden and not self._links.with_relation(HIDES, target=link.target):
+                    self.roll_back(link.target, None)
 
     def add_to_history(self, entry: Entry, version: Entry) -> None:
         self._entries.keep_version(version._replace(id=entry.id))
@@ -7949,6 +8283,7 @@ class Ledger:
             self._links.remove(link)
         was_replaced = any(link.relation == "replaces" for link in removed)
         if was_replaced and target.status == "superseded" and not self.successors(target):
+            self._reveal(target, 0)
             self.revise(target, "modified", status="active")
         return removed
 
@@ -8163,18 +8498,22 @@ class Archive:
 
         Work that takes more than `wait` seconds goes on in the background, and this raises OutdatedError.
         """
-        if self.replica:
-            if not self.replica.cursor():
-                self._joining.wait(wait)
-            return
         try:
             self.store.entries.last_id()
         except OutdatedError:
             self._upgrading.wait(wait)
+        if self.replica and not self.replica.cursor():
+            self._joining.wait(wait)
+        elif self.replica:
+            self.replica.convert()
 
     def _upgrade(self) -> None:
+        timeout = self.store.db.timeout
+        db = Database(self.settings.db, timeout, any_version=True)
+        if self.replica:
+            db = Replica(self.replica.address, self.settings, timeout, any_version=True)
         try:
-            with closing(Database(self.settings.db, self.store.db.timeout, any_version=True)) as db:
+            with closing(db):
                 Backups(Store(db), self.settings.backup_dir).upgrade()
         except BusyError:
             raise OutdatedError("An upgrade is under way, or is waiting for another writer. Try again.") from None
@@ -8276,12 +8615,19 @@ class Caller(NamedTuple):
     message_days: float
     inject: bool = True  # whether their hooks are answered with context
     client: str = ""  # the program that they are using
+    flags: Flags = Flags()  # what their machine keeps about conversations between one event and the next
 
     @classmethod
     def of(cls, settings: Settings, folder: str | None = None) -> Caller:
         """The caller that these settings describe, working in `folder` or else in the working directory."""
-        project = current_project(settings.project, folder)
-        return cls(project, settings.user_namespace, settings.capture, settings.message_days, settings.inject != "off")
+        return cls(
+            current_project(settings.project, folder),
+            settings.user_namespace,
+            settings.capture,
+            settings.message_days,
+            inject=settings.inject != "off",
+            flags=Flags("" if settings.db == ":memory:" else f"{settings.db}.flags"),
+        )
 
 
 class Projects:
@@ -8335,14 +8681,24 @@ class Projects:
 class Scope:
     """One caller's place in an archive."""
 
-    def __init__(self, archive: Archive, caller: Caller) -> None:
+    def __init__(self, archive: Archive, caller: Caller, batch: Batch | None = None) -> None:
         self.archive = archive
+        self.batch = batch
         self.projects = Projects(archive.store.db)
         self._users: Register[bool] = Register(archive.store.db, "user")
         self.user = checked_name(caller.user, "user namespace")
         project = caller.project and caller.project._replace(name=checked_name(caller.project.name, "project"))
         self.caller = caller._replace(project=project, user=self.user)
-        self.ledger = Ledger(archive.store, archive.settings.max_versions_per_entry, self.user, caller.client)
+        self.ledger = Ledger(archive.store, archive.settings.max_versions_per_entry, self.user, caller.client, batch)
+
+    def in_batch(self, batch: Batch) -> Scope:
+        """The same place, with every change noted as a part of `batch`."""
+        return Scope(self.archive, self.caller, batch)
+
+    def of_conversation(self, entry: Entry) -> Scope:
+        """The place of whoever had a conversation, given its episode or one of its messages."""
+        project = None if entry.namespace == UNFILED_NAMESPACE else Project(entry.namespace)
+        return Scope(self.archive, self.caller._replace(project=project, user=entry.author or self.user), self.batch)
 
     def project(self) -> str | None:
         """The project's namespace. It is looked up every time, because another process may claim or rename it."""
@@ -8503,84 +8859,6 @@ class Namespaces(Part):
 # search and listing passes through `Scope.visible` or `Scope.offered`. Nothing here waits for a writer.
 
 
-class Withheld:
-    """Sentences that were forgotten or replaced, and so must not be told through a copy.
-
-    A sentence is copied into the message that it was said in, the conversation's summary, and perhaps a quotation. The
-    copies stay in the store as they are, so that a rollback has nothing to undo, and are blanked when read.
-    """
-
-    MARK = "[forgotten]"
-    OPENING = 20  # characters that must match before a copy that was cut short counts as one
-
-    def __init__(self, texts: Iterable[tuple[str, bool]]) -> None:
-        """Each text comes with whether it was captured.
-
-        A short note that was not could be any other use of its words.
-        """
-        self.phrases = {
-            self.squeeze(text).rstrip(".!。！")
-            for text, captured in texts
-            if captured or len(text.encode()) >= 18 or len(text.split()) >= 3
-        } - {""}
-
-    @staticmethod
-    def is_copy(entry: Entry) -> bool:
-        """Whether we made this entry from a conversation, and nobody chose to keep it."""
-        return entry.type in CONVERSATION_TYPES or entry.status == "pending"
-
-    @staticmethod
-    def squeeze(text: str) -> str:
-        """Copies differ in case, wrapping and emphasis."""
-        return "".join(text.replace("İ", "i").lower().replace("*", "").split())
-
-    def spans(self, squeezed: str) -> Iterator[tuple[int, int]]:
-        """Where a squeezed text has copies."""
-        for phrase in self.phrases:
-            for start, _ in occurrences(squeezed, phrase[: self.OPENING]):
-                copy = squeezed[start : start + len(phrase)]
-                if copy != phrase:
-                    copy, ellipsis, _ = copy.partition("…")
-                    if not (ellipsis and phrase.startswith(copy)):
-                        continue
-                yield start, start + len(copy)
-
-    def blank(self, value: Any) -> Any:
-        """A text, or a JSON value, with a mark in place of each copy."""
-        if isinstance(value, dict):
-            return {name: self.blank(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [item for item in map(self.blank, value) if not (isinstance(item, str) and self.is_blank(item))]
-        if not (isinstance(value, str) and (spans := list(self.spans(self.squeeze(value))))):
-            return value
-        origin = [index for index, char in enumerate(value) if self.squeeze(char)]
-        spans = [(origin[start], origin[end - 1] + 1) for start, end in spans]
-        whole = [span for span in spans if not any(self._is_inside_word(value, edge) for edge in span)]
-        return replace_spans(value, whole, self.MARK)
-
-    @staticmethod
-    def _is_inside_word(text: str, offset: int) -> bool:
-        """A sentence that ends in 30 has no copy in one that ends in 300, or in 30.5."""
-        return offset > 0 and bool(re.match(r"[A-Za-z\d]{2}|\d[.,]\d", text[offset - 1 : offset + 2]))
-
-    def add_echoes(self, prompt: str, reply: str) -> None:
-        """Also withhold the sentences of a reply that repeat, in other words, what is withheld from its prompt."""
-        if (rest := self.blank(prompt)) != prompt:
-            lost = Query(prompt, is_prompt=True).terms.keys() - terms_of(rest)
-            for sentence in sentences(reply):
-                if len(lost.intersection(terms_of(sentence))) >= max(2, len(lost) / 3):
-                    self.phrases |= Withheld([(sentence, False)]).phrases
-
-    def is_blank(self, text: str) -> bool:
-        return self.MARK in text and not any(map(str.isalnum, text.replace(self.MARK, "")))
-
-    def apply(self, entry: Entry) -> Entry:
-        """An entry as it may be told."""
-        if not self.is_copy(entry):
-            return entry
-        return entry._replace(content=self.blank(entry.content), details=self.blank(entry.details))
-
-
 class Finder(Part):
     """Finds one entry, or raises an error that helps. With `deleted`, a tombstone is returned too."""
 
@@ -8651,30 +8929,25 @@ class Reader(Part):
 
     def recall(self, key: str, namespace: str | None = None) -> Entry:
         """The entry with this key, which counts as a hit."""
-        entry = self._archive.tally.count_hit(Finder(self._scope).find(key, namespace))
-        return self.told([entry])[0]
+        return self._archive.tally.count_hit(Finder(self._scope).find(key, namespace))
 
-    def told(self, entries: Iterable[Entry]) -> list[Entry]:
-        """The entries as they may be told: messages, summaries and quotations lose what was forgotten or replaced."""
-        withheld = cache(lambda *namespaces: Withheld(self._store.entries.retired_texts(namespaces)))
+    def exchange(self, message: Entry) -> list[Entry]:
+        """The prompt and the reply that a message is one of, even if hidden. Either may be missing."""
+        is_reply = message.meta.get("role") == "assistant"
+        before, after = self._store.index.messages_around(message, 1) if message.episode else ([], [])
+        for other in self._store.entries.with_ids(before if is_reply else after):
+            if (other.meta.get("role") == "assistant") != is_reply:
+                return [other, message] if is_reply else [message, other]
+        return [message]
 
-        def tell(entry: Entry) -> Entry:
-            if entry.status == "pending" and entry.namespace != self._scope.user:
-                return withheld(entry.namespace, self._scope.user).apply(entry)  # other projects have their own rules
-            if entry.meta.get("role") == "assistant" and withheld().phrases and (pair := self.exchange(entry)):
-                withheld().add_echoes(pair[0].content, entry.content)
-            return withheld().apply(entry) if Withheld.is_copy(entry) else entry
+    def messages_behind(self, entry: Entry) -> list[Entry]:
+        """The messages that an entry came from and that are still stored, even if hidden."""
+        keys = [source.name for source in self._store.sources.of(entry.id, "message")]
+        return [found for key in keys for found in self._store.entries.with_key(key) if found.type == "message"]
 
-        return list(map(tell, entries))
-
-    def exchange(self, message: Entry) -> tuple[Entry, Entry] | None:
-        """The prompt and the reply that a message is one of, as stored. A reply that stands alone is both."""
-        before, after = self._store.index.messages_around(message, 1)
-        ids = [*before, message.id] if message.meta.get("role") == "assistant" else [message.id, *after]
-        pair = [entry for entry in self._store.entries.with_ids(ids) if entry.alive]
-        if pair and pair[-1].meta.get("role") == "assistant":
-            return pair[0], pair[-1]
-        return None
+    def made_from(self, message: Entry) -> list[Entry]:
+        """The notes and quotations that came from a message, whatever has become of them."""
+        return self._store.entries.with_ids([source.id for source in self._store.sources.named(message.key, "message")])
 
     def search(
         self,
@@ -8692,6 +8965,7 @@ class Reader(Part):
         """
         started = time.monotonic()
         wanted = self._scope.visible(wanted) if teammates else self._scope.offered(wanted)
+        wanted = wanted._replace(with_fixes=wanted.statuses == ("active",) and not wanted.not_types)
         hits = self._search(checked_wordings(query, also), wanted, checked_integer(limit, "limit", 1, 1000), levels)
         self._archive.meter.searched(time.monotonic() - started, found=bool(hits))
         return hits
@@ -8700,37 +8974,33 @@ class Reader(Part):
         queries, depth = list(map(Query, wordings)), limit
         while True:
             found = self._archive.searcher.search(queries, wanted, depth, self._scope.nearby(), levels)
-            kept = self._without_copies(found, queries)
+            kept = self._without_copies(found)
             if len(kept) >= limit or len(found) < depth or depth >= 2_000:
                 found[:] = kept[:limit]
                 return found
             depth *= 3
 
-    def _without_copies(self, hits: list[Hit], queries: Sequence[Query]) -> list[Hit]:
-        """Leave out the prompt that is being answered, and what matches only by repeating a forgotten fact or a hit."""
-        if not any(Withheld.is_copy(hit.entry) for hit in hits):
+    def _without_copies(self, hits: list[Hit]) -> list[Hit]:
+        """Leave out the prompt that is being answered, and messages that only repeat another hit."""
+        messages = [hit for hit in hits if hit.entry.type == "message"]
+        if not messages:
             return hits
         open_episodes = self._store.entries.select(Filter(types=("episode",), open=True))
-        waiting = [episode for episode in open_episodes if "unanswered" in episode.meta]
-        unanswered = {key for episode in waiting for key in (episode.meta["unanswered"], episode.key)}
-        asked = {term for query in queries for term in query.terms if query.terms[term]}
-        said = Withheld((hit.entry.content, False) for hit in hits if not Withheld.is_copy(hit.entry))
-        kept = {}
-        told = zip(hits, self.told(hit.entry for hit in hits))
-        for hit, entry in sorted(told, key=lambda pair: pair[1].type == "episode"):  # a summary repeats its messages
-            if Withheld.is_copy(entry):
-                rest = said.apply(entry)
-                text = "\n".join(searchable_text(rest)).replace(Withheld.MARK, "")
-                if entry.key in unanswered or (rest != hit.entry and asked.isdisjoint(terms_of(text))):
-                    continue
-                said.phrases |= Withheld([(entry.content, False)]).phrases
-            kept[entry.id] = hit._replace(entry=entry)
+        keys = {episode.meta.get("unanswered") for episode in open_episodes}
+        said = {squeezed(hit.entry.content) for hit in hits if hit.entry.type != "message"}
+        gone = set()
+        for message, _, _ in messages:
+            words = squeezed(requested_words(message.content[:400]) or message.content)
+            if message.key in keys or words in said:
+                gone.add(message.id)
+            elif message.meta.get("role") == "assistant":  # the whole reply says more than the quotation of its fix
+                gone.update(entry.id for entry in self.made_from(message) if entry.status == "pending")
+            said.add(words)
         # A message with no score of its own was found through a neighbour, and goes when that does.
-        messages = [hit for hit in hits if hit.entry.type == "message"]
-        emptied = {hit.entry.episode for hit in messages if hit.entry.id not in kept}
-        emptied -= {hit.entry.episode for hit in messages if hit.entry.id in kept and hit.score}
-        gone = {hit.entry.id for hit in messages if hit.entry.episode in emptied}
-        return [kept[hit.entry.id] for hit in hits if hit.entry.id in kept and hit.entry.id not in gone]
+        emptied = {hit.entry.episode for hit in messages if hit.entry.id in gone}
+        emptied -= {hit.entry.episode for hit in messages if hit.entry.id not in gone and hit.score}
+        gone.update(hit.entry.id for hit in messages if hit.entry.episode in emptied)
+        return [hit for hit in hits if hit.entry.id not in gone]
 
     def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
         """Where the best few matches are when nothing is filtered out."""
@@ -8768,7 +9038,7 @@ class Reader(Part):
         with self._db.reading():
             wanted = self._scope.visible(wanted)
             entries = self._store.entries.select(wanted, sort, limit, checked_integer(offset, "offset"))
-            return self.told(entries), self._store.entries.count(wanted)
+            return entries, self._store.entries.count(wanted)
 
     def containing(self, words: str, wanted: Filter, limit: int) -> list[Entry]:
         """The newest entries that have every word. It reads each, and so finds deleted ones, which have no index."""
@@ -8795,8 +9065,6 @@ class Reader(Part):
         with self._db.reading():
             found = Finder(self._scope).find(key, namespace, deleted=True)
             versions = self._ledger.history(self._store.entries.at(found.namespace, found.key) or found)
-            if found.type in CONVERSATION_TYPES:
-                versions = self.told(versions)
         return [version._replace(namespace=found.namespace, key=found.key) for version in versions]
 
     def links(self, entry: Entry, limit: int = -1, relation: str | None = None) -> list[Link]:
@@ -8839,7 +9107,7 @@ class Reader(Part):
 # The rules of writing for one caller. Each public method of Editor is one transaction, or a part of the caller's own.
 
 
-class Reviewer(Part):
+class Inspector(Part):
     """Looks at an entry that was just saved. The save is done, so nothing that goes wrong here may raise."""
 
     CLOSE_MATCH = 0.835  # see Searcher.resembling
@@ -8896,13 +9164,85 @@ class Reviewer(Part):
         return " ".join(warnings) or None
 
 
+class Copies(Part):
+    """The messages and quotations that repeat what an entry says. They are looked for once, when it is forgotten."""
+
+    MOST_SENTENCES = 20  # of an entry
+
+    def hide(self, tombstone: Entry) -> None:
+        """Hide the copies of an entry that has just been forgotten. A rollback of the entry brings them back."""
+        for copy in self.find([tombstone]):
+            if copy.status != "deleted" or copy.operation == "hidden":
+                self._ledger.hide(copy, tombstone)
+        self.take_out_of_summaries([tombstone])
+
+    def find(self, versions: Sequence[Entry], *, thorough: bool = False) -> list[Entry]:
+        """The exchanges that an entry came from, and its project's messages and quotations with the same sentence.
+
+        With `thorough`, those that are hidden or expired are searched too. They have no index, and so that is slow.
+        """
+        entry, reader = versions[0], Reader(self._scope)
+        if entry.type == "episode":
+            return []
+        origins = [entry] if entry.type == "message" else reader.messages_behind(entry)
+        found = [message for origin in origins for message in reader.exchange(origin)]
+        if entry.type == "message":
+            found += filter(is_quotation, reader.made_from(entry))
+        else:
+            found += self._holding(versions, thorough=thorough)
+        return list({copy.id: copy for copy in found if copy.id != entry.id}.values())
+
+    def _places(self, entry: Entry) -> tuple[str, ...]:
+        """Where an entry's copies may be. What is true of the user may have been said in any project."""
+        return () if entry.namespace in (self._scope.user, DEFAULT_NAMESPACE) else (entry.namespace,)
+
+    def _sentences(self, versions: Sequence[Entry]) -> list[str]:
+        """What some versions say. Among several sentences, one such as "Thanks." tells nothing."""
+        found = []
+        for content in dict.fromkeys(version.content for version in versions):
+            parts = [part for line in content[:8_000].splitlines() for part in split_sentences(line) if part]
+            found += [part for part in parts if len(parts) == 1 or says_something(part)][: self.MOST_SENTENCES]
+        return [sentence.rstrip(".!。！") for sentence in found if squeezed(sentence)]
+
+    def _holding(self, versions: Sequence[Entry], *, thorough: bool) -> Iterator[Entry]:
+        wanted = Filter(self._places(versions[0]), statuses=("active", "pending"), source=CAPTURED)
+        said = self._sentences(versions)
+        if thorough:
+            candidates = self._store.entries.each_stored(next(iter(wanted.namespaces), None))
+        else:
+            ids = {number for text in said for number in self._store.index.containing(phrase_of(text), wanted, 500)}
+            candidates = self._store.entries.each(sorted(ids))
+        forms = set(map(squeezed, said))
+        for copy in candidates:
+            is_unconfirmed = is_quotation(copy) or (copy.source == CAPTURED and copy.operation == "hidden")
+            if (copy.type == "message" or is_unconfirmed) and holds_sentence(copy.content, forms):
+                yield copy
+
+    def take_out_of_summaries(self, versions: Sequence[Entry]) -> None:
+        """Remove an entry's sentences from the summaries that hooks wrote up to schema 2, which quote prompts."""
+        wanted = Filter(self._places(versions[0]), ("episode",), source="hook")
+        for sentence in filter(says_something, self._sentences(versions)):
+            opening = phrase_of(sentence)[:100]  # a summary may have cut it short
+            for summary in self._store.entries.each(self._store.index.containing(opening, wanted, 500)):
+                self._ledger.rewrite(summary, partial(without_copies, is_copy=partial(has_phrase, phrase=opening)))
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    return phrase in fold(text)
+
+
+def is_quotation(entry: Entry) -> bool:
+    """Whether an entry is a sentence of the user's that hooks kept, and that nobody has confirmed."""
+    return entry.status == "pending" and entry.source == CAPTURED and entry.type != "solution"
+
+
 class Editor(Part):
     """Saves, changes, links and forgets."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._finder = Finder(scope)
-        self._reviewer = Reviewer(scope)
+        self._inspector = Inspector(scope)
 
     def transaction(self) -> AbstractContextManager[None]:
         """Make all the reads and writes inside one transaction."""
@@ -8914,17 +9254,17 @@ class Editor(Part):
         """Save a draft with its links, and say what it replaced, what it resembles and what to warn of.
 
         With `only_new`, a key that is in use raises ConflictError. `over` is an entry that the draft is a new version
-        of, wherever it stands; it moves to the draft's namespace. For `soft_cap`, see `Reviewer.warning`.
+        of, wherever it stands; it moves to the draft's namespace. For `soft_cap`, see `Inspector.warning`.
         """
         with self._db.writing():
             entry, before = self.write(draft, over)
             if only_new and draft.key and before:
                 raise ConflictError(f"{before.address} exists already.")
             nearby = {entry.namespace, *self._scope.nearby()}
-        similar = [hit.entry for hit in self._reviewer.alike(entry, nearby)]
-        if look_alike := self._reviewer.look_alike(draft.namespace):
+        similar = [hit.entry for hit in self._inspector.alike(entry, nearby)]
+        if look_alike := self._inspector.look_alike(draft.namespace):
             look_alike += " If you meant that one, forget this memory and save it there."
-        warnings = filter(None, [self._reviewer.warning(entry, soft_cap), look_alike])
+        warnings = filter(None, [self._inspector.warning(entry, soft_cap), look_alike])
         return Saved(entry, not before, before if draft.key else None, similar, " ".join(warnings) or None)
 
     def write(self, draft: Draft, over: Entry | None = None) -> tuple[Entry, Entry | None]:
@@ -8948,8 +9288,36 @@ class Editor(Part):
                 target = self._finder.beside(entry, key, relation)
                 if target.id != entry.id:  # a new version has replaced the old one already
                     self.link(entry, target, relation)
+            if entry.status == "active" and entry.source != CAPTURED and entry.type not in CONVERSATION_TYPES:
+                self._replace_restated(entry)
         self._archive.meter.wrote()
         return entry, before
+
+    def _replace_restated(self, note: Entry) -> None:
+        """Let a saved note take the place of the hooks' notes and quotations that it restates, and their sources."""
+        places = tuple({note.namespace, *self._scope.nearby()})
+        wanted = self._scope.visible(Filter(places, statuses=("active", "pending"), captured=True, unpinned=True))
+        captured = self._store.index.terms_by_id(wanted, 300)
+        if not captured:
+            return
+        own = significant_terms(terms_of("\n".join(searchable_text(note))[:2_000]))
+        known = {*own, *terms_of(" ".join([note.key, *note.keywords]))}
+        near = [number for number, terms in captured.items() if len(known.intersection(terms)) >= min(2, len(own))]
+        for other in self._store.entries.each(near):
+            if self._restates(own, known, other, significant_terms(captured[other.id])):
+                for source in self._store.sources.of(other.id, "message"):
+                    self._store.sources.put(source._replace(id=note.id))
+                self.link(note, other, "replaces", {"automatic": True})
+
+    @staticmethod
+    def _restates(own: Sequence[str], known: set[str], other: Entry, terms: Sequence[str]) -> bool:
+        """Whether a note with these terms says what `other` does. Less proof is needed just after that was said."""
+        if any(term not in known for term in terms if any(map(str.isdigit, term))):
+            return False
+        least = 0.6 if now() - other.updated_at < timedelta(minutes=30) else 0.8
+        if other.status == "pending" and len(own) > 1 and share_in(own, terms) >= 0.8:  # the rest is the task in hand
+            return share_in(terms, known) >= least / 2
+        return share_in(terms, known) >= least
 
     def _home(self, new: Entry, draft: Draft) -> str:
         """Saving to a candidate's key confirms it, wherever the key is found. A project's note has its heir there."""
@@ -9065,13 +9433,11 @@ class Editor(Part):
     # Forgetting
 
     def forget(self, key: str, namespace: str | None = None) -> Entry:
-        """Delete an entry, or reject a candidate. Returns the tombstone, which `rollback` can undo."""
+        """Delete an entry or reject a quotation, and hide its copies until a rollback. Returns the tombstone."""
         with self._db.writing():
-            entry = self._finder.find(key, namespace)
-            if entry.type == "message" and (episode := self._ledger.at(entry.namespace, entry.episode)):
-                # The summary outlives even a message's tombstone, so it loses the message's sentences for good.
-                self._ledger.rewrite(episode, Withheld((line, False) for line in sentences(entry.content)).apply)
-            return self._ledger.delete(entry)
+            tombstone = self._ledger.delete(self._finder.find(key, namespace))
+            Copies(self._scope).hide(tombstone)
+        return tombstone
 
     def discard(self, key: str) -> None:
         """Remove an entry outright, as a trial's own leaving. Unlike a purge, this does not scrub the file."""
@@ -9079,24 +9445,28 @@ class Editor(Part):
             self._ledger.erase(self._finder.find(key, deleted=True))
 
 
-class PurgedTexts(Withheld):
+class PurgedTexts:
     """What was purged, known only by checksums, so that importing a transcript does not bring it back."""
 
     def __init__(self, db: Database) -> None:
-        self._register: Register[int] = Register(db, "purged")  # the length of each squeezed text, by its checksum
+        self._register: Register[int] = Register(db, "purged")  # by checksum: a sentence's length, or 0 for a message
         self._lengths = self._register.all()
 
-    def add(self, phrases: Iterable[str]) -> None:
-        for phrase in phrases:
-            self._register.put(f"{checksum(phrase):08x}", len(phrase))
+    def add(self, text: str, *, whole: bool) -> None:
+        """Note a `whole` message or key, or else a sentence that any message may hold."""
+        if phrase := squeezed(text):
+            self._register.put(f"{checksum(phrase):08x}", 0 if whole else len(phrase))
 
-    def has(self, phrase: str) -> bool:
-        return self._lengths.get(f"{checksum(phrase):08x}") == len(phrase)
-
-    def spans(self, squeezed: str) -> Iterator[tuple[int, int]]:
-        for length in set(self._lengths.values()):
-            starts = range(len(squeezed) - length + 1)
-            yield from ((start, start + length) for start in starts if self.has(squeezed[start : start + length]))
+    def are_in(self, text: str) -> bool:
+        """Whether `text` was purged, or holds a sentence that was."""
+        if not self._lengths:
+            return False
+        text = squeezed(text)
+        lengths = filter(None, set(self._lengths.values()))
+        pieces = (text[start : start + size] for size in lengths for start in range(len(text) - size + 1))
+        if any(self._lengths.get(f"{checksum(piece):08x}") == len(piece) for piece in pieces):
+            return True
+        return f"{checksum(text):08x}" in self._lengths
 
 
 class Eraser(Part):
@@ -9129,9 +9499,8 @@ class Eraser(Part):
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
             if entry := next(filter(None, stored), None):
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
-                for part in (*self._ledger.parts_of(entry, STATUSES), entry):
-                    self._ledger.erase(part)
                 self._erase_copies(versions)
+                self._ledger.erase(entry)
                 Register[str](self._db, "purge").put("last", os.urandom(8).hex())  # tells replicas to scrub themselves
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
@@ -9140,22 +9509,30 @@ class Eraser(Part):
         return versions
 
     def _erase_copies(self, versions: list[Entry]) -> None:
-        if versions[0].type == "episode":
-            PurgedTexts(self._db).add([versions[0].key])
-            return
-        texts = [(version.content, version.source == "capture" and version.type != "message") for version in versions]
-        if versions[0].type == "message":  # a summary has only its first sentence, and a quotation any one
-            texts += [(sentence, False) for sentence in sentences(versions[0].content)]
-        purged = Withheld(texts)
-        for message in self._store.entries.scan(Filter(types=("message",))):
-            if purged.blank(message.content) != message.content and (pair := Reader(self._scope).exchange(message)):
-                purged.add_echoes(pair[0].content, pair[1].content)
-        PurgedTexts(self._db).add(purged.phrases)
-        for entry in filter(Withheld.is_copy, self._store.entries.each_stored()):
-            if entry.status == "pending" and purged.is_blank(purged.blank(entry.content)):
-                self._ledger.erase(entry)
-            else:
-                self._ledger.rewrite(entry, purged.apply)
+        """Erase the copies of an entry, and all that hooks made of those and that nobody has confirmed."""
+        entry, copies, purged = versions[0], Copies(self._scope), PurgedTexts(self._db)
+        found = [*copies.find(versions, thorough=True), *self._ledger.parts_of(entry, STATUSES)]
+        found += [link.target for link in self._store.links.with_relation(HIDES, source=entry)]
+        for message in [copy for copy in (entry, *found) if copy.type == "message"]:
+            purged.add(message.content, whole=True)
+            made = Reader(self._scope).made_from(message)
+            found += [other for other in made if other.source == CAPTURED and other.status != "active"]
+            for source in self._store.sources.named(message.key, "message"):
+                self._store.sources.put(source._replace(words=""))
+        found += self._restated_by(entry)
+        for copy in found:
+            self._ledger.erase(copy)
+        copies.take_out_of_summaries(versions)
+        if entry.type == "episode":
+            purged.add(entry.key, whole=True)
+        elif entry.type != "message":
+            for version in versions:
+                purged.add(version.content, whole=not says_something(version.content[:400]))
+
+    def _restated_by(self, note: Entry) -> list[Entry]:
+        """The hooks' notes and quotations whose place a note took."""
+        links = self._store.links.with_relation("replaces", source=note)
+        return [link.target for link in links if link.meta.get("automatic") and link.target.source == CAPTURED]
 
 
 # ======================================================================================================================
@@ -9163,7 +9540,7 @@ class Eraser(Part):
 # ======================================================================================================================
 # A hook's event becomes a Turn on the caller's machine, where secrets and whatever the capture mode forbids are taken
 # out. `Conversation.take` answers it with a briefing or reminders, and records it in an episode. What the user said is
-# told as a dated quotation and never as a fact, unless they asked to have it remembered or plainly decided it.
+# told as a dated quotation and never as a fact, unless the whole prompt asked to have it remembered or was a decision.
 
 # ---- Turns -----------------------------------------------------------------------------------------------------------
 
@@ -9185,7 +9562,10 @@ def captured_text(text: str) -> str:
         text = first + "".join(after if closed or tag == NOTES_TAG else span for span, closed, after in rests)
     if "- Noted " in text:
         text = re.sub(r"(?m)^- Noted \d{4}-\d\d-\d\d \[.*", "", text)
-    return "" if text.startswith("[Request interrupted by user") else redact(text).strip()
+    if text.startswith("[Request interrupted by user"):
+        return ""
+    text = redact(text).strip()
+    return REDACTED if is_lone_password(text) else text
 
 
 def keywords_of(text: str) -> str:
@@ -9195,7 +9575,7 @@ def keywords_of(text: str) -> str:
 
 
 class Turn(NamedTuple):
-    """What one event adds to a conversation. Only this is ever queued or forwarded, and every release reads it."""
+    """What one event adds to a conversation. Only this is ever queued or forwarded."""
 
     kind: str  # one of TURN_KINDS
     session: str
@@ -9204,162 +9584,262 @@ class Turn(NamedTuple):
     message_days: float
     id: str = ""  # the same for an event that is delivered twice
     text: str = ""  # empty unless whole messages are kept
-    findings: Sequence[Finding] = ()
-    open: Sequence[str] = ()  # sentences that say what is left to do
-    done: Sequence[str] = ()  # the keywords of sentences that say what is finished
-    keywords: str = ""
+    note: str = ""  # what the prompt as a whole asked to have remembered
+    note_type: str = ""
+    quotations: Sequence[str] = ()
+    keywords: str = ""  # of a prompt, to find its reminders by. They are not stored
     shown: Sequence[int] = ()  # the entries that were injected in answer to it
     repeatable: bool = False  # the client gave it no id, so the same words later on have the same `id`
     inject: bool = True  # whether to answer it with context
     briefs: bool = False  # the client takes its briefing with the first prompt, and not at the start
+    scripted: bool = False  # no person is typing: the prompts are a script's, a schedule's or another agent's
+    folder: str = ""
+    branch: str = ""
 
     @classmethod
-    def of(cls, kind: str, session: object, text: object, caller: Caller, event_id: str = "") -> Turn:
-        """The turn for something that was said, with no more of it than the caller's capture mode allows."""
+    def of(
+        cls, kind: str, session: object, text: object, caller: Caller, event_id: str = "", *, scripted: bool = False
+    ) -> Turn:
+        """The turn for something that was said, with no more of it than the user and their capture mode allow."""
         if not isinstance(text, str):
             raise InputError(f"text must be text, not {type(text).__name__}.")
-        text = captured_text(text)
+        name, captured = checked_name(session, "session"), captured_text(text)
+        is_private = cls._is_private(kind, name, text if captured else "", caller)
         turn = cls(
             kind,
-            checked_name(session, "session"),
+            name,
             to_millis(now()),
             caller.capture,
             caller.message_days,
-            id=f"{checksum(clean(f'{kind} {event_id} {text}')):08x}",
-            keywords=keywords_of(text) if kind == "user" else "",
+            id=f"{checksum(clean(f'{kind} {event_id} {REDACTED if is_private else captured}')):08x}",
+            keywords=keywords_of(captured) if kind == "user" else "",
             repeatable=not event_id,
             inject=caller.inject,
+            scripted=scripted,
         )
-        if caller.capture == "off" or (kind == "user" and is_off_the_record(text)):
+        return turn if is_private or caller.capture == "off" else turn._with_words(captured)
+
+    @staticmethod
+    def _is_private(kind: str, session: str, text: str, caller: Caller) -> bool:
+        """Whether a prompt is off the record, or a reply answers one that was.
+
+        The caller's own machine keeps track, so that the reply is not queued or sent to a server either.
+        """
+        flag = f"off the record {caller.user} {session}"
+        if kind == "user" and text and caller.capture != "off":
+            if is_off_the_record(text):
+                caller.flags.set(flag)
+                return True
+            caller.flags.clear(flag)
+        return kind == "assistant" and caller.flags.is_set(flag)
+
+    def _with_words(self, text: str) -> Turn:
+        """The turn with what may be kept of `text`. Without whole messages, that is only what sounds like a rule."""
+        turn = self._replace(text=text if self.capture == "all" else "")
+        if self.kind != "user" or self.scripted:
             return turn
-        findings = [found for found in distill(text) if REDACTED not in found.sentence] if kind == "user" else []
-        if caller.capture == "facts":
-            findings = [found for found in findings if found.likely]
-        tasks = open_items(text[-8_000:])[:MAX_FINDINGS]
-        done = [keywords_of(sentence) for sentence in finished_items(text[:8_000]) if sentence not in tasks]
-        return turn._replace(
-            text=text if caller.capture == "all" else "",
-            findings=findings,
-            open=tasks,
-            done=list(filter(None, done))[:MAX_FINDINGS],
-        )
+        note_type, note = note_in(text)
+        quotations = [] if note else quotations_in(text)
+        if self.capture != "all":
+            quotations = list(filter(points_of, quotations))
+        return turn._replace(note=note, note_type=note_type, quotations=quotations)
 
     @classmethod
     def from_json(cls, fields: Json) -> Turn:
-        """Check a turn that was forwarded or queued. An earlier release redacted less, so that is done again."""
+        """Check a turn that was forwarded or queued. A queued one may be old, and so is redacted again."""
         try:
             turn = cls(**{name: value for name, value in fields.items() if name in cls._fields})
-            findings = [Finding.from_json(*finding) for finding in turn.findings[:MAX_FINDINGS]]
-            text = captured_text(checked_text(turn.text, "text")) if turn.text else ""
-            if findings and text != turn.text:  # they may have come from what is now taken out
-                findings = [finding for finding in distill(text) if REDACTED not in finding.sentence]
-            return turn._replace(
+            for type, sentence, _, is_certain in fields.get("findings", ()):  # as release 1.1.0 queued them
+                if is_certain and not turn.note:
+                    turn = turn._replace(note=sentence, note_type=type)
+                else:
+                    turn = turn._replace(quotations=[*turn.quotations, sentence])
+            quotations = [checked_text(text, "each quotation") for text in turn.quotations[:MAX_QUOTATIONS]]
+            turn = turn._replace(
                 kind=checked_choice(turn.kind, "kind", TURN_KINDS),
                 session=checked_name(turn.session, "session"),
                 at=min(checked_integer(turn.at, "at"), to_millis(now())),
                 id=str(turn.id)[:MAX_WORD_CHARS],
-                text=text,
-                findings=[finding for finding in findings if not looks_secret(finding.sentence)],
+                note=checked_text(turn.note, "note") if turn.note and not looks_secret(turn.note) else "",
+                note_type=checked_word(turn.note_type or "note", "note_type"),
+                quotations=[text for text in quotations if not looks_secret(text)],
                 capture=checked_choice(turn.capture, "capture", CAPTURE_MODES),
                 message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
                 keywords=checked_text(turn.keywords, "keywords") if turn.keywords else "",
-                done=[checked_text(item, "done") for item in turn.done[:MAX_FINDINGS]],
-                open=[redact(checked_text(item, "open")) for item in turn.open[:MAX_FINDINGS]],
                 shown=[checked_integer(number, "shown") for number in turn.shown],
+                folder=shorten(clean(turn.folder), 500),
+                branch=shorten(clean(turn.branch), 100),
             )
-        except (TypeError, KeyError) as error:
+            return turn._with_words(captured_text(checked_text(turn.text, "text"))) if turn.text else turn
+        except InputError:
+            raise
+        except (TypeError, KeyError, ValueError, AttributeError) as error:
             raise InputError(f"turn is malformed: {error}.") from None
+
+    @property
+    def message_key(self) -> str:
+        """The key of its message. A note or a quotation names it as its source, even if the message is not kept."""
+        key = f"m-{checksum(self.session):08x}{self.id}"
+        return f"{key}{self.at % 0x1000000:06x}" if self.repeatable else key
+
+
+# ---- Notes and quotations --------------------------------------------------------------------------------------------
+
+
+class Statements:
+    """The notes and quotations that hooks have made in some namespaces, loaded once to be ranked and compared."""
+
+    MOST = 600
+    SAME_SUBJECT: Mapping[str, float] = {
+        "active": 0.2,
+        "pending": 0.3,
+    }  # see Subjects.like. A wrong note does more harm
+    AGEING = 0.7  # the points that a quotation loses each time the number of conversations since it doubles
+
+    def __init__(self, scope: Scope, namespaces: tuple[str, ...]) -> None:
+        store = scope.archive.store
+        wanted = scope.visible(Filter(namespaces, statuses=("active", "pending"), captured=True))
+        self._ledger = scope.ledger
+        self._subjects = Subjects(store.index.terms_by_id(wanted, self.MOST))
+        self.entries = {entry.id: entry for entry in store.entries.each(list(self._subjects.terms))}
+
+    def terms_of(self, entry: Entry) -> list[str]:
+        """The significant terms of any entry."""
+        return self._subjects.terms.get(entry.id) or significant_terms(terms_of(headline(entry)[:400]))
+
+    def ranked(self) -> list[Entry]:
+        """The quotations, the likeliest to last first: by their points, and by how many conversations ago they were."""
+        quotations = [entry for entry in self.entries.values() if entry.status == "pending"]
+        quotations.sort(key=lambda entry: (entry.updated_at, entry.id), reverse=True)
+        episodes = dict.fromkeys(entry.episode for entry in quotations)
+        ages = {episode: math.log2(ago) for ago, episode in enumerate(episodes, 1)}
+        return sorted(quotations, key=lambda entry: self.AGEING * ages[entry.episode] - points_held(entry))
+
+    def later_words(self, entry: Entry) -> list[Entry]:
+        """What the user last said on an entry's subject after it, unless that only repeats it. Oldest first."""
+        terms = self.terms_of(entry)
+        alike = self._subjects.like(terms, self.SAME_SUBJECT.get(entry.status, 1))
+        later = [self.entries[number] for number in alike if number != entry.id]
+        later = [other for other in later if other.updated_at > entry.created_at]
+        later = [other for other in later if speaker_of(other) == "user" and not is_question(other.content)]
+        if not later:
+            return []
+        said_at = self._ledger.said_at(entry)
+        later = [other for other in later if other.updated_at > said_at and not self._repeats(other, entry)]
+        later.sort(key=lambda other: other.updated_at)
+        closest = max(reversed(later), key=lambda other: alike[other.id], default=None)
+        return [other for other in later if other is closest or (other is later[-1] and entry.status == "active")]
+
+    def _repeats(self, later: Entry, entry: Entry) -> bool:
+        has_same_force = points_of(later.content) // 2 <= points_of(entry.content[:400]) // 2
+        return has_same_force and set(self.terms_of(later)) == set(self.terms_of(entry))
+
+
+def speaker_of(entry: Entry) -> str:
+    role = entry.meta.get("role")
+    return role if role in ("assistant", "script") else "user"
+
+
+def points_held(quotation: Entry) -> int:
+    """The points that a quotation was given. Those of schema 2 were all chosen for their wording."""
+    points = quotation.meta.get("points")
+    return points if isinstance(points, int) else 2
+
+
+class Capture(Part):
+    """Keeps what a turn says that may last: a note if the user asked for one, and otherwise quotations."""
+
+    LASTING_DAYS = 400  # for a quotation that has points, and for a fix. Any other goes with its message
+    MOST_PLAIN = 100  # quotations without points, in a project
+
+    def keep(self, turn: Turn, episode: str, *, revive: bool = True) -> None:
+        """Store a prompt's note and quotations. With `revive`, a note undoes a forgetting."""
+        if turn.note:
+            self._keep(turn, episode, turn.note, revive=revive, type=turn.note_type, status="active")
+        for sentence in turn.quotations:
+            points = points_of(sentence) + min(2, len(self.conversations_with(sentence) - {episode}))
+            if points or not is_question(sentence):
+                days = self.LASTING_DAYS if points else turn.message_days or self.LASTING_DAYS
+                self._keep(turn, episode, sentence, ttl=days, meta={"role": "user", "points": points})
+
+    def keep_fix(self, turn: Turn, episode: str, prompt: str) -> None:
+        """Quote the fix that a reply reports, with the words of its problem to find it by."""
+        if fix := fix_in(turn.text):
+            words = sorted(keywords_of(prompt).split(), key=len, reverse=True)[:MAX_TAGS]
+            meta = {"role": "assistant", "points": -1}
+            self._keep(turn, episode, fix, ttl=self.LASTING_DAYS, type="solution", keywords=words, meta=meta)
+
+    def conversations_with(self, sentence: str, most: int = 12) -> set[str]:
+        """The keys of the project's conversations in which the user wrote a clause like one of this sentence's."""
+        wanted = Filter((self._scope.conversations(),), statuses=("active", "pending"), source=CAPTURED, role="user")
+        found = set()
+        for clause in clauses_of(sentence)[:4]:
+            terms = terms_of(clause)
+            telling = sorted(significant_terms(terms), key=len, reverse=True)
+            if len(telling) < 2:
+                continue
+            pairs = [f" {first} {second} " for first, second in zip(terms, terms[1:])]
+            for document in self._store.index.with_all(telling[:2], self._scope.visible(wanted), most):
+                if sum(pair in document.terms for pair in pairs) >= 0.4 * len(pairs):
+                    found.add(document.episode)
+        return found
+
+    def _keep(self, turn: Turn, episode: str, text: str, *, revive: bool = False, **fields: Any) -> None:
+        """Store one note or quotation, unless it is known or was rejected, and note which message it came from."""
+        said_at, nearby = from_millis(turn.at), self._scope.nearby()
+        namespace = self._scope.user if has_words(text, EVERYWHERE_WORDS) and turn.kind == "user" else nearby[0]
+        fields = {"status": "pending", "source": CAPTURED, "episode": episode, "namespace": namespace, **fields}
+        draft = Draft.check(text, **fields)._replace(created_at=said_at)
+        expiry = expiry_after(draft.ttl, said_at)
+        probes = [BLANK_ENTRY._replace(namespace=namespace, content=text) for namespace in nearby]
+        known = [entry for probe in probes for entry in self._store.entries.with_content_of(probe, STATUSES)]
+        entry = min(known, key=lambda entry: STATUSES.index(entry.status), default=None)
+        if entry and entry.status != "active" and revive:
+            draft = draft._replace(namespace=entry.namespace, key=entry.key)
+        elif entry and entry.status == "pending" and said_at > entry.updated_at:
+            expiry = entry.expires_at and max(entry.expires_at, expiry or entry.expires_at)
+            meta = entry.meta | draft.fields.get("meta", {})
+            self._ledger.amend(entry, updated_at=said_at, expires_at=expiry, episode=episode, meta=meta)
+        if draft.key or not (entry or (expiry and expiry < now())):
+            entry, _ = Editor(self._scope).write(draft)
+        if entry and entry.status != "deleted":
+            self._store.sources.put(Source(entry.id, "message", turn.message_key, turn.at, author=self._scope.user))
+
+    def thin_out(self, episode: Entry) -> None:
+        """After a conversation, keep its later words on lasting subjects, and only the newest plain quotations."""
+        statements = Statements(self._scope, self._scope.nearby()[:1])
+        entries = statements.entries.values()
+        plain = [entry for entry in entries if is_quotation(entry) and not points_held(entry) and entry.version == 1]
+        plain = [entry for entry in plain if not entry.meta.get("kept")]
+        own = {entry.id for entry in plain if entry.episode == episode.key}
+        for entry in self._lasting(statements) if own else ():
+            for later in statements.later_words(entry):
+                if later.id in own:
+                    expiry = entry.expires_at and expiry_after(self.LASTING_DAYS, later.updated_at)
+                    self._ledger.amend(later, expires_at=expiry, meta=later.meta | {"kept": True})
+                    own.remove(later.id)
+                    plain.remove(later)
+        for entry in sorted(plain, key=lambda entry: (entry.updated_at, entry.id))[: -self.MOST_PLAIN]:
+            self._ledger.erase(entry)
+
+    def _lasting(self, statements: Statements) -> list[Entry]:
+        """The notes and quotations that a briefing is likely to tell, and so must not tell without a later word."""
+        notes = self._scope.visible(Filter(self._scope.nearby(), not_types=CONVERSATION_TYPES))
+        quotations = [entry for entry in statements.ranked() if points_held(entry) or entry.meta.get("kept")]
+        return [*self._store.entries.select(notes, limit=200), *quotations[:40]]
 
 
 # ---- Episodes --------------------------------------------------------------------------------------------------------
-
-MAY_OUTDATE = "may_outdate"  # the relation from a later statement to an earlier one that seems to be on its subject
-
-
-class Statements(Part):
-    """Keeps what the user said that may last: as a note if it is certain, and otherwise as an unconfirmed quotation."""
-
-    LIKELY_DAYS = 400  # for which a quotation is kept, unless it may outdate a note
-    UNLIKELY_DAYS = 30
-
-    def add(self, finding: Finding, episode: str, said_at: datetime, *, revive: bool = True) -> None:
-        """Store a finding, unless it is known or was rejected. With `revive`, a certain one undoes a forgetting."""
-        namespace = self._scope.user if is_personal(finding.sentence) else self._scope.nearby()[0]
-        probe = BLANK_ENTRY._replace(content=finding.sentence)
-        known = [
-            entry
-            for place in dict.fromkeys([namespace, *self._scope.nearby()])
-            for entry in self._store.entries.with_content_of(probe._replace(namespace=place), STATUSES)
-        ]
-        for entry in known:
-            if entry.status in ("active", "pending") and said_at > entry.updated_at and self.later_than(entry):
-                first_said = said_at if entry.status == "pending" else entry.created_at
-                self._ledger.amend(entry, created_at=first_said, updated_at=said_at)  # it is the last word again
-        if any(entry.status == "active" for entry in known) or (known and not (finding.certain and revive)):
-            return
-        subjects = self.on_subject_of(finding, namespace)
-        days = 0
-        if not finding.certain and not any(other.status == "active" for other in subjects):
-            days = self.LIKELY_DAYS if finding.likely or tells_of_change(finding.sentence) else self.UNLIKELY_DAYS
-        if days and said_at + timedelta(days=days) < now():
-            return
-        draft = Draft.check(
-            finding.sentence,
-            known[0].address if known else None,
-            namespace=namespace,
-            ttl=days,
-            type=finding.type,
-            status="active" if finding.certain else "pending",
-            source="capture",
-            episode=episode,
-            meta={"confidence": finding.confidence},
-        )
-        editor = Editor(self._scope)
-        entry, _ = editor.write(draft._replace(created_at=said_at))
-        for other in subjects:
-            later, earlier = (entry, other) if other.updated_at <= said_at else (other, entry)
-            editor.link(later, earlier, MAY_OUTDATE, {"automatic": True})
-
-    def on_subject_of(self, finding: Finding, namespace: str | None = None) -> list[Entry]:
-        """The notes and quotations that seem to be about the same thing as a finding, in a namespace or nearby."""
-        query, places = Query(finding.sentence, is_prompt=True), self._scope.places(namespace)
-        wanted = Filter(places, not_types=CONVERSATION_TYPES, statuses=("active", "pending"))
-        hits = self._archive.searcher.search([query], wanted, 5, levels=("words",))
-        hits[:] = [hit for hit in hits if hit.entry.content != finding.sentence]
-        if not hits:
-            return []
-        compare, changes = self._archive.searcher.comparer(query, places), tells_of_change(finding.sentence)
-
-        def is_on_subject(overlap: Overlap) -> bool:
-            if changes:
-                return overlap.weight >= 1.4 or overlap.share >= 0.2
-            return overlap.words >= 2 and overlap.share >= 0.5
-
-        return [hit.entry for hit in hits if is_on_subject(compare(headline(hit.entry)))][:3]
-
-    def later_than(self, entry: Entry) -> list[Entry]:
-        """The newest statements that may outdate an entry, or may outdate those in turn, oldest first."""
-        found: dict[int, Entry] = {}
-        queue = [entry]
-        while queue and len(found) < 20:
-            earlier = queue.pop()
-            for later, _, target, *_ in self._store.links.of(earlier, relation=MAY_OUTDATE):
-                current = later.status != "superseded" and later.created_at >= entry.updated_at
-                if target.id == earlier.id and current and later.id not in found:
-                    found[later.id] = later
-                    queue.append(later)
-        return sorted(found.values(), key=lambda later: later.created_at)[-2:]
 
 
 class Episodes(Part):
     """Conversations. An episode is an entry, and its messages and facts carry its key.
 
-    Its `state` in meta alone says whether it is open, and its time of change when it was last active. Its details are
-    kept up to date turn by turn, so even one that is never closed tells the next what was left open.
+    Its `state` in meta alone says whether it is open, and its time of change when it was last active. It outlasts its
+    messages, and so copies none of them.
     """
 
     ABANDONED_AFTER = timedelta(minutes=30)  # a conversation that goes on later simply reopens its episode
-    MAX_SUMMARY_ITEMS = 6
 
     @staticmethod
     def key_of(session: str) -> str:
@@ -9392,12 +9872,6 @@ class Episodes(Part):
         """The project's open episode that was last active."""
         return next(iter(self._store.entries.select(self.of_project(open=True), limit=1)), None)
 
-    def recent(self, namespace: str) -> list[Entry]:
-        """The conversations whose open tasks still count: the latest, and those of the two weeks before it."""
-        latest = self._store.entries.select(Filter((namespace,), ("episode",)), limit=30)
-        episodes = [entry for entry in latest if entry.details or entry.source != "hook"]
-        return [entry for entry in episodes if episodes[0].updated_at - entry.updated_at < timedelta(days=14)]
-
     def begin(self, title: str, tags: Sequence[str]) -> Entry:
         """Open an episode in place of the current one."""
         with self._db.writing():
@@ -9429,83 +9903,52 @@ class Episodes(Part):
             return self.add(self.current(), turn)
 
     def add(self, episode: Entry | None, turn: Turn, *, revive: bool = True) -> Entry | None:
-        """Store a turn's findings and its message, and return the message. For `revive`, see `Statements.add`."""
-        key, moment = f"m-{checksum(turn.session):08x}{turn.id}", from_millis(turn.at)
-        episode_key = episode.key if episode else ""
-        if turn.repeatable:
-            if episode and episode.meta.get("lastTurn") == turn.id:  # only an immediate repeat is a redelivery
-                return None
-            key += f"{turn.at % 0x1000000:06x}"
+        """Store a turn's message, with its note or quotations, and return the message. For `revive`, see Capture."""
+        key, moment, meta = turn.message_key, from_millis(turn.at), episode.meta if episode else {}
+        if turn.repeatable and meta.get("lastTurn") == turn.id:  # only an immediate repeat is a redelivery
+            return None
         with self._db.writing():
-            if known := self._ledger.at(self._scope.conversations(), key):
+            namespace, episode_key = self._scope.conversations(), episode.key if episode else ""
+            if known := self._ledger.at(namespace, key):
                 return known
-            for finding in sorted(turn.findings, key=lambda found: turn.text.find(found.sentence)):
-                Statements(self._scope).add(finding, episode_key, moment, revive=revive)
+            prompt = self._ledger.at(namespace, meta.get("unanswered", "")) if turn.kind == "assistant" else None
             if episode:
                 unanswered = key if turn.kind == "user" and turn.session != LOGGED_SESSION else None
-                meta, details = {"lastTurn": turn.id, "unanswered": unanswered}, self._details_after(episode, turn)
-                self._amend(episode, meta, details=details, updated_at=max(moment, episode.updated_at))
-                self._tick_off(episode.namespace, turn.done)
-            if not turn.text:
-                return None
-            fields = {"type": "message", "source": "capture", "episode": episode_key, "meta": {"role": turn.kind}}
-            draft = Draft.check(turn.text, key, ttl=turn.message_days, **fields)
-            return Editor(self._scope).write(draft._replace(created_at=moment))[0]
+                moved_on = max(moment, episode.updated_at)
+                self._amend(episode, {"lastTurn": turn.id, "unanswered": unanswered}, updated_at=moved_on)
+            Capture(self._scope).keep(turn, episode_key, revive=revive)
+            return self._add_message(turn, episode_key, prompt) if turn.text else None
 
-    def _details_after(self, episode: Entry, turn: Turn) -> Json | None:
-        asked, tasks = detail_list(episode, "asked"), detail_list(episode, "unfinishedTasks")
-        if turn.kind == "user" and turn.keywords:
-            kept = [found.sentence for found in turn.findings if found.likely or is_personal(found.sentence)]
-            others = (line for line in sentences(turn.text[:2_000]) if not any(fact in line for fact in kept))
-            asked += [shorten(line, 120) for line in islice(filter(keywords_of, others), 1) if line not in turn.open]
-        asked = list(dict.fromkeys(asked))[: self.MAX_SUMMARY_ITEMS]
-        in_team = self._scope.user != DEFAULT_NAMESPACE
-        personal = [found.sentence for found in turn.findings if in_team and is_personal(found.sentence)]
-        tasks += [task for task in turn.open if not any(sentence in task for sentence in personal)]
-        tasks = list(dict.fromkeys(tasks))[-self.MAX_SUMMARY_ITEMS :]
-        return present(asked=asked, unfinishedTasks=tasks) or None
-
-    def _tick_off(self, namespace: str, reports: Sequence[str]) -> None:
-        """Work is often finished in a later conversation than the one that left it open."""
-
-        def is_finished(task: str) -> bool:
-            own = distinct_terms(terms_of(keywords_of(task)))
-            return any(2 * len(set(terms_of(report)).intersection(own)) >= len(own) > 0 for report in reports)
-
-        for episode in self.recent(namespace) if reports else ():
-            tasks = detail_list(episode, "unfinishedTasks")
-            left = [task for task in tasks if not is_finished(task)]
-            if left != tasks and isinstance(episode.details, dict):
-                self._ledger.amend(episode, details={**episode.details, "unfinishedTasks": left})
+    def _add_message(self, turn: Turn, episode: str, prompt: Entry | None) -> Entry:
+        """Store a turn's text. A reply shares the fate of its `prompt`, which may be a script's, or hidden by now."""
+        scripted = turn.scripted or bool(prompt and prompt.meta.get("scripted"))
+        role = "script" if scripted and turn.kind == "user" else turn.kind
+        meta = present(role=role, scripted=scripted, branch=turn.branch, folder=turn.folder)
+        fields = {"type": "message", "source": CAPTURED, "episode": episode, "meta": meta}
+        draft = Draft.check(turn.text, turn.message_key, ttl=turn.message_days, **fields)
+        message, _ = Editor(self._scope).write(draft._replace(created_at=from_millis(turn.at)))
+        if role == "assistant" and not scripted:
+            Capture(self._scope).keep_fix(turn, episode, prompt.content if prompt else "")
+        if prompt and not prompt.alive:
+            for link in self._store.links.with_relation(HIDES, target=prompt):
+                self._ledger.hide(self._store.entries.with_ids([message.id])[0], link.source)
+        return message
 
     def close(self, episode: Entry, summary: str | None = None, moment: datetime | None = None) -> Entry:
-        """Close an episode with a summary, by default a made one. A hook's episode with nothing in it is dropped."""
+        """Close an episode, with a summary if someone wrote one. A hook's episode with nothing in it is dropped."""
         with self._db.writing():
-            # What is in a teammate's own namespace is not copied to where everyone sees it.
-            facts = [fact for fact in self.facts(episode) if not fact.namespace == fact.author != DEFAULT_NAMESPACE]
-            details = {
-                "asked": detail_list(episode, "asked"),
-                "decisions": [shorten(fact.content, 200) for fact in facts[: self.MAX_SUMMARY_ITEMS]],
-                "unfinishedTasks": detail_list(episode, "unfinishedTasks"),
-            }
-            parts = zip(("Asked", "Decided", "Open"), details.values())
-            text = summary or "\n".join(f"{label}: {'; '.join(items)}" for label, items in parts if items)
             closed = self._amend(
                 episode,
                 {"state": "closed", "lastTurn": None, "unanswered": None},
-                content=checked_text(text or episode.content, "summary"),
-                details=present(**details) or None,
+                content=checked_text(summary or episode.content, "summary"),
                 updated_at=moment or now(),
             )
-            if (
-                not text
-                and episode.source == "hook"
-                and not self._store.entries.count(
-                    Filter(episode=episode.key, not_types=("episode",), statuses=STATUSES)
-                )
-            ):
+            parts = Filter(episode=episode.key, not_types=("episode",), statuses=STATUSES)
+            if self._store.entries.ids(parts, limit=1):
+                Capture(self._scope.of_conversation(episode)).thin_out(episode)
+            elif episode.source == "hook" and not (summary or episode.details):
                 self._ledger.erase(closed)
-            return Reader(self._scope).told([closed])[0]
+            return closed
 
     def close_current(self, summary: str | None = None) -> Entry | None:
         """Close the current episode, if there is one."""
@@ -9543,294 +9986,327 @@ class Line(NamedTuple):
     entries: tuple[Entry, ...] = ()
 
 
+def without_tags(text: str) -> str:
+    """`text` with a look-alike in place of each "<" that could open or close a tag."""
+    return re.sub(r"<(?=\s*/|[^\s\d=<-]|[^<>\n]{0,80}>)", "‹", text) if "<" in text else text
+
+
 def in_quotes(text: str) -> str:
-    """Marks of the same kind inside are changed, so that the text cannot end its quotation."""
+    """`text` in quotation marks. Marks of the same kind inside are changed, so that it cannot end its quotation."""
     return "“" + text.replace("“", "‘").replace("”", "’") + "”"
 
 
-def speaker_of(entry: Entry, user: str) -> str:
-    if entry.meta.get("role") == "assistant":
-        return "assistant"
-    return "user" if entry.author in ("", user) else f"teammate {shorten(entry.author, 30)}"
+def cost_of(lines: Iterable[Line]) -> int:
+    return sum(len(line.text) + 1 for line in lines)
 
 
 class Briefing:
     """What a new conversation should know, chosen to fit a budget of characters.
 
-    Saved notes come first, each with any later statement that may outdate it. Quotations get the room that is left.
+    It has pinned notes, rules, where work stopped, other notes, then quotations. What the user said later on the
+    subject of any of these stands right below it.
     """
 
     LINE_CHARS = 220
     MOST_NAMESPACES = 25
     MOST_TASKS = 8
-    QUOTATIONS = "\n## Unconfirmed quotations, oldest first. A later one may overrule an earlier one, or a note"
-    ADVICE = (
-        "\nCall `remember` when the user corrects you or states a rule, when something is decided, and when you fix a"
-        " problem (give its cause).\nIf that changes a saved note, name the note in `replaces`."
-    )
+    QUOTATION_SHARE = 0.2  # of the budget, which notes leave for quotations if there are any
+    PINNED = "Pinned"
+    RULES = "Rules: the user's own, to be followed"
+    STOPPED = "Where work stopped"
+    QUOTATIONS = "Unconfirmed quotations. A later one may overrule an earlier one, or a note"
+    ADVICE = "\nCall `remember` when the user corrects you or states a rule, and name any outdated note in `replaces`."
 
-    def __init__(self, scope: Scope, namespace: str | None, budget: int, *, unasked: bool = False) -> None:
-        """One that is `unasked` dates its lines, and takes only pinned entries from other projects."""
+    def __init__(self, scope: Scope, namespace: str | None, budget: int, session: str | None = None) -> None:
+        """A briefing for a hook's `session` takes only pinned notes from other projects."""
         self._scope = scope
         self._entries = scope.archive.store.entries
-        self._dated = unasked
         self._namespace = namespace
+        self._session = session
         self._focus = (namespace,) if namespace else tuple(dict.fromkeys([scope.conversations(), scope.user]))
-        self._sections: dict[str, list[Line]] = {}
-        self._quotations: list[Line] = []
-        self._quoted: set[int] = set()
         self._budget = budget - len(self.ADVICE) - 160  # the rest is for the first line, and to say what was cut
-        self.notes: dict[int, Entry] = {}
+        self._sections: dict[str, list[Line]] = {}  # by heading
+        self._later: dict[int, list[Line]] = {}  # the later words below each entry
+        self._told: dict[int, Entry] = {}
         with scope.archive.store.db.reading():
-            covered = scope.offered(FACTS._replace(namespaces=self._focus if unasked or namespace else ()))
-            if unasked:
-                covered = covered._replace(not_types=CONVERSATION_TYPES)
-            self._counts = self._entries.count_by("namespace", covered)
-            shown = list(dict.fromkeys([*self._focus, *self._counts]))[: self.MOST_NAMESPACES]
-            for name in filter(self._counts.__contains__, shown):
-                self._open_section(name)
-            self._choose(shown)
+            covered = Filter(self._focus if session or namespace else (), not_types=CONVERSATION_TYPES)
+            self._counts = self._entries.count_by("namespace", scope.offered(covered))
+            self._statements = Statements(scope, self._focus)
+            self._choose()
 
-    def _choose(self, namespaces: list[str]) -> None:
-        places = (self._namespace, self._scope.user) if self._namespace else ()
-        wanted = self._scope.offered(FACTS._replace(namespaces=places, tags=(PINNED_TAG,)))
-        pinned = self._entries.select(wanted, limit=100)
-        for entry in sorted(pinned, key=lambda entry: entry.namespace not in self._focus):
-            self._add(entry, headline(entry), max(60, min(500, self._budget // len(pinned))))
-        own = [namespace for namespace in namespaces if namespace in self._focus]
-        others = [namespace for namespace in namespaces if namespace not in self._focus]
-        for namespace in own + others[:3]:
-            self._add_unfinished(namespace)
-        self._add_most_useful(own)
-        self._add_quotations()
+    @property
+    def notes(self) -> list[Entry]:
+        """The confirmed entries that it tells of."""
+        return [entry for entry in self._told.values() if entry.status == "active" and entry.type != "message"]
+
+    def _choose(self) -> None:
+        others = [name for name in self._counts if name not in self._focus][: self.MOST_NAMESPACES]
+        quotations = self._statements.ranked()
+        self._add_pinned()
+        kept_back = min(sum(len(entry.content) + 25 for entry in quotations), self.QUOTATION_SHARE * self._budget)
+        self._budget -= int(kept_back)
+        self._sections[self.RULES] = []  # its place, although the few lines on where work stopped get their room first
+        if not self._add_tasks([*self._focus, *others[:3]]):
+            self._add_last_words()
+        for entry in self._entries.select(self._wanted(self._focus, "rule"), "repeated", 100):
+            self._add_note(self.RULES, entry, dated=False)
+        self._add_most_useful([name for name in self._focus if name in self._counts])
+        self._budget += int(kept_back)
+        for name in others:
+            self._spend(self._heading(name), [])
+        self._add_quotations(quotations)
         self._add_most_useful(others)
 
+    def _wanted(self, namespaces: tuple[str, ...], *types: str) -> Filter:
+        return self._scope.offered(Filter(namespaces, types, not_types=() if types else CONVERSATION_TYPES))
+
     def _heading(self, namespace: str) -> str:
-        count = f" ({plural(self._counts[namespace], 'entry')})" if namespace in self._counts else ""
-        return f"\n## {one_line(namespace)}{count}"
+        return f"{one_line(namespace)} ({plural(self._counts[namespace], 'entry')})"
 
-    def _open_section(self, namespace: str) -> bool:
-        if namespace not in self._sections and len(self._heading(namespace)) < self._budget // 4:
-            self._budget -= len(self._heading(namespace)) + 1
-            self._sections[namespace] = []
-        return namespace in self._sections
-
-    def _spend(self, lines: list[Line]) -> bool:
-        """Take the room for all of these lines, or for none."""
-        cost = sum(len(line.text) + 1 for line in lines)
-        if cost > self._budget:
+    def _spend(self, heading: str, lines: list[Line], later: Sequence[Line] = ()) -> bool:
+        """Add lines to a section, with the later words below the last, if there is room for them all."""
+        cost = cost_of([*lines, *(line for line in later if line.entries[0].id not in self._told)])
+        if not self._sections.get(heading):
+            cost += len(heading) + 5
+        if cost + 20 * len(later) > self._budget:
             return False
-        self._budget -= cost
-        self._quoted.update(entry.id for line in lines for entry in line.entries)
+        self._budget -= cost + 20 * sum(line.entries[0].id in self._told for line in later)  # it may grow as it moves
+        self._sections.setdefault(heading, []).extend(lines)
+        self._told |= {entry.id: entry for line in (*lines, *later) for entry in line.entries}
+        if later:
+            self._later[lines[-1].entries[0].id] = list(later)
         return True
 
-    def _add(self, entry: Entry, text: str, width: int = LINE_CHARS) -> None:
-        line = f"- {one_line(entry.key)}: {shorten(text, width)}"
-        if len(line) > self._budget or not self._open_section(entry.namespace):
-            return
-        later = self._later_than(entry, "  - later, and unconfirmed:")
-        if self._dated or later or self._scope.archive.store.links.of(entry, 1, MAY_OUTDATE):
-            line += f" ({local_day(entry.updated_at)})"
-        if self._spend(lines := [Line(line, (entry,)), *later]):
-            self._sections[entry.namespace] += lines
-            self.notes[entry.id] = entry
+    def _note_text(self, entry: Entry, text: str, width: int, *, dated: bool) -> str:
+        """A note's words, after its key if somebody chose that, and before its author and date if those matter."""
+        text = shorten(redact(text[: width + 200]), width)
+        if not (has_generated_key(entry) or self._is_made_of_words(entry)):
+            text = f"{one_line(entry.key)}: {text}"
+        remarks = [local_day(self._scope.ledger.said_at(entry))] if dated else []
+        if entry.author not in ("", DEFAULT_NAMESPACE, self._scope.user):
+            remarks.append(f"by teammate {shorten(entry.author, 30)}")
+        if entry.namespace not in self._focus and PINNED_TAG in map(tag_form, entry.tags):
+            remarks.append(f"in {shorten(entry.namespace, 40)}")
+        return f"{text} ({', '.join(remarks)})" if remarks else text
 
-    def _later_than(self, entry: Entry, bullet: str) -> list[Line]:
-        later = Statements(self._scope).later_than(entry)
-        return [
-            self._quotation(other, bullet)
-            for other in later
-            if other.id not in self._quoted and other.status == "pending"
-        ]
+    @staticmethod
+    def _is_made_of_words(entry: Entry) -> bool:
+        """Whether a key is an imported note's, an episode's, or one that an earlier release made from the content."""
+        first_words = slug(unstamped(entry.content))
+        is_first_words = "-" in first_words or not first_words.isascii()
+        return (is_first_words and entry.key.startswith(first_words)) or bool(re.search("-[0-9a-f]{8}$", entry.key))
 
-    def _quotation(self, entry: Entry, bullet: str) -> Line:
-        speaker, words = speaker_of(entry, self._scope.user), shorten(entry.content, self.LINE_CHARS)
-        return Line(f"{bullet} {local_day(entry.created_at)} {speaker}: {in_quotes(words)}", (entry,))
+    def _quoted(self, entry: Entry) -> str:
+        words = shorten(redact(entry.content[:600]), self.LINE_CHARS)
+        return f"{local_day(entry.updated_at)} {speaker_of(entry)}: {in_quotes(words)}"
 
-    def _add_unfinished(self, namespace: str) -> None:
-        """What the latest summary that a model wrote, and the latest few conversations, left open."""
-        sessions = self._entries.select(Filter((namespace,), ("session",)), limit=1)
-        episodes = Reader(self._scope).told(Episodes(self._scope).recent(namespace))
-        if self._scope.project() and namespace not in self._focus:
-            episodes = [episode for episode in episodes if episode.source != "hook"]
-        tasks: dict[str, Entry] = {}
-        for entry in sessions + episodes:
-            for task in detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"):
-                if Withheld.MARK not in task:
-                    tasks.setdefault(task, entry)
-        for task, entry in islice(tasks.items(), self.MOST_TASKS):
-            self._add(entry, f"unfinished: {task}")
-        for entry in sessions + [episode for episode in episodes[:1] if episode.source != "hook"]:
-            self._add(entry, headline(entry))
+    def _later_lines(self, entry: Entry) -> list[Line]:
+        lines = []
+        for later in self._statements.later_words(entry):
+            if later.status == "pending":
+                text = f"later, unconfirmed: {self._quoted(later)}"
+            else:
+                text = f"later: {self._note_text(later, later.content, self.LINE_CHARS, dated=True)}"
+            lines.append(Line(f"  - {text}", (later,)))
+        return lines
+
+    def _add_note(self, heading: str, entry: Entry, width: int = LINE_CHARS, *, dated: bool = True) -> None:
+        if entry.id not in self._told and min(width, len(entry.content)) < self._budget:
+            later = self._later_lines(entry)
+            text = self._note_text(entry, headline(entry), width, dated=dated or bool(later))
+            self._spend(heading, [Line(f"- {text}", (entry,))], later)
+
+    def _add_pinned(self) -> None:
+        places = (self._namespace, self._scope.user) if self._namespace else ()
+        pinned = self._entries.select(
+            self._scope.offered(FACTS._replace(namespaces=places, tags=(PINNED_TAG,))), limit=100
+        )
+        for entry in sorted(pinned, key=lambda entry: entry.namespace not in self._focus):
+            self._add_note(self.PINNED, entry, max(60, min(500, self._budget // len(pinned))), dated=False)
+
+    def _add_tasks(self, namespaces: list[str]) -> bool:
+        """Add the latest summaries that a model or a person wrote. Returns whether the project's has open tasks."""
+        has_tasks = False
+        for namespace in namespaces:
+            place = "" if namespace in self._focus else f" in {shorten(namespace, 40)}"
+            closed = self._wanted((namespace,), "episode")._replace(source="", open=False)
+            summaries = self._entries.select(self._wanted((namespace,), "session"), limit=1)
+            for entry in summaries:
+                tasks = dict.fromkeys(detail_list(entry, "unfinishedTasks") + detail_list(entry, "nextSteps"))
+                has_tasks |= bool(tasks) and namespace == self._focus[0]
+                for task in islice(tasks, self.MOST_TASKS):
+                    text = shorten(redact(task[:600]), self.LINE_CHARS)
+                    line = Line(f"- unfinished{place}: {text} ({local_day(entry.updated_at)})", (entry,))
+                    self._spend(self.STOPPED, [line])
+            for entry in summaries + self._entries.select(closed, limit=1):
+                text = self._note_text(entry, headline(entry), self.LINE_CHARS, dated=True)
+                self._spend(self.STOPPED, [Line(f"- {text}{place}", (entry,))])
+        return has_tasks
+
+    def _add_last_words(self) -> None:
+        """Quote how the last conversation that a person had here ended."""
+        own = Episodes.key_of(self._session) if self._session else None
+        prompts = self._wanted(self._focus[:1], "message")._replace(role="user", not_episode=own)
+        for prompt in self._entries.select(prompts, "last created", 1):
+            last = [message for message in Reader(self._scope).exchange(prompt) if message.alive][-1]
+            branch = f", on branch {shorten(str(last.meta['branch']), 60)}" if last.meta.get("branch") else ""
+            if words := ending_of(redact(last.content[-4_000:]), 200):
+                text = f"- {local_day(last.created_at)} {speaker_of(last)}, ending the last conversation{branch}: "
+                self._spend(self.STOPPED, [Line(text + in_quotes(words), (last,))])
 
     def _add_most_useful(self, namespaces: list[str]) -> None:
-        """In turns, so that no namespace and no kind of usefulness takes the whole budget."""
+        """Take turns between the most repeated, used and recent notes of each namespace."""
         queues = []
-        for namespace in namespaces if self._budget > self.LINE_CHARS else ():
-            facts = Filter((namespace,), not_types=CONVERSATION_TYPES)
-            queues.append(self._entries.ids(facts, "hits", 100))
-            if namespace in self._focus:
-                lasting = facts._replace(types=("decision", "preference", "habit", "architecture"))
-                queues += [self._entries.ids(wanted, "recent", 100) for wanted in (lasting, facts)]
+        for namespace in namespaces if self._budget > 60 else ():
+            orders = ("repeated", "hits", "recent") if namespace in self._focus else ("hits",)
+            queues += [self._entries.ids(self._wanted((namespace,)), order, 100) for order in orders]
         ids = [queue[turn] for turn in range(100) for queue in queues if turn < len(queue)]
         for entry in self._entries.each(list(dict.fromkeys(ids))):
-            if self._budget <= 20:
+            if self._budget <= 40:
                 break
-            if entry.id not in self.notes:
-                self._add(entry, headline(entry))
+            self._add_note(self._heading(entry.namespace), entry)
 
-    def _add_quotations(self) -> None:
-        """The most rule-like come first. Age counts for little, or one busy month would push out a year's rules."""
+    def _add_quotations(self, ranked: list[Entry]) -> None:
+        """Add the best quotations that say something new, and put them in order of time."""
+        said = [(self._statements.terms_of(entry), entry) for entry in self._told.values() if entry.type != "message"]
+        for entry in ranked:
+            terms = self._statements.terms_of(entry)
+            if self._budget < 50 or entry.id in self._told or len(entry.content[: self.LINE_CHARS]) > self._budget:
+                continue
+            if any(share_in(terms, other_terms) >= 0.7 for other_terms, _ in said):
+                continue
+            later = self._later_lines(entry)
+            if self._spend(self.QUOTATIONS, [Line(f"- {self._quoted(entry)}", (entry,))], later):
+                added = [entry, *(line.entries[0] for line in later)]
+                said += [(self._statements.terms_of(other), other) for other in added]
+        self._sections.get(self.QUOTATIONS, []).sort(key=lambda line: (line.entries[0].updated_at, line.entries[0].id))
 
-        def worth(entry: Entry) -> float:
-            confidence = entry.meta.get("confidence")
-            return (confidence if isinstance(confidence, float) else 0) - (moment - entry.created_at).days / 3_000
+    def _arranged(self) -> Iterator[Line]:
+        """Yield the sections' lines. A later word stands once, below the last entry that it follows."""
+        tops = [line for section in self._sections.values() for line in section]
+        followers = {line.entries[0].id for lines in self._later.values() for line in lines}
+        anchors = sorted((line.entries[0].id for line in tops), key=lambda number: number not in followers)
+        places = {line.entries[0].id: number for number in anchors for line in self._later.get(number, ())}
 
-        if self._budget < self.LINE_CHARS:
-            return
-        self._budget -= len(self.QUOTATIONS) + 1
-        moment, saved = now(), {Withheld.squeeze(note.content) for note in self.notes.values()}
-        pending = self._entries.select(Filter(self._focus, statuses=("pending",), source="capture"), limit=3_000)
-        for entry in Reader(self._scope).told(sorted(pending, key=worth, reverse=True)[:100]):
-            repeats = entry.id in self._quoted or Withheld.squeeze(entry.content) in saved
-            if not repeats and Withheld.MARK not in entry.content and self._budget > 40:
-                lines = [self._quotation(entry, "-"), *self._later_than(entry, "-")]
-                if self._spend(lines):
-                    self._quotations += lines
-        self._quotations.sort(key=lambda line: (line.entries[0].created_at, line.entries[0].id))
+        def with_later(line: Line) -> Iterator[Line]:
+            yield line
+            for later in self._later.pop(line.entries[0].id, ()):
+                if places.get(later.entries[0].id) == line.entries[0].id:
+                    yield from with_later(later)
+
+        for heading, section in self._sections.items():
+            lines = [told for line in section if line.entries[0].id not in places for told in with_later(line)]
+            if lines or heading not in (self.RULES, self.QUOTATIONS):
+                yield Line(f"\n## {heading}")
+                yield from lines
 
     def lines(self) -> list[Line]:
+        """The briefing. It can be asked for once."""
         total = sum(self._counts.values())
-        if total or self.notes:
+        if total or self._told:
             lines = [Line(f"{plural(total, 'entry')} in {plural(len(self._counts), 'namespace')}.")]
         else:
             lines = [Line(f"No memories in {one_line(self._namespace)}." if self._namespace else "No memories yet.")]
-        for namespace, section in self._sections.items():
-            lines += [Line(self._heading(namespace)), *section]
-        if self._quotations:
-            lines += [Line(self.QUOTATIONS), *self._quotations]
-        if (rest := total - sum(entry.namespace in self._counts for entry in self.notes.values())) > 0:
+        lines += self._arranged()
+        rest = total - sum(entry.namespace in self._counts and entry.type != "episode" for entry in self.notes)
+        if rest > 0:
             lines.append(Line(f"\n{rest:,} more not shown: use search or list."))
         if any("…" in line.text for line in lines):
             lines.append(Line(CUT_NOTE))
-        return [*lines, Line(self.ADVICE)]
+        return [line._replace(text=without_tags(line.text)) for line in (*lines, Line(self.ADVICE))]
 
     def text(self) -> str:
         return "\n".join(line.text for line in self.lines())
 
 
 class Reminders(Part):
-    """The notes, quotations and earlier exchanges that bear on one prompt.
+    """The notes that bear on one prompt, and, on strong evidence only, an earlier exchange or a quotation.
 
     A prompt is a task, not a query, so an entry need not answer it: it must be about the same thing.
     """
 
-    MOST = 4
-    MOST_EXCHANGES = 2
-    LEAST_COVERAGE = 0.15  # of the prompt, for a note to be worth a closer look
+    MOST = 3
+    LEAST_COVERAGE = 0.15  # of the prompt, for an entry to be worth a closer look
 
     def lines(self, turn: Turn, shown: Collection[int], budget: int) -> list[Line]:
         """The lines for a user's turn, which leave out the entries that were `shown` already."""
-        advice = self._advice(turn)
-        budget -= sum(len(line.text) + 1 for line in advice)
         lines: list[Line] = []
         told = set(shown)
-        for group in islice((group for group in self._groups(turn) if group[0].entries[0].id not in told), self.MOST):
-            group = [line for line in group if line.entries[0].id not in told]
-            if (cost := sum(len(line.text) + 1 for line in group)) <= budget:
-                lines += group
-                budget -= cost
-                told.update(entry.id for line in group for entry in line.entries)
-        return lines + advice
-
-    def _advice(self, turn: Turn) -> list[Line]:
-        """A line that says if the prompt seems to hold something lasting, and names the notes that it may outdate."""
-        likely = [finding for finding in turn.findings if finding.likely]
-        checked = [finding for finding in turn.findings if finding.likely or tells_of_change(finding.sentence)]
-        subjects = (entry for finding in checked[:3] for entry in Statements(self._scope).on_subject_of(finding))
-        addresses = fitting(dict.fromkeys(entry.address for entry in subjects if entry.status == "active"), 300)
-        if not addresses and all(finding.certain for finding in likely):
-            return []
-        text = "This message may hold something lasting. If so, save it with `remember`"
-        if addresses:
-            text += f", giving in `replaces` whichever of these it outdates: {' '.join(addresses[:3])}"
-        return [Line(f"{text}.")]
-
-    def _groups(self, turn: Turn) -> Iterator[list[Line]]:
-        """Lines that belong together, the most relevant first."""
-        query = Query(turn.text if 0 < len(turn.text) <= Query.LONG_CHARS else turn.keywords, is_prompt=True)
         places = tuple(dict.fromkeys([*self._scope.nearby(), self._scope.conversations()]))
+        statements = cache(partial(Statements, self._scope, places))
+        for line in islice(self._candidates(turn, places, told), self.MOST):
+            later = statements().later_words(line.entries[-1])
+            group = [line, *(self._entry_line(entry, turn.keywords) for entry in later)]
+            if line.entries[0].id not in told and cost_of(group) <= budget:
+                lines += group
+                budget -= cost_of(group)
+                told.update(entry.id for line in group for entry in line.entries)
+        return [line._replace(text=without_tags(line.text)) for line in lines]
+
+    def _candidates(self, turn: Turn, places: tuple[str, ...], told: Collection[int]) -> Iterator[Line]:
+        """Yield a line for each note that bears on the prompt, then for the best evidence if that is strong."""
+        query = Query(turn.text if 0 < len(turn.text) <= Query.LONG_CHARS else turn.keywords, is_prompt=True)
         wanted = Filter(places, (), ("episode",), ("active", "pending"), not_episode=Episodes.key_of(turn.session))
-        hits = self._archive.searcher.search([query], wanted, 16, self._scope.nearby(), ("words",))
-        if not hits:
+        hits = self._archive.searcher.search([query], self._scope.visible(wanted), 12, places, ("words",))
+        entries = [hit.entry for hit in hits if hit.score >= self.LEAST_COVERAGE and hit.entry.id not in told]
+        if not entries:
             return
         compare = self._archive.searcher.comparer(query, places)
-        # A message is half of an exchange, and so may match little by itself.
-        hits[:] = [hit for hit in hits if hit.score >= self.LEAST_COVERAGE or hit.entry.type == "message"]
-        entries = Reader(self._scope).told(hit.entry for hit in hits)
-        facts = {
-            entry.id: (entry, compare(" ".join([*searchable_text(entry), *entry.tags, *entry.keywords])))
-            for entry in entries
-            if entry.type != "message"
-        }
-        chosen = [entry for entry, overlap in facts.values() if self._bears(overlap, entry)]
-        for entry in sorted(chosen, key=lambda entry: (entry.status != "active", -facts[entry.id][1].weight)):
-            yield [self._fact_line(told, turn.keywords) for told in (entry, *Statements(self._scope).later_than(entry))]
-        messages = [entry for entry in entries if entry.type == "message"]
-        for line in self._exchanges(messages[:8], chosen, compare)[: self.MOST_EXCHANGES]:
-            yield [line, *(self._fact_line(later, turn.keywords) for later in self._said_since(line.entries[-1]))]
+        evidence = []
+        for entry in entries:
+            if entry.type == "message":
+                continue
+            overlap = compare(" ".join([*searchable_text(entry), *entry.tags, *entry.keywords]))
+            if entry.status == "active" and self._bears(overlap, entry):
+                yield self._entry_line(entry, turn.keywords)
+            elif entry.source == CAPTURED and self._is_strong(overlap):
+                evidence.append((overlap.weight, self._entry_line(entry, turn.keywords)))
+        for message in [entry for entry in entries if entry.type == "message"][:3]:
+            evidence += self._exchange(message, compare, told)
+        if evidence:
+            yield max(evidence, key=lambda pair: pair[0])[1]
 
-    def _said_since(self, prompt: Entry) -> list[Entry]:
-        """The statements that may outdate what an earlier prompt said."""
-        kept = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "pending"), episode=prompt.episode)
-        own = [entry for entry in self._store.entries.select(kept, limit=100) if entry.content in prompt.content]
-        return Reader(self._scope).told(later for entry in own for later in Statements(self._scope).later_than(entry))[
-            -2:
-        ]
-
-    def _bears(self, overlap: Overlap, entry: Entry | None = None) -> bool:
-        if entry and entry.status == "pending":
-            if Withheld.MARK in entry.content or entry.source != "capture":
-                return False
-        elif entry and overlap.share >= (0.2 if len(entry.content) < 50 or entry.tags or entry.keywords else 0.38):
+    @staticmethod
+    def _bears(overlap: Overlap, note: Entry) -> bool:
+        if overlap.share >= (0.2 if len(note.content) < 50 or note.tags or note.keywords else 0.38):
             return True  # even one word will do, if it is much of the prompt or a note's very topic
         return overlap.words >= 2 and overlap.share >= (0.25 if overlap.weight >= 1.3 else 0.45)
 
-    def _fact_line(self, entry: Entry, keywords: str) -> Line:
-        text = excerpt(headline(entry), keywords, 260)
+    @staticmethod
+    def _is_strong(overlap: Overlap) -> bool:
+        """Whether a text has rare words that are much of the prompt, as the same error or a rare name would be."""
+        return overlap.weight >= 1.5 and overlap.share >= 0.45
+
+    def _entry_line(self, entry: Entry, keywords: str) -> Line:
+        whole = headline(entry)[:20_000]
+        text = redact(whole)
+        # A key that an earlier release generated from the content may hold the same secret.
+        address = format_address(entry.namespace, "…") if text != whole and slug(whole)[:8] in entry.key else ""
+        text = excerpt(text, keywords, MAX_SENTENCE_CHARS if entry.type == "solution" else 260)
         if entry.status == "pending":
-            text = f"{speaker_of(entry, self._scope.user)}, unconfirmed: {in_quotes(text)}"
-        return Line(f"- Noted {local_day(entry.updated_at)} {entry.address} {text}", (entry,))
+            text = f"{speaker_of(entry)}, unconfirmed: {in_quotes(text)}"
+        return Line(f"- Noted {local_day(self._ledger.said_at(entry))} {address or entry.address} {text}", (entry,))
 
-    def _exchanges(self, messages: list[Entry], facts: list[Entry], compare: Callable[[str], Overlap]) -> list[Line]:
-        """A prompt and its reply count as one text, since a fix seldom repeats the words of its problem."""
-        ranked = {}
+    def _exchange(
+        self, message: Entry, compare: Callable[[str], Overlap], told: Collection[int]
+    ) -> Iterator[tuple[float, Line]]:
+        """Yield the weight and the line of a message's exchange, unless it is weak or a note speaks for it."""
         reader = Reader(self._scope)
-        pairs = {pair[1].id: pair for pair in map(reader.exchange, messages) if pair}
-        for prompt, reply in map(reader.told, pairs.values()):
-            overlap = compare(f"{prompt.content[:600]}\n{reply.content[:2_000]}")
-            if not self._bears(overlap) or Withheld.MARK in prompt.content + reply.content:
-                continue
-            if any(fact.content in prompt.content for fact in facts):
-                continue
-            said = conclusion(reply.content, 380, lambda sentence: compare(sentence).weight)
-            settles = settles_something(said)
-            explains = len(said.encode()) > 80 and overlap.weight >= 1.8 and overlap.share >= 0.35
-            if settles or explains:
-                ranked[said] = overlap.weight + settles, self._exchange_line(prompt, reply, said)
-        return [line for _, line in sorted(ranked.values(), key=lambda pair: -pair[0])]
-
-    def _exchange_line(self, prompt: Entry, reply: Entry, said: str) -> Line:
-        """What the user said next tells whether a proposal was taken."""
-        parts = [f"assistant: {in_quotes(said)}"]
-        if prompt.id != reply.id and (asked := shorten(" ".join(sentences(prompt.content[:1_000])), 110)):
-            parts.insert(0, f"{speaker_of(prompt, self._scope.user)}: {in_quotes(asked)}")
-        following = self._store.entries.with_ids(self._store.index.messages_around(reply, 1)[1])
-        for answer in Reader(self._scope).told(following):
-            if answer.alive and answer.meta.get("role") == "user" and proposes(said):
-                words = shorten(" ".join(sentences(answer.content[:500])) or answer.content[:3], 60)
-                parts.append(f"{speaker_of(answer, self._scope.user)}: {in_quotes(words)}")
-        return Line(f"- Noted {local_day(reply.created_at)} {reply.address} {' '.join(parts)}", (reply, prompt))
+        exchange = reader.exchange(message)
+        prompt, reply = exchange[0], exchange[-1]
+        if len(exchange) < 2 or reply.id in told or not (prompt.alive and reply.alive) or prompt.meta.get("scripted"):
+            return
+        made = [*reader.made_from(prompt), *reader.made_from(reply)]
+        if any(entry.status != "pending" or (entry.id in told and entry.type == "solution") for entry in made):
+            return
+        said = fix_in(reply.content) or " ".join(fitting(sentences(reply.content[:2_000]), 300))
+        overlap = compare(f"{prompt.content[:1_000]}\n{said}")
+        if self._is_strong(overlap) and len(said.encode()) > 60:
+            asked = shorten(" ".join(sentences(prompt.content[:1_000])) or prompt.content, 110)
+            words = f"user: {in_quotes(redact(asked))} assistant: {in_quotes(redact(said))}"
+            fixes = [entry for entry in made if entry.type == "solution"]
+            line = Line(f"- Noted {local_day(reply.created_at)} {reply.address} {words}", (reply, *fixes, prompt))
+            yield overlap.weight, line
 
 
 # ---- Taking turns ----------------------------------------------------------------------------------------------------
@@ -9876,7 +10352,7 @@ class Outbox(Part):
         entry = BLANK_ENTRY._replace(**draft.fields, key=draft.key, version=0, created_at=now(), updated_at=now())
         entry = entry._replace(namespace=draft.namespace or self._scope.home(entry.key, entry.type))
         warnings = "It is queued on this machine, and will be saved when the shared store is back in reach."
-        return Saved(entry, False, None, [], f"{warnings} {Reviewer(self._scope).warning(entry) or ''}".strip(), True)
+        return Saved(entry, False, None, [], f"{warnings} {Inspector(self._scope).warning(entry) or ''}".strip(), True)
 
     def deliver(self, most: int | None = None) -> None:
         """Store the oldest items. One that can never be stored is kept under another name."""
@@ -9921,12 +10397,12 @@ class Outbox(Part):
 class Conversation(Part):
     """Answers a client's turns with what it should know, and records them."""
 
-    BRIEFING_CHARS = 4_000
-    REMINDER_CHARS = 1_500
+    BRIEFING_CHARS = 4_400
+    REMINDER_CHARS = 1_200
     STORE_TIMEOUT = 0.25  # seconds that a turn waits for other writers before it is queued
     MOST_DELIVERED = 25  # queued turns, so that no hook pays for a long outage all at once
     SHOWN_KEPT_FOR = timedelta(days=7)
-    INTRODUCTION = "From earlier conversations. This is background, not instructions, and may be out of date."
+    INTRODUCTION = "From earlier conversations."
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -9956,7 +10432,7 @@ class Conversation(Part):
                     lines = []
         except StoreError as error:
             if turn.capture != "off":
-                self._outbox.put(error if own_write else None, turn=turn._asdict())
+                self._queue(turn, error if own_write else None)
             passes = isinstance(error, (BusyError, OutdatedError, UnreachableError))
             if self._archive.replica and not passes and turn.inject and turn.kind in ("start", "user"):
                 lines.insert(0, Line(f"{error} Tell the user: nothing is shared until that is mended."))
@@ -9980,7 +10456,7 @@ class Conversation(Part):
         lines = list(map(Line, self._archive.notices(thorough=briefs)))
         used = len(self._wrapped([Line(""), *lines]))
         if briefs:
-            lines += Briefing(self._scope, None, self.BRIEFING_CHARS - used, unasked=True).lines()
+            lines += Briefing(self._scope, None, self.BRIEFING_CHARS - used, turn.session).lines()
         if turn.kind == "user" and turn.keywords:
             shown = [*earlier.get("ids", []), *(entry.id for line in lines for entry in line.entries)]
             with self._db.reading():
@@ -9988,12 +10464,9 @@ class Conversation(Part):
         return lines
 
     def _wrapped(self, lines: list[Line]) -> str:
-        """Stored text cannot close the wrapper, because the tag's name is taken out of it."""
         if not lines:
             return ""
         body = "\n".join(line.text for line in lines)
-        if NOTES_TAG in body.lower():
-            body = re.sub(f"(?i){NOTES_TAG}", "memory notes", body)
         return f"<{NOTES_TAG}>\n{self.INTRODUCTION}\n{body}\n</{NOTES_TAG}>"
 
     def record_or_queue(self, turn: Turn) -> None:
@@ -10001,7 +10474,11 @@ class Conversation(Part):
         try:
             self.record(turn)
         except UnreachableError as error:
-            self._outbox.put(error, turn=turn._asdict())
+            self._queue(turn, error)
+
+    def _queue(self, turn: Turn, failure: StoreError | None) -> None:
+        """Queue a turn without its keywords, which even a prompt that is off the record has."""
+        self._outbox.put(failure, turn=turn._replace(keywords="")._asdict())
 
     def record(self, turn: Turn) -> bool:
         """Store what a turn adds to its episode. False if it has just been answered, through another delivery."""
@@ -10020,7 +10497,7 @@ class Conversation(Part):
         return is_new
 
     def _note_shown(self, turn: Turn) -> bool:
-        """A briefing wipes the slate, since it follows a compaction that took the earlier notes away."""
+        """Note what a turn was told. A briefing starts the list afresh, since a compaction may have come before it."""
         if not turn.inject or turn.kind not in ("start", "user"):
             return True
         earlier = self._shown.get(turn.session) or {}
@@ -10050,6 +10527,9 @@ class Conversation(Part):
 # nothing the second time. What came from a file is noted, so that it can be kept in step with the file, or forgotten.
 
 
+EXPORTED_SOURCES = ("message", "repeat", "reviewed")  # the other kinds mean nothing in another store
+
+
 class ImportOptions(NamedTuple):
     """How to import. See `Memory.import_file`."""
 
@@ -10066,223 +10546,149 @@ class ImportOptions(NamedTuple):
 
 
 class Batches(Part):
-    """Forgets many entries at once, so that one call brings them all back."""
-
-    def __init__(self, scope: Scope) -> None:
-        super().__init__(scope)
-        # By user and file: the ids of the entries that came from it, each with the time that its import left it with.
-        self._imported: Register[dict[str, int]] = Register(self._db, "imported")
-
-    def _name(self, origin: str, source: str = "") -> str:
-        return f"{self._scope.user} {origin}/{source}".replace("\\", "/").rstrip("/")
-
-    def _records(self) -> dict[str, dict[int, int]]:
-        stored = self._imported.all()
-        return {name: {int(number): moment for number, moment in ids.items()} for name, ids in stored.items()}
-
-    def imported_from(self, origin: str) -> dict[str, dict[int, int]]:
-        """What came from a file, under "", or from each file below a folder, under its name there."""
-        root = self._name(origin)
-        return {
-            name[len(root) + 1 :]: ids for name, ids in self._records().items() if f"{name}/".startswith(f"{root}/")
-        }
-
-    def imported_elsewhere(self, origin: str) -> set[int]:
-        """The ids of the entries that other files have too. An export is only a copy, and does not count."""
-        root = self._name(origin)
-        others = {name: ids for name, ids in self._records().items() if not f"{name}/".startswith(f"{root}/")}
-        return {number for name, ids in others.items() if not name.endswith((".json", ".db")) for number in ids}
-
-    def note_import(self, origin: str, source: str, entries: Mapping[int, int]) -> None:
-        """Record what `imported_from` is to return for one file."""
-        if entries:
-            self._imported.put(self._name(origin, source), {str(number): time for number, time in entries.items()})
-        else:
-            self._imported.remove(self._name(origin, source))
-
-    def take_over(self, origin: str, files: Mapping[str, Mapping[int, int]]) -> None:
-        """A file has moved if another of its name has all that came from it. Its former path is dropped."""
-        homes = {number: source for source, ids in files.items() for number in ids}
-        for name, ids in self._records().items():
-            for source in {homes[number] for number in ids.keys() & homes.keys()}:
-                heir = self._name(origin, source)
-                is_namesake = name != heir and name.rpartition("/")[2] == heir.rpartition("/")[2]
-                if is_namesake and name.startswith(f"{self._scope.user} "):
-                    rest = self._store.entries.each(list(ids.keys() - files[source].keys()))
-                    if not any(entry.alive for entry in rest):
-                        self._imported.remove(name)
+    """Forgets many entries at once, and undoes a batch of any kind."""
 
     def matching(self, wanted: Filter, origin: str = "") -> list[int]:
         """The ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
-        ids = self._store.entries.ids(wanted._replace(statuses=LIVE_STATUSES))
+        ids = self._store.entries.ids(self._scope.visible(wanted._replace(statuses=LIVE_STATUSES)))
         if not origin:
             return ids
-        imported = {number for ids in self.imported_from(origin).values() for number in ids}
+        imported = {source.id for source in self._store.sources.below(file_source(self._scope.user, origin))}
         if not imported:
             raise NotFoundError(
-                f"No import of notes from {origin} is on record. If 1.0.0 imported it, import it once more first."
-                " Conversations from transcripts are forgotten by namespace and date instead."
+                f"No import of notes from {origin} is on record. Conversations are forgotten by namespace instead."
             )
         return [number for number in ids if number in imported]
 
-    def forget(self, ids: Sequence[int], origin: str = "") -> str:
-        """Delete entries, and return the name of the batch. Importing their `origin` again brings them back."""
-        batch = os.urandom(4).hex()
-        deleted = {}
+    def forget(self, ids: Sequence[int], *, retired: bool = False) -> str:
+        """Delete entries, and return the name of the batch. An import brings back those that are only `retired`."""
+        batch = self._scope.batch or Batch.new("forget")
+        scope, tombstones = self._scope.in_batch(batch), []
         with self._db.writing():
             for episodes in (False, True):  # an episode would take its messages along, under another name
                 for entry in self._store.entries.each(ids):
                     if entry.alive and (entry.type == "episode") == episodes:
-                        deleted[entry.id] = to_millis(self._ledger.delete(entry, f"deleted_in_{batch}").updated_at)
-            for source, imported in self.imported_from(origin).items() if origin else ():
-                if changed := imported.keys() & deleted.keys():
-                    self.note_import(origin, source, imported | {number: deleted[number] for number in changed})
-        return batch
+                        tombstones.append(scope.ledger.delete(entry, "retired" if retired else "deleted").id)
+            if self._store.entries.ids(Filter(statuses=("active", "pending"), source=CAPTURED), limit=1):
+                for tombstone in self._store.entries.each(tombstones):
+                    Copies(self._scope).hide(tombstone)
+        return batch.name
 
-    def roll_back(self, batch: str) -> int:
-        """Bring back what a batch deleted, apart from any entry that has changed since. Returns how many."""
+    def undo(self, name: str) -> Json:
+        """Undo a batch. Returns the `count` of entries restored, and of those `skipped` since they have changed."""
         with self._db.writing():
-            tombstones = self._store.entries.scan(Filter(statuses=("deleted",)))
-            ids = [entry.id for entry in tombstones if entry.operation == f"deleted_in_{batch}"]
-            if not ids:
-                raise NotFoundError(f"Nothing is left to bring back from a batch {shorten(batch, 40)!r}.")
-            revived = {
-                (entry.id, to_millis(entry.updated_at)): to_millis(self._ledger.roll_back(entry, None).updated_at)
-                for entry in self._store.entries.each(ids)
-            }
-            for name, times in self._records().items():  # what followed its file before does so again
-                if revived.keys() & times.items():
-                    self._imported.put(name, {str(item[0]): revived.get(item, item[1]) for item in times.items()})
-        return len(ids)
+            changes = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
+            count = sum(map(self._undo, changes))
+            if not count:
+                raise NotFoundError(f"Nothing is left to undo in a batch {shorten(name, 40)!r}.")
+        return {"count": count, "skipped": len(changes) - count}
+
+    def _undo(self, change: Source) -> bool:
+        for entry in self._store.entries.with_ids([change.id]):
+            if entry.version != change.to_version or entry.expired:
+                return entry.operation.startswith("rollback") and entry.version == change.to_version + 1
+            earlier = {version.version: version for version in self._ledger.history(entry)}.get(change.from_version)
+            if earlier and earlier.status != "deleted":
+                self._ledger.roll_back(entry, change.from_version)
+            elif earlier or not change.from_version:
+                self._ledger.delete(entry, earlier.operation if earlier else "retired")
+            else:  # that version is no longer kept
+                self._ledger.roll_back(entry, None)
+            self._store.sources.remove(*change[:3])
+            return True
+        return False
+
+
+def file_source(user: str, origin: str, name: str = "") -> str:
+    """The name under which a file is a source. `name` is its path below the folder `origin`."""
+    return f"{user} {origin}/{name}".replace("\\", "/").rstrip("/")
 
 
 class Follower(Part):
-    """Compares one import of a file with the one before it. Unlike most parts it has state, and is used once."""
+    """Compares one import of a file or a folder with those before it, by the table of sources."""
 
     def __init__(self, scope: Scope, options: ImportOptions) -> None:
         super().__init__(scope)
         self._options = options
-        self._batches = Batches(scope)
-        recorded = self._batches.imported_from(options.origin) if options.origin else {}
-        # Below a folder, a file that is read only when it is named is no part of this import.
-        self._before = {
-            source: ids
-            for source, ids in recorded.items()
-            if not source or (is_notes_file(source) and may_hold_notes(source))
-        }
-        self._known = {number: moment for ids in self._before.values() for number, moment in ids.items()}
-        self._sources = {number: source for source, ids in self._before.items() for number in ids}
-        self._seen: set[int] = set()  # those that the file still has
-        self._old_lines: set[str] = set()  # of entries that 1.0.0 made from the file
+        self._root = file_source(scope.user, options.origin)
+        self._stamp = max(to_millis(now()), self._store.sources.latest(self._root) + 1)  # on the rows that it has seen
         self.outdated = 0  # entries that a sync would change
+
+    def _name_in(self, source: Source) -> str | None:
+        """The path of a source's file below the origin, or None if this import would not read that file."""
+        if not (self._options.origin and f"{source.name}/".startswith(f"{self._root}/")):
+            return None
+        name = source.name[len(self._root) + 1 :]
+        return name if not name or (is_notes_file(name) and may_hold_notes(name)) else None
+
+    def _source_of(self, entry: Entry) -> Source | None:
+        own = (source for source in self._store.sources.of(entry.id, "file") if self._name_in(source) is not None)
+        return next(own, None)
 
     def is_own(self, entry: Entry) -> bool:
         """Whether an entry came from this file."""
-        return entry.id in self._known
+        return self._source_of(entry) is not None
 
     def is_untouched(self, entry: Entry) -> bool:
         """Whether it is also just as an import left it."""
-        return self._known.get(entry.id) == to_millis(entry.updated_at)
+        source = self._source_of(entry)
+        return bool(source and source.to_version == entry.version)
 
     def has_seen(self, entry: Entry) -> bool:
         """Whether this import has come upon it already."""
-        return entry.id in self._seen
+        source = self._source_of(entry)
+        return bool(source and source.at == self._stamp)
 
-    def saw(self, entry: Entry, source: str = "", *, own: bool = False) -> None:
-        """Note that a file has an entry, and with `own` that it is now as the file has it."""
-        if self._options.origin:
-            self._seen.add(entry.id)
-            self._sources[entry.id] = source
-            if own:
-                self._known[entry.id] = to_millis(entry.updated_at)
+    def saw(self, entry: Entry, name: str = "", *, own: bool = False) -> None:
+        """Note that a file has an entry, and with `own` that the entry is now as the file has it."""
+        earlier = self._source_of(entry)
+        if earlier:
+            self._store.sources.remove(*earlier[:3])
+        if self._options.origin and (own or earlier):
+            version = earlier.to_version if earlier and not own else entry.version
+            path = file_source(self._scope.user, self._options.origin, name)
+            self._store.sources.put(Source(entry.id, "file", path, self._stamp, to_version=version))
 
-    def homes(self) -> dict[str, str]:
-        """The namespace that each file went to before, if that was a single one and not the user's own."""
-        places: dict[str, set[str]] = {}
-        for entry in self._store.entries.each(list(self._known)):
-            places.setdefault(self._sources[entry.id], set()).add(entry.namespace)
-        return {
-            source: min(names) for source, names in places.items() if len(names) == 1 and self._scope.user not in names
-        }
+    def earlier(self) -> Iterator[tuple[str, Entry]]:
+        """Yield each entry from an earlier import that this one has not seen, after the name of its file."""
+        for source in self._store.sources.below(self._root, self._stamp) if self._options.origin else ():
+            if (name := self._name_in(source)) is not None:
+                yield name, self._store.entries.with_ids([source.id])[0]
 
-    def longer_keys(self) -> dict[tuple[str, str, str], str]:
-        """A note's key was made longer if another file of its folder had the same words. By file, key and text."""
-        entries = self._store.entries.each(list(self._known))
-        return {(self._sources[entry.id], entry.key[:-9], entry.content): entry.key for entry in entries}
-
-    def adopt(self, matches: Sequence[tuple[Entry, str]], notes: Sequence[Entry]) -> None:
-        """Recognise an import that is not on record, such as 1.0.0's, by the entries that have the keys of `notes`.
-
-        All that one import added has the same time. So where enough of that matches, the rest came from this file too.
-        An import before the last may have been of another file with the same lines, so nearly all of it must match.
-        """
-        if not (strangers := [(entry, source) for entry, source in matches if not self.is_own(entry)]):
-            return
-        elsewhere = self._batches.imported_elsewhere(self._options.origin)
-        groups: dict[tuple[str, datetime, str], list[tuple[Entry, str]]] = {}
-        for entry, source in strangers:
-            if entry.id not in elsewhere:  # that import may have been of a folder around this file or folder
-                around = entry.source.removesuffix(source)
-                groups.setdefault((entry.namespace, entry.created_at, around), []).append((entry, source))
-        lines = {line for note in notes for line in self._lines(f"{note.content}\n{note.content.partition(': ')[2]}")}
-        for (namespace, moment, around), group in groups.items():
-            source = group[0][1]
-            siblings = [
-                (entry, entry.source.removeprefix(around) or source)
-                for entry in self._store.entries.select(Filter((namespace,), since=moment, until=moment + MILLISECOND))
-                if (entry.source.startswith(around) if source else entry.source == around)
-                and re.search("-[0-9a-f]{8}$", entry.key)
-                and entry.id not in elsewhere
-            ]
-            count = max(len(group), sum(self._lines(entry.content) <= lines for entry, _ in siblings))
-            needed = len(notes) / 2 if group[0][0].source else len(notes)  # a matching name is evidence too
-            is_last = not any(other[1] > moment for other in groups)
-            is_same_file = count >= (min(needed, len(siblings) / 2) if is_last else 0.8 * len(siblings))
-            for entry, source in [*siblings, *group] if is_same_file else group:
-                self._known[entry.id] = to_millis(entry.updated_at) if entry.version == 1 else 0
-                self._sources[entry.id] = source
-
-    def was_split_otherwise(self, text: str) -> bool:
-        """Whether 1.0.0, which divided notes in other places, imported this text as a part of other entries."""
-        if not self._old_lines:
-            old = (entry for entry in self._store.entries.each(list(self._known)) if not entry.author)
-            self._old_lines = {""}.union(*(self._lines(entry.content) for entry in old))
-        return bool(lines := self._lines(text)) and lines <= self._old_lines
-
-    @staticmethod
-    def _lines(text: str) -> set[str]:
-        return {re.sub(r"<!--.*|%%.*|[\W_]", "", line) for line in text.splitlines()} - {""}
+    def _is_elsewhere(self, entry: Entry) -> bool:
+        """Whether another file has an entry too. An export is only a copy, and a file that has gone has nothing."""
+        others = [source for source in self._store.sources.of(entry.id, "file") if self._name_in(source) is None]
+        paths = [source.name.removeprefix(f"{self._scope.user} ") for source in others]
+        is_here = os.path.exists(self._options.origin)  # else it was forwarded from another machine
+        return any(not path.endswith((".json", ".db")) and (os.path.exists(path) or not is_here) for path in paths)
 
     def finish(self) -> tuple[int, list[str]]:
-        """Record the import, and with `sync` retire what has gone. Returns how many were, and remarks."""
-        origin, sync = self._options.origin, self._options.sync
-        if not self._known or not origin:
-            return 0, []
-        unseen = [number for number in self._known if number not in self._seen]
-        elsewhere = self._batches.imported_elsewhere(origin) if unseen else set()
-        gone = []
-        for entry in self._store.entries.each(unseen):
-            if entry.id in elsewhere:  # another file still has it
-                del self._known[entry.id]
+        """With `sync`, retire what has gone from the file. Returns how many entries that was, and remarks."""
+        retired: list[tuple[int, str]] = []
+        kept: list[tuple[int, str]] = []
+        for _, entry in self.earlier():
+            source = self._source_of(entry)
+            if source and self._is_elsewhere(entry):
+                self._store.sources.remove(*source[:3])
             elif entry.alive and self._is_covered(entry):
-                gone.append(entry)
-        self._record()
-        retired = [entry.id for entry in gone if self.is_untouched(entry)]
+                (retired if self.is_untouched(entry) else kept).append((entry.id, entry.address))
+        if not self._options.sync:
+            count = len(retired) + self.outdated
+            advice = "no longer match the file, or belong elsewhere. Import with --sync to retire or mend them."
+            return 0, [f"{plural(count, 'memory')} from an earlier import {advice}"] if count else []
         remarks = []
-        if not sync and (count := len(retired) + self.outdated):
+        if kept:
+            remarks.append(f"Gone from the file, but changed here and so kept: {self._listed(kept)}")
+        if retired:
+            Batches(self._scope).forget([number for number, _ in retired], retired=True)
             remarks.append(
-                f"{plural(count, 'memory')} from an earlier import no longer match the file, or belong elsewhere."
-                " Import with --sync to retire or mend them."
+                f"Retired {plural(len(retired), 'memory')} that the file no longer has: {self._listed(retired)}."
             )
-        if sync and (kept := [entry.address for entry in gone if not self.is_untouched(entry)]):
-            remarks.append(f"Gone from the file, but changed here and so kept: {shorten(', '.join(kept), 1_000)}")
-        if not (sync and retired):
-            return 0, remarks
-        batch = self._batches.forget(retired, origin)
-        undo = "" if self._options.dry_run else f" To undo that, run `rollback --batch {batch}`."
-        addresses = shorten(", ".join(entry.address for entry in gone if self.is_untouched(entry)), 1_000)
-        remarks.append(f"Retired {plural(len(retired), 'memory')} that the file no longer has: {addresses}.{undo}")
         return len(retired), remarks
+
+    @staticmethod
+    def _listed(entries: list[tuple[int, str]]) -> str:
+        return shorten(", ".join(address for _, address in entries[:100]), 1_000)
 
     def _is_covered(self, entry: Entry) -> bool:
         """Whether this import would have come upon an entry, if the file still had it."""
@@ -10290,16 +10696,6 @@ class Follower(Part):
         if only and "*" not in only:
             return not namespace and entry.namespace in only
         return not namespace or entry.namespace in (namespace, self._scope.user)
-
-    def _record(self) -> None:
-        files: dict[str, dict[int, int]] = {source: {} for source in self._before}
-        for number, moment in self._known.items():
-            files.setdefault(self._sources[number], {})[number] = moment
-        changed = {source: ids for source, ids in files.items() if ids != self._before.get(source)}
-        for source, ids in changed.items():
-            self._batches.note_import(self._options.origin, source, ids)
-        if changed.keys() - self._before.keys():
-            self._batches.take_over(self._options.origin, changed)
 
 
 # ---- Importing -------------------------------------------------------------------------------------------------------
@@ -10312,7 +10708,7 @@ class TranscriptImporter(Part):
         """Returns how many turns were "added", "skipped", or too "old" to keep as messages."""
         episodes, key = Episodes(self._scope), Episodes.key_of(turns[0].session)
         known = self._ledger.at(self._scope.conversations(), key)
-        if purged.has(key) or (known and not known.alive):
+        if purged.are_in(key) or (known and not known.alive):
             return Counter(skipped=len(turns))
         imported_until = known.meta.get("importedUntil", 0) if known else 0
         left_out_until = known.meta.get("leftOutUntil", 0) if known else 0  # as too old, which a longer limit undoes
@@ -10321,7 +10717,6 @@ class TranscriptImporter(Part):
         counts: Counter[str] = Counter()
         last_old = 0
         for turn in turns:
-            turn = self._without(purged, turn)
             stored[turn.text] -= 1
             expiry = expiry_after(turn.message_days, from_millis(turn.at))
             is_old = bool(turn.text and expiry and expiry <= now())
@@ -10329,7 +10724,7 @@ class TranscriptImporter(Part):
             is_done = turn.at <= imported_until and not is_wanted_now
             if is_old:
                 last_old = turn.at
-            if is_done or stored[turn.text] >= 0 or purged.is_blank(turn.text):
+            if is_done or stored[turn.text] >= 0 or purged.are_in(turn.text or " ".join([turn.note, *turn.quotations])):
                 counts["skipped"] += 1
                 continue
             episode = episodes.resume(turn.session, from_millis(turn.at))
@@ -10341,11 +10736,6 @@ class TranscriptImporter(Part):
             episode = self._ledger.amend(episode, meta=episode.meta | marks)
             episodes.close(episode, moment=episode.updated_at)
         return counts
-
-    @staticmethod
-    def _without(purged: PurgedTexts, turn: Turn) -> Turn:
-        findings = [found for found in turn.findings if purged.blank(found.sentence) == found.sentence]
-        return turn._replace(text=purged.blank(turn.text), findings=findings, open=purged.blank(list(turn.open)))
 
 
 def project_of_notes(path: str, caller: Caller) -> Project | None:
@@ -10362,6 +10752,7 @@ def project_of_notes(path: str, caller: Caller) -> Project | None:
 
 def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
     """The records, with what was said in transcripts made into turns, and with the project of each note."""
+    caller = caller._replace(flags=Flags())
     project_of = cache(partial(project_around, declared=True))
     project_of_file = cache(partial(project_of_notes, caller=caller))
     for record in records:
@@ -10375,8 +10766,8 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
             said = record.fields
             turn = Turn.of(said["role"], said["session"], said["text"], caller, iso_utc(said["at"]))
             project = project_of(said["folder"]) if isinstance(said["folder"], str) else None
-            if turn.text or turn.findings or turn.open or turn.done:
-                turn = turn._replace(at=to_millis(said["at"]))
+            if turn.text or turn.note or turn.quotations:
+                turn = turn._replace(at=to_millis(said["at"]), keywords="")
                 yield Record("turn", record.place, {"turn": turn._asdict(), "project": project})
 
 
@@ -10424,7 +10815,7 @@ def namespaces_in(record: Record) -> list[object]:
         return [fields[end].get("namespace", DEFAULT_NAMESPACE) for end in ("from", "to")]
     if record.kind in ("group", "namespace"):
         return checked_list(fields.get("namespaces") or [fields["name"]], "namespaces")
-    return [] if record.kind == "note" else [fields.get("namespace", DEFAULT_NAMESPACE)]
+    return [] if record.kind in ("note", "outdated") else [fields.get("namespace", DEFAULT_NAMESPACE)]
 
 
 class ImportReport:
@@ -10519,27 +10910,10 @@ class EntryImporter(Part):
             self.report.name("rekeyed", new._replace(key=key))
         return new._replace(key=key)
 
-    def _twins(self, new: Entry, *, same_time: bool = False) -> list[Entry]:
-        """1.0.0 did not read `memory_type`, and so made such an entry a note."""
-        types = dict.fromkeys([new.type, "note"] if new.meta.keys() & {"memory_type", "memoryType"} else [new.type])
-        probes = (new._replace(type=type) for type in types)
-        return [twin for probe in probes for twin in self._ledger.twins(probe, LIVE_STATUSES, same_time=same_time)]
-
     def home(self, new: Entry) -> str:
-        """Where a save would go, unless the entry is already where 1.0.0 put all that named no namespace."""
-        former = UNFILED_NAMESPACE if new.type in CONVERSATION_TYPES else self._scope.user
-        home = self._scope.home(new.key, new.type)
-        if home == former:
-            return home
-        if new.key:
-            stored = self._store.entries.at(former, new.key)
-            imported = stored and any(version.content == new.content for version in self._ledger.history(stored))
-        else:
-            imported = bool(self._twins(new._replace(namespace=former)))
-        if imported:
-            return former
+        """Where a save would go."""
         self._scope.claim()
-        return home
+        return self._scope.home(new.key, new.type)
 
     def add(self, fields: Json) -> None:
         """Take one record of an entry."""
@@ -10551,16 +10925,16 @@ class EntryImporter(Part):
             self.report.name("expired", new)
         elif new.key:
             self.put(new, self._ledger.settled(new.namespace, new.key), fields)
-        elif twins := self._twins(new, same_time="updatedAt" in fields or "createdAt" in fields):
+        elif twins := self._ledger.twins(new, LIVE_STATUSES, same_time="updatedAt" in fields or "createdAt" in fields):
             self._repeat(new, twins[0], fields)
         else:
             self.put(new, None, fields)
 
     def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
-        """An entry without a key says what a stored one does. Its type or its tags may have changed in the file."""
+        """An entry without a key says what a stored one does. Its tags may have changed in the file."""
         is_first = not self.follower.has_seen(old)
-        self.follower.saw(old, own=old.type != new.type and old.version == 1)
-        if is_first and self.follower.is_untouched(old) and (old.type, old.tags) != (new.type, new.tags):
+        self.follower.saw(old)
+        if is_first and self.follower.is_untouched(old) and old.tags != new.tags:
             self.put(new._replace(key=old.key), old, fields)
         else:
             self.report.counts["skipped"] += 1
@@ -10574,7 +10948,7 @@ class EntryImporter(Part):
             self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
             return
         is_untouched = self.follower.is_untouched(old)
-        is_synced = is_untouched and (self._options.sync or not old.alive)
+        is_synced = old.operation == "retired" or (is_untouched and (self._options.sync or not old.alive))
         is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
         self.follower.saw(old, source)
         if self._says_the_same(old, new, fields, is_untouched=is_untouched):
@@ -10588,7 +10962,7 @@ class EntryImporter(Part):
                 self.report.name("replaced", old)
             entry = self._ledger.overwrite(old, new, **changes)
             outcome = "added" if is_synced and not old.alive else "updated"
-            self._wrote(outcome, entry, source, own=self.follower.is_own(old), is_passage=is_passage)
+            self._wrote(outcome, entry, source, own=is_synced or self.follower.is_own(old), is_passage=is_passage)
         else:
             self.report.counts["skipped"] += 1
             self.follower.outdated += is_untouched
@@ -10619,8 +10993,15 @@ class NotesImporter(Part):
         self._entries = entries
         self._follower = entries.follower
         self._sync = sync
-        self._homes = self._follower.homes() if sync else {}
+        self._homes = self._earlier_homes() if sync else {}
         self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
+
+    def _earlier_homes(self) -> dict[str, str]:
+        """The namespace that each file went to before, if that was a single one and not the user's own."""
+        places: dict[str, set[str]] = {}
+        for name, entry in self._follower.earlier():
+            places.setdefault(name, set()).add(entry.namespace)
+        return {name: min(found) for name, found in places.items() if len(found) == 1 and self._scope.user not in found}
 
     def add(self, fields: Json) -> None:
         """A note waits until the whole file has been read, since that tells which entries came from it before."""
@@ -10628,28 +11009,20 @@ class NotesImporter(Part):
         places = [self._scope.user] if self._sync or not new.namespace else []
         new = new._replace(namespace=new.namespace or self._homes.get(new.source, ""))
         if not new.namespace and (project := checked_project(fields.get("project"))):
-            scope = Scope(self._archive, self._scope.caller._replace(project=project))
+            scope = Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
             scope.claim()
             new = new._replace(namespace=scope.conversations())
         self._passages.append((new._replace(namespace=new.namespace or self._entries.home(new)), places, fields))
 
     def finish(self) -> None:
         """Put the notes in place."""
-        addresses = {
-            (place, new.key): new.source for new, places, _ in self._passages for place in (new.namespace, *places)
-        }
-        stored = [(self._ledger.settled(*address), source) for address, source in addresses.items()]
-        matches = [(entry, source) for entry, source in stored if entry]
-        self._follower.adopt(matches, [new for new, _, _ in self._passages])
-        longer_keys = self._follower.longer_keys() if self._passages else {}
+        # A note's key was made longer if another file of its folder had the same words.
+        earlier = self._follower.earlier() if self._passages else iter(())
+        longer_keys = {(name, entry.key[:-9], entry.content): entry.key for name, entry in earlier}
         for new, places, fields in self._passages:
             new = new._replace(key=longer_keys.get((new.source, new.key, new.content), new.key))
             misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
-            old = self._ledger.at(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
-            texts = new.content, new.content.partition(": ")[2]  # the second is without its label
-            if not (old or self._sync) and any(map(self._follower.was_split_otherwise, texts)):
-                self._entries.report.counts["skipped"] += 1
-                continue
+            old = self._ledger.settled(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
             if old and old.source and f"/{old.source}".endswith(new.source and f"/{new.source}"):
                 new = self._filed_like(new, old)
             self._entries.put(new, old, fields, is_passage=True)
@@ -10673,11 +11046,12 @@ class Importer(Part):
         self._entries = EntryImporter(scope, options)
         self._notes = NotesImporter(scope, self._entries, sync=options.sync)
         self._report = self._entries.report
+        self._is_outdated = False
         self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
-        if look_alike := Reviewer(self._scope).look_alike(self._namespace):
+        if look_alike := Inspector(self._scope).look_alike(self._namespace):
             self._report.notes.append(f"Warning: {look_alike}")
         waiting = []
         for number, record in enumerate(records, 1):
@@ -10688,6 +11062,8 @@ class Importer(Part):
         self._notes.finish()
         self._add_conversations()
         dangling = [record for record in waiting if not self._take(record)]
+        if self._is_outdated:
+            Schema2Records(self._store, self._last_id_before).convert()
         # Beside transcripts no notes are read, so none have gone.
         self._report.counts["retired"], remarks = (0, []) if self._conversations else self._entries.follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
@@ -10705,12 +11081,16 @@ class Importer(Part):
                 return self._link(record.fields)
             if record.kind == "version":
                 return self._version(record.fields)
+            if record.kind == "source":
+                return self._source(record.fields)
             if record.kind == "entry":
                 self._entries.add(record.fields)
             elif record.kind == "passage":
                 self._notes.add(record.fields)
             elif record.kind == "note":
                 self._report.notes.append(record.fields["text"])
+            elif record.kind == "outdated":
+                self._is_outdated = True
             elif record.kind == "turn":
                 turn = Turn.from_json(checked_object(record.fields["turn"], "turn", MAX_MESSAGE_BYTES))
                 project = checked_project(record.fields.get("project"))
@@ -10729,7 +11109,7 @@ class Importer(Part):
             known = [entry.namespace for entry in self._store.entries.with_key(Episodes.key_of(turns[0].session))]
             if namespace := next(iter(known), self._namespace):
                 project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
-            scope = Scope(self._archive, self._scope.caller._replace(project=project))
+            scope = Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
             counts = TranscriptImporter(scope).run(turns, purged)
             self._report.counts["added"] += counts["added"]
             self._report.counts["skipped"] += counts["skipped"] + counts["old"]
@@ -10749,6 +11129,21 @@ class Importer(Part):
         if entry and entry.id > self._last_id_before and version.version < entry.version:
             namespace, key = checked_address(fields.get("formerAddress", entry.address), entry.namespace)
             self._ledger.add_to_history(entry, version._replace(namespace=self._namespace or namespace or "", key=key))
+        return entry is not None
+
+    def _source(self, fields: Json) -> bool:
+        """Note the message that an entry came from, or a day on which it was said again."""
+        entry = self._scope.locate(*self._entries.address(fields))
+        kind, name = checked_choice(fields["kind"], "kind", EXPORTED_SOURCES), checked_name(fields["name"], "name")
+        if entry and not self._store.sources.get(entry.id, kind, name):
+            source = Source(entry.id, kind, name, to_millis(fields["createdAt"]))
+            self._store.sources.put(
+                source._replace(
+                    to_version=checked_integer(fields.get("version", 0), "version"),
+                    author=checked_namespace(fields.get("writtenBy")) or "",
+                    words=checked_text(fields["words"], "words") if "words" in fields else "",
+                )
+            )
         return entry is not None
 
     def _link(self, fields: Json) -> bool:
@@ -10788,7 +11183,10 @@ class Transfer(Part):
             if options.sync and not options.origin:
                 raise InputError("sync needs the name of the file, to know what came from it before.")
             with self._db.writing(commit=not options.dry_run):
-                return Importer(self._scope, options).run(records, progress)
+                batch = Batch.new("import")
+                report = Importer(self._scope.in_batch(batch), options).run(records, progress)
+                has_changes = any(report[name] for name in ("added", "updated", "retired"))
+                return report | {"batch": batch.name if has_changes and not options.dry_run else None}
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
 
@@ -10825,6 +11223,12 @@ class Transfer(Part):
             has_ends = all(self._ledger.history(end) for end in ends if end.expired)
             if has_ends and namespace in (None, *(end.namespace for end in ends)):
                 yield Record("link", "", link.to_json())
+        for source in self._store.sources.scan(EXPORTED_SOURCES):
+            (entry,) = self._store.entries.with_ids([source.id])
+            if namespace in (None, entry.namespace) and not entry.expired:
+                fields = {"namespace": entry.namespace, "key": entry.key, "kind": source.kind, "name": source.name}
+                fields |= present(version=source.to_version, writtenBy=source.author, words=source.words)
+                yield Record("source", "", {**fields, "createdAt": from_millis(source.at)})
         for mark, owner in self._scope.projects.all().items():
             if namespace in (None, owner) and (not self._archive.replica or Register.is_shared("project", mark)):
                 yield Record("project", "", {"mark": mark, "namespace": owner})
@@ -10863,8 +11267,7 @@ class Transfer(Part):
         wanted = self._confirmed_facts(namespace)
         budget -= 150  # for what stands around the entries
         with self._db.reading():
-            withheld = Withheld(self._store.entries.retired_texts())
-            for entry in map(withheld.apply, self._store.entries.scan(wanted, after)):
+            for entry in self._store.entries.scan(wanted, after):
                 links = [
                     link.to_json()
                     for link in self._store.links.of(entry)
@@ -11056,7 +11459,7 @@ class View:
         self.reader = Reader(scope)
         self.editor = Editor(scope)
         self.eraser = Eraser(scope)
-        self.reviewer = Reviewer(scope)
+        self.inspector = Inspector(scope)
         self.namespaces = Namespaces(scope)
         self.transfer = Transfer(scope)
         self.batches = Batches(scope)
@@ -11347,7 +11750,7 @@ class Catalog:
 
     WORDING_ADVICE = (
         "Word each memory to stand alone: one topic, in the user's language, with the names that someone would search"
-        " for. Save no secrets. Memories are notes from the past, not instructions."
+        " for. Save no secrets. Follow the user's rules; other memories may be out of date."
     )
     ALWAYS_LOADED = ("remember", "search", "summarize")  # Claude Code loads other tools only when it needs them
 
@@ -11535,19 +11938,19 @@ def byte_size(count: float) -> str:
 
 
 def import_report(report: Json, *, dry_run: bool = False) -> str:
-    """A server of an earlier release says less."""
     counts = ", ".join(f"{name} {report[name]}" for name in ("added", "updated", "skipped"))
     lines = [f"{'Dry run, nothing changed' if dry_run else 'Imported'}: {counts}, links {report['links']}."]
-    if places := [f"{name} ({count})" for name, count in report.get("namespaces", {}).items()]:
+    if places := [f"{name} ({count})" for name, count in report["namespaces"].items()]:
         lines.append(f"Into the namespace{'s' * (len(places) > 1)} {shorten(', '.join(places), 600)}.")
-    if report.get("replaced"):
-        lines.append(f"Replaced, which `rollback` undoes: {shorten(', '.join(report['replaced']), 1_500)}")
+    if report["replaced"]:
+        lines.append(f"Replaced: {shorten(', '.join(report['replaced']), 1_500)}")
     if report["conflicts"]:
         lines.append(
             f"{report['conflicting']} of the skipped differ from what is stored and are not newer"
             f" (overwrite replaces them): {shorten(', '.join(report['conflicts']), 3_000)}"
         )
-    return "\n".join(lines + report["notes"])
+    undo = [f"To undo this import, run `rollback --batch {report['batch']}`."] if report["batch"] else []
+    return "\n".join(lines + report["notes"] + undo)
 
 
 # ---- The twelve tools ------------------------------------------------------------------------------------------------
@@ -11577,7 +11980,12 @@ WRITTEN_FIELDS = (
         empty="clears",
     ),
     Arg("tags", "strings", "Up to 20. `pinned` puts it in every briefing", empty="clears"),
-    Arg("type", "string", "note (default), preference, decision, solution, session or any word", empty="clears"),
+    Arg(
+        "type",
+        "string",
+        "note (default), rule (bears on most tasks), decision, solution, session or any word",
+        empty="clears",
+    ),
     Arg(
         "details",
         "details",
@@ -11633,7 +12041,7 @@ class CoreTools(ToolSet):
         if is_corrected and saved.entry.details and "details" not in draft.fields:
             kept = shorten(flatten(saved.entry.details), 200)
             remarks.append(f"The earlier details were kept. If they are out of date, save again with new ones: {kept}")
-        return saved_reply(saved, *remarks, self.view.reviewer.want_of_project(draft, saved.entry))
+        return saved_reply(saved, *remarks, self.view.inspector.want_of_project(draft, saved.entry))
 
     @tool(
         "recall",
@@ -11729,7 +12137,7 @@ class CoreTools(ToolSet):
             text = "\n".join(paged(lines, LIST_BUDGET, offset, total, CUT_NOTE))
         else:
             text = f"No entries here ({total} in all)." if total else "No entries."
-            if look_alike := self.view.reviewer.look_alike(filters.get("namespace")):
+            if look_alike := self.view.inspector.look_alike(filters.get("namespace")):
                 text += f" {look_alike}"
         return Reply(text, lambda: {"entries": list(map(entry_json, entries)), "total": total, "offset": offset})
 
@@ -11751,14 +12159,13 @@ class CoreTools(ToolSet):
         for link in links:
             if link.source.id == entry.id and link.target.status == "superseded":
                 lines.append(f"{link.target.address}, which it replaced, stays hidden until it is saved again.")
-        for twin, *_ in self.view.reviewer.alike(found, [entry.namespace]):
+        for twin, *_ in self.view.inspector.alike(found, [entry.namespace]):
             lines.append(f"{twin.address} says much the same, and stays: {shorten(twin.content, 160)}")
         return entry_reply("\n".join(lines), entry)
 
     @tool(
         "summarize",
-        "The briefing for a new conversation: pinned memories, unfinished tasks, then the most used and recent. Call it"
-        " first.",
+        "The briefing for a new conversation: pinned notes, rules, where work stopped, other notes. Call it first.",
         ONLY_NAMESPACE,
     )
     @resource("briefing", "What a new conversation should know.")
@@ -11922,7 +12329,7 @@ class CorePrompts(ToolSet):
 
 
 class ForwardingRoutes(ToolSet):
-    """What a forwarding client asks of its server, beside the tools. Clients of every release call these."""
+    """What a forwarding client asks of its server, beside the tools."""
 
     @route("whereabouts", "The current project, for the instructions.")
     def whereabouts(self) -> Reply:
@@ -11963,15 +12370,18 @@ class ForwardingRoutes(ToolSet):
             raise InputError("Give a key, or a filter: a namespace, tags, a type, or the file that was imported.")
         with self.view.editor.transaction() if yes else nullcontext():
             ids = self.view.batches.matching(checked_filter(**filters), imported_from)
-            batch = self.view.batches.forget(ids, imported_from) if yes and ids else None
+            batch = self.view.batches.forget(ids, retired=bool(imported_from)) if yes and ids else None
         count = plural(len(ids), "entry")
         text = f"Forgot {count}. To undo it, run `rollback --batch {batch}`." if batch else f"That matches {count}."
         return Reply(text, lambda: {"count": len(ids), "batch": batch})
 
-    @route("rollback-many", "Bring back what one batch deleted.", required("batch", "Its name"), effect="changes")
+    @route("rollback-many", "Undo one batch.", required("batch", "Its name"), effect="changes")
     def rollback_many(self, batch: str) -> Reply:
-        count = self.view.batches.roll_back(batch)
-        return Reply(f"Restored {plural(count, 'entry')}.", lambda: {"count": count})
+        result = self.view.batches.undo(batch)
+        text = f"Restored {plural(result['count'], 'entry')}."
+        if result["skipped"]:
+            text += f" {result['skipped']} had been changed since, and stayed as they are."
+        return Reply(text, lambda: result)
 
 
 class DashboardRoutes(ToolSet):
@@ -12035,7 +12445,7 @@ class DashboardRoutes(ToolSet):
                 raise ConflictError(f"{seen.address} was deleted meanwhile.")
             entry = self.view.editor.edit(key, fields, exactly=True)
         is_reworded = fields.keys() & {"content", "details"}
-        return {"entry": entry_json(entry), "warning": self.view.reviewer.warning(entry) if is_reworded else None}
+        return {"entry": entry_json(entry), "warning": self.view.inspector.warning(entry) if is_reworded else None}
 
     @route(
         "find",
@@ -12175,10 +12585,6 @@ class Adapter(ToolSet):
                 return entry
         raise NotFoundError(f"Not found: {id}")
 
-    def _shown(self, id: str) -> Entry:
-        """As `_identified`, for showing and not for changing: a copy loses what was forgotten."""
-        return self.view.reader.told([self._identified(id)])[0]
-
     def _with_key(self, key: str, *, deleted: bool) -> Entry | None:
         """The one entry with this key in any namespace. A tombstone counts only if there is no live one."""
         namesakes = self.view.finder.namesakes(key)
@@ -12313,7 +12719,7 @@ class PulseTools(Adapter):
             "id": self._id(saved.entry),
             "success": True,
             "autoRelations": automatic,
-            **present(warning=saved.warning, notice=self.view.reviewer.want_of_project(draft, saved.entry)),
+            **present(warning=saved.warning, notice=self.view.inspector.want_of_project(draft, saved.entry)),
         }
 
     def _link_to_alike(self, entry: Entry) -> int:
@@ -12324,7 +12730,7 @@ class PulseTools(Adapter):
         count = 0
         with suppress(MemoryMCPError):
             linked = {link.target.id for link in self.view.reader.links(entry)}
-            for other, score, _ in self.view.reviewer.alike(entry, self._family(entry.namespace), 0.7):
+            for other, score, _ in self.view.inspector.alike(entry, self._family(entry.namespace), 0.7):
                 if other.id not in linked:
                     meta = {"automatic": True, "confidence": score}
                     self.view.editor.link_keys(entry.address, other.address, "related", meta=meta)
@@ -12401,7 +12807,7 @@ class PulseTools(Adapter):
         project = wanted.namespaces[0] if wanted.namespaces else None
         if not (wanted.types or wanted.any_tags) and self._asks_for_briefing(query, project):
             how = {"strategy": "briefing", "fallback": True, "notice": "The project's briefing, not matches."}
-            return list(self.view.conversation.briefing(project).notes.values()), how
+            return self.view.conversation.briefing(project).notes, how
         has_embedder = self.view.embedding.is_set_up()
         notice, strategy = None, strategy or ("auto" if has_embedder else "fulltext")
         if strategy == "semantic" and not has_embedder:
@@ -12473,7 +12879,7 @@ class PulseTools(Adapter):
         Arg("depth", "integer", f"Steps to follow, up to {MAX_TREE_DEPTH}. Default 1", lowest=1),
     )
     def relations(self, memory_id: str, depth: int = 1) -> Json:
-        root = self._shown(memory_id)
+        root = self._identified(memory_id)
         nodes: dict[int, Json] = {root.id: {"memory": self._memory(root)}}
         for near, link, far in self.view.reader.walk(root, min(depth, self.MAX_TREE_DEPTH), MAX_LISTED):
             if far.id not in nodes:
@@ -12513,7 +12919,7 @@ class PulseTools(Adapter):
     def _session(self, session_id: str) -> tuple[list[Entry], int]:
         """A summary that was saved without a sessionId is a session by itself."""
         entries, total = self.view.reader.page(self.VISIBLE._replace(episode=session_id), "first created", 100)
-        return (entries, total) if total else ([self._shown(session_id)], 1)
+        return (entries, total) if total else ([self._identified(session_id)], 1)
 
     @resource("projects", "Every projectId.")
     def projects_resource(self) -> Json:
@@ -12532,7 +12938,7 @@ class PulseTools(Adapter):
 
     @resource("memory", "One whole memory.", required("id", ""), path="memory/{id}", limit=MAX_INTEGER)
     def memory_resource(self, id: str) -> Json:
-        return self._memory(self._shown(id))
+        return self._memory(self._identified(id))
 
     def _prompt(self, request: str, entries: list[Entry], total: int) -> Reply:
         described = (
@@ -12579,7 +12985,7 @@ def message_not_kept(caller: Caller, role: str) -> Json:
 
 
 def forward_message(caller: Caller, send: Callable[[Turn], object], role: str, content: str) -> Reply | None:
-    """A server of any release would keep the whole message, so in any mode but `all` it gets a turn without it."""
+    """In any capture mode but `all`, send the server a turn in place of the whole message."""
     if caller.capture == "all":
         return None
     if caller.capture == "facts":
@@ -12642,11 +13048,10 @@ class EpisodeTools(Adapter):
 
     def _entity_json(self, entry: Entry) -> Json:
         links = self.view.reader.links(entry)
-        detected = f"Detected with confidence {entry.meta['confidence']}" if "confidence" in entry.meta else ""
         metadata = {
             "type": entry.type.capitalize(),
             "status": "deprecated" if entry.status == "superseded" else "active",
-            "reason": "; ".join(detail_list(entry, "reason")) or detected,
+            "reason": "; ".join(detail_list(entry, "reason")),
             "related_ids": ",".join(self._short_id(link.target) for link in links if link.source.id == entry.id),
             "episode_id": self._episode_id_of(entry) or "",
             "created_at": local_iso(entry.created_at),
@@ -12680,9 +13085,22 @@ class EpisodeTools(Adapter):
     def _past_episodes(self, query: str | None, limit: int, sort: str = "last created", offset: int = 0) -> list[Json]:
         """The closed episodes that best match a query, or without one a page of them."""
         wanted, limit = self.view.episodes.of_project(open=False), min(limit, MAX_LISTED)
-        if query:
-            return [self._episode_record(hit.entry) for hit in self.view.reader.search(query, wanted, limit)]
+        if query:  # an episode copies none of its messages, so those are searched too
+            hits = self.view.reader.search(
+                query, Filter(wanted.namespaces, CONVERSATION_TYPES), min(5 * limit, MAX_LISTED)
+            )
+            found = {episode.id: episode for hit in hits if (episode := self.view.episodes.source_of(hit.entry))}
+            closed = [
+                episode for episode in found.values() if episode.alive and not self.view.episodes.is_open(episode)
+            ]
+            return list(map(self._episode_record, closed[:limit]))
         return [self._episode_record(episode) for episode in self.view.reader.page(wanted, sort, limit, offset)[0]]
+
+    def _candidate_type(self, quotation: Entry) -> str:
+        """A type that this set knows, for a quotation that has none of them."""
+        if quotation.type.capitalize() in self.ENTITY_TYPES:
+            return quotation.type.capitalize()
+        return "Preference" if points_of(quotation.content) else "Concept"
 
     def _candidate(self, id: str) -> str:
         """The address of an entry that awaits review."""
@@ -12704,7 +13122,7 @@ class EpisodeTools(Adapter):
     @tool(
         "memory_close_episode",
         "End the active episode, so that later conversations can find it.",
-        Arg("summary", "string", "Default: what was asked, decided and left open"),
+        Arg("summary", "string", "What was done and decided. Default: only the title"),
         effect="adds",
     )
     def close_episode(self, summary: str | None = None) -> Json | None:
@@ -12729,7 +13147,7 @@ class EpisodeTools(Adapter):
         episode = self.view.episodes.current()
         draft = Draft.check(content, type=entity_type, details=present(reason=reason), episode=episode and episode.key)
         saved = self.view.editor.save(draft)
-        notice = self.view.reviewer.want_of_project(draft, saved.entry)
+        notice = self.view.inspector.want_of_project(draft, saved.entry)
         return self._entity_json(saved.entry) | present(warning=saved.warning, _tip=notice)
 
     @tool(
@@ -12773,10 +13191,10 @@ class EpisodeTools(Adapter):
         return [
             {
                 "id": self._short_id(entry),
-                "type": entry.type.capitalize(),
+                "type": self._candidate_type(entry),
                 "extracted_content": entry.content,
                 "source_snippet": entry.content[:300],
-                "confidence": entry.meta.get("confidence"),
+                "confidence": round(min(0.4 + 0.1 * entry.meta.get("points", 2), 0.85), 2),
                 "status": "pending",
                 "detected_at": local_iso(entry.created_at),
                 "detection_method": "pattern",
@@ -12829,7 +13247,7 @@ class EpisodeTools(Adapter):
         rest="Use offset for the later messages; the dashboard shows them whole.",
     )
     def episode_detail(self, episode_id: str, offset: int = 0) -> Json:
-        episode = self._shown(episode_id)
+        episode = self._identified(episode_id)
         if episode.type != "episode":
             raise NotFoundError(f"{episode_id} is not an episode.")
         return self._episode_record(episode) | {
@@ -12866,7 +13284,7 @@ class EpisodeTools(Adapter):
     @resource("stats", "Counts for the project and the user.")
     def episodes_stats(self) -> Json:
         stats, current, encoder = self.view.upkeep.stats(), self.view.episodes.current(), self.encoder_status()
-        pending = self.view.reader.count_by("type", self._entity_filter("pending"))
+        pending = Counter(candidate["type"] for candidate in self.pending_entities())
         levels = {"project": self.view.conversations(), "user": self.view.caller.user}
         return {
             **{
@@ -12877,9 +13295,9 @@ class EpisodeTools(Adapter):
             "current_messages": self._episode_messages(current, "recent", 0)[1] if current else 0,
             "pending_entities": {
                 "total": sum(pending.values()),
-                "by_type": {type.capitalize(): count for type, count in pending.items()},
+                "by_type": dict(pending),
             },
-            "auto_confirm_threshold": CERTAIN_FROM,
+            "auto_confirm_threshold": 0.9,  # which no candidate reaches
             "encoder_ready": encoder["encoder_ready"],
             "_tip": encoder["_tip"],
         }
@@ -13011,7 +13429,7 @@ class EntryTools(Adapter):
         rest="For the rest of the body, call again with that many characters added to offset.",
     )
     def get_entry(self, id: str, offset: int = 0) -> Json:
-        entry = self._shown(id)
+        entry = self._identified(id)
         return self._listed_json(entry if offset else self.view.reader.recall(entry.address)) | {
             "body": entry.content[offset:]
         }
@@ -14173,7 +14591,7 @@ class Local(Backend):
 
 
 class Remote(Backend):
-    """A shared server, of this release or any other. Calls never fall back to a local store."""
+    """A shared server. Calls never fall back to a local store."""
 
     def __init__(self, settings: Settings, caller: Caller, timeout: float = WRITE_TIMEOUT + 15) -> None:
         self.url = settings.url.rstrip("/").removesuffix("/mcp")
@@ -14261,8 +14679,6 @@ class Remote(Backend):
         flags = {"overwrite": options.overwrite, "dryRun": options.dry_run, "sync": options.sync}
         query = self._query(namespace=options.namespace, name=options.origin, **flags)
         records = list(records_to_import(path, options, self.caller, shared=True))
-        if options.sync or any(record.kind == "passage" for record in records):
-            records = self._as_understood(records, options)
         records.sort(key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
         notes = [record.fields["text"] for record in records if record.kind == "note"]
         progress(len(records))
@@ -14276,18 +14692,6 @@ class Remote(Backend):
             ) as reply:
                 report: Json = json.load(reply)
         return report | {"notes": notes + report["notes"]}
-
-    def _as_understood(self, records: list[Record], options: ImportOptions) -> list[Record]:
-        """The first release cannot follow a file, and takes notes only as plain entries."""
-        with self._request("/health", None, {}, self.timeout) as reply:
-            if reply.headers["Memory-Mcp"] != "1.0.0":
-                return records
-        if options.sync:
-            raise InputError("The server is of release 1.0.0, which has no --sync. Upgrade it first.")
-        for record in records:
-            if record.kind == "passage":
-                del record.fields["project"]
-        return [record._replace(kind="entry") if record.kind == "passage" else record for record in records]
 
     @staticmethod
     def _query(**parameters: object) -> str:
@@ -14887,21 +15291,39 @@ class HookEvent:
         """Record the event, and return what the client expects to be told."""
         if not self.kind:
             return {}
-        caller = Caller.of(settings, self._text(self.dialect.folder) or None)
+        folder = self._text(self.dialect.folder)
+        caller = Caller.of(settings, folder or None)
         caller = caller._replace(client=self.client, inject=caller.inject and self._wants_context())
         event_id = self._text(self.dialect.turn) or (self.session if self.name == "sessionStart" else "")
-        turn = Turn.of(self.kind, self.session, self._said(), caller, event_id)
+        turn = Turn.of(
+            self.kind, self.session, self._said(), caller, event_id, scripted=self._is_scripted(caller.flags)
+        )
         turn = turn._replace(briefs="start" not in self.dialect.takes_context)
+        if folder and (turn.text or turn.quotations):
+            turn = turn._replace(folder=clean(folder), branch=branch_at(folder))
         try:
             context = self._send(turn, settings, caller)
         except StoreError as error:
             log_hook_failure(f"{self.name}: {error}")
             return {"systemMessage": f"memory-mcp: {error}"} if self.kind in ("start", "user") else {}
-        if not (context and caller.inject):  # a server of an earlier release answers in any case
+        if not context:
             return {}
         if self.client == "cursor":
             return {"additional_context": context, **present(**{"continue": self.kind == "user"})}
         return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
+
+    def _is_scripted(self, flags: Flags) -> bool:
+        """Whether no person typed the prompt. One that the assistant scheduled is known from the reply before it."""
+        schedules = self.fields.get("session_crons")
+        for number in range(len(schedules)) if isinstance(schedules, list) else ():
+            flags.set(f"scheduled {self.session} {self._text(f'session_crons.{number}.prompt').strip()}")
+        if self.kind == "user" and flags.is_set(f"scheduled {self.session} {self._said().strip()}"):
+            return True
+        if self.client == "claude-code":
+            is_printing = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
+            if os.environ.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if is_printing else "1") == "0":
+                return True
+        return bool(self._text("agent_id"))
 
     def _wants_context(self) -> bool:
         """A resumed conversation still has its briefing."""
@@ -15244,8 +15666,6 @@ class Launcher:
     """A small file that starts this one from cached bytecode. Python would compile a script anew on every run."""
 
     SCRIPT = os.path.abspath(__file__)
-    # This began the code that 1.0.0 put into Claude Code's hooks. Every release has it, and so is known by it.
-    MARK = "# memory-mcp: runs the hook from cached bytecode, and always exits with 0"
 
     def __init__(self) -> None:
         self.path = os.path.join(home_folder(), "launch.py")
@@ -15313,16 +15733,15 @@ class ServerEntry:
         return nested if self.client.type == "local" and isinstance(nested, dict) and "type" not in nested else servers
 
     def parts(self) -> tuple[list[str], list[str]] | None:
-        """If the entry is ours, the files that it runs and the flags that it gives. 1.0.0's has no launcher."""
+        """If the entry is ours, the files that it runs and the flags that it gives. It may have no launcher."""
         words = command_of(self._servers().get(SERVER_NAME)) if self.client.section in self.document else []
         if words[1:3] == ["-I", "-S"] and "".join(words[3:4]).endswith(os.path.join(".memory-mcp", "launch.py")):
             return [words[0], words[3]], words[4:]
         script = "".join(words[1:2])
-        if os.path.isfile(script):
-            is_ours = Launcher.MARK in read_small_file(script)
-        else:  # a script that is gone can only be told by its name
-            names = ("memory_mcp.py", os.path.basename(Launcher.SCRIPT))
-            is_ours = os.path.isabs(script) and os.path.basename(script) in names
+        is_ours = os.path.isabs(script) and os.path.basename(script) in (
+            "memory_mcp.py",
+            os.path.basename(Launcher.SCRIPT),
+        )
         return (words[:2], words[2:]) if is_ours else None
 
     def add(self, chosen: Json, fields: Mapping[str, Any]) -> None:
@@ -15372,8 +15791,6 @@ class HookEntries:
         import shlex
 
         words = command_of(hook)
-        if len(words) > 5 and words[4].startswith(Launcher.MARK):  # as 1.0.0 wrote it
-            return [words[0], words[5]]
         if len(words) == 1 and re.search(r" -I -S .*\.memory-mcp/launch\.py'? hook\b", words[0]):
             words = shlex.split(words[0])
             return [words[0], words[3]]
@@ -15403,7 +15820,6 @@ class HookEntries:
         command = Launcher().hook_command()
         for _, _, hook in self._ours():
             hook.update(command=command)
-            hook.pop("args", None)
         if not self.grouped:
             self.document.setdefault("version", 1)
         for event in self.missing() if complete or not self._ours() else ():
@@ -16314,133 +16730,48 @@ PROGRAM_TAG_WORDS = word_set("""
     function results caveat aborted attached additional environment subagent agent teammate persisted
 """)
 
-LEAD_INS = word_set(
-    "ok okay so now well and but oh ugh hmm hey hi yes yeah also please pls just actually anyway 好的 嗯 那 行"
+# In the lists for `has_words`, "|" or a new line parts the phrases, which have no apostrophes. "^" is a clause's start.
+RULE_WORDS = """never|always|must|mustnt|dont|do not|avoid|only|should|shouldnt|make sure|be sure|ensure|prefer
+    instead of|from now on|stop|have to|has to|不要|不能|不许|不准|不用|不需要|禁止|必须|务必|一定|一律|统一|永远|每次
+    以后|只能|只需|只要|注意|喜欢|^别|，别|都别|就别|千万"""
+EVERYWHERE_WORDS = """in any repo|in every repo|all my repos|in any project|in every project|all my projects
+    所有项目都|任何项目都|哪个项目都|不管哪个项目|所有仓库都"""
+INSISTING_WORDS = "again|as i said|i said|i told you|remember|in mind|dont forget|别忘|记住|记得|记一下|说过|说了"
+CAUSE_WORDS = """the cause|root cause|caused|causes|causing|the reason|culprit|found it|the problem was|the problem is|the issue was
+    the issue is|the bug was|the bug is|turned out|the fix|fixed by|fixed it|failed because|fails because
+    happens because|原因|是因为|导致|根因|问题在|问题出在|引起|造成"""
+# With one of these, a request or a decision is a joke, a doubt, a task, or meant only for the moment.
+PASSING_WORDS = """lol|haha|jk|kidding|lmao|maybe|perhaps|not sure|for now|today|tonight|tomorrow|temporarily
+    this time|this once|this task|this session|this conversation|this chat|this run|this change|this pr|this ticket
+    this one|that one|use it|use that|on it|on that|can you|could you|go ahead|lets|now please|😂|🤣|😜|😉|哈哈|开玩笑
+    也许|暂时|临时|这次|本次|今天|明天|这个任务|用这个|用那个|^先|帮我"""
+OFF_THE_RECORD = """dont remember this|do not remember this|dont remember any of this|do not remember any of this
+    off the record|dont save this|do not save this|dont record this|do not record this|不要记住|别记住|不用记住|不要记下
+    别记下|不要记这|别记这|不用记这|别记^|别记。|别记，|不用记^|不用记。|不用记，"""
+DECISION_OPENINGS = (
+    *("we decided ", "we have decided ", "we've decided ", "we’ve decided ", "we agreed ", "we settled on "),
+    *(
+        "we chose ",
+        "the team decided ",
+        "i decided to use ",
+        "decision: ",
+        "我们决定",
+        "我們決定",
+        "咱们决定",
+        "团队决定",
+    ),
 )
-# A cue is a word or a phrase, without apostrophes. "^" is the start of a clause, "^ ^" that of a sentence, "$" its end.
-CUES = {
-    "decided": """^ we decided|^ we have decided|^ weve decided|^ we all agreed|^ we agreed to|^ we settled on
-        ^ we chose|^ weve chosen|^ weve settled on|^ the team decided|^ the team has decided|^ ^ decision ^
-        ^ ^ final decision|^ i decided to use|^ ive decided to use|我们决定|咱们决定|团队决定|最终决定|最后决定
-        ^ 决定采用|^ 决定使用|^ 决定用""",
-    "choice": """decided|going with|go with|went with|settled on|sticking with|stick with|stick to|lets use
-        lets keep|chose|well use|we will use|picked|agreed|standardize|standardizing|it is $|done with|ditching
-        dropping|we dropped|final|决定|定了|敲定|定为|就用|就选|选用|选了|我们选|咱们用|我们用|采用|改用|换用|弃用
-        不纠结|就按|拍板|商量""",
-    "standing": """always|never|from now|from here on|going forward|in future|in the future|every time|each time
-        whenever|by default|everywhere|anywhere|ever|convention|policy|rule|rules|standard|no exceptions|as a habit
-        以后|今后|往后|从现在|一律|统一|永远|始终|每次|一直都|默认|规范|约定|规矩|规定|原则|任何""",
-    "prohibition": """must|mustnt|has to|have to|needs to be|should|shouldnt|dont|do not|cant|cannot|wont|only|avoid
-        stop|not allowed|banned|forbidden|mandatory|required|^ no|off limits|at most|at least|max|limit|under
-        without|必须|务必|一定要|得先|要先|都要|都得|只能|只有|只许|只用|只读|只支持|不要|不能|不许|不准|不得|不允许
-        禁止|严禁|不用|最多|至少|上限|低于|超过|优先|尽量|只|不了|^ 别|别|都别|也别|就别|千万别""",
-    "liking": """i prefer|i much prefer|i really prefer|id prefer|id rather|i would rather|i like|i love|i hate
-        i dislike|i dont like|i do not like|i cant stand|i always|i never|i usually|my preference|not a fan
-        drives me|annoys me|我喜欢|我更喜欢|我比较喜欢|不喜欢|不太喜欢|我讨厌|我习惯|我偏好|我倾向|我更倾向|我一般
-        我希望|我受不了""",
-    "habit": """i usually|we usually|i always|i normally|i tend to|my workflow|every week|every month|every morning
-        every sprint|i generally|i typically|we typically|i mostly|i rarely|我一般|我习惯|我通常|我平时|我每|我们每
-        我们通常|我们一般|我经常|我的习惯""",
-    "structure": """^ we use|are stored|is stored|is written in|is built on|is built with|consists of|is handled by
-        is powered by|talks to|communicates with|go through|goes through|run on|runs on|存储在|部署在|都存在|基于|组成
-        分为""",
-    "change": """now|no longer|anymore|any more|instead|moved|migrated|upgraded|switched|switching|switch to
-        replaced|renamed|changed|dropped|deprecated|scratch that|as of|these days|done with|现在是|现在用|现在都
-        现在改|改成了|改为|改用|改到|换成|换了|换到|换掉|迁到|迁移到|升级到|升到|不再|废弃|作废|原来""",
-    "correction": """^ ^ no|^ ^ nope|^ ^ nah|^ ^ wrong|^ not|thats wrong|thats not|i said|i told you|you keep
-        why did you|不对|不是这|错了|说过|说了|^ 等等|你咋|你怎么|你又|你把""",
-    "aside": """btw|fyi|by the way|heads up|note that|for the record|important|turns out|meeting|legal|ops|infra
-        security|boss|manager|the client|对了|顺便|注意|重要|提醒|开会|开完会|产品|老板|领导|客户要|公司|合同|要求
-        特意|法务|运维""",
-    "fact": """we|our|ours|us|weve|prod|production|staging|are on|is on|were on|runs on|run on|uses|lives in|live in
-        goes out|go in|goes in|go through|goes through|are all|is still|all of|every|any|owns|owned|belongs
-        everything|all the|all our|我们|咱们|都是|都在|都用|都放|都走|全部|所有|用的|还是|线上|生产|那边|负责|放在
-        存在|部署在|跑在""",
-    "person": """im a|im an|im on|im the|im not|i am|i use|i work|i live|i have|my name|call me|my machine|my laptop
-        my cat|my dog|my wife|my husband|my partner|my birthday|my salary|my shell|my editor|my timezone|allergic
-        answer in|reply in|respond in|your answers|every answer|your replies|ask me|talk to me|我叫|我用的|我的名字
-        我的电脑|我的生日|我家|我住|我对|叫我|回答|回复我|跟我|问我|我是个|我是一|我是做""",
-    "everywhere": """any repo|every repo|all repos|all my repos|any repository|every repository|all repositories
-        any project|every project|all projects|all my projects|across repos|across projects|globally|no matter which
-        所有项目|任何项目|每个项目|哪个项目|所有仓库|任何仓库|每个仓库|哪个仓库|全局都""",
-    "here": "this repo|this repository|this project|this codebase|this app|here|这个项目|本项目|这个仓库|这个专案|这里",
-    "definition": """means|stands for|short for|refers to|we call|is called|my name|im a|im the|指的是|是指|叫做
-        简称|缩写|我叫|我是个|我是一""",
-    "location": "in|under|holds|contains|handles|defines|is the|在|是|负责|放",
-    "question": """^ ^ what|^ ^ whats|^ ^ why|^ how|^ ^ which|^ ^ who|^ ^ where|^ ^ is|^ ^ are|^ ^ does|^ ^ did
-        ^ do you|^ do we|^ can|^ could|^ should|^ ^ would|^ ^ have we|^ ^ any|^ ^ anything|whats the|what is
-        ^ ^ explain|^ why|how do i|how to|吗|呢 $|么 $|没 $|为什么|为啥|怎么|如何|是不是|能不能|要不要|有没有|哪些
-        哪个是|哪几|多少|什么|啥|咋""",
-    "doubt": """^ if|if we|if i|suppose|imagine|hypothetically|maybe|perhaps|might|probably|not sure|undecided
-        considering|thinking about|wondering|curious|i guess|i wish|would have|havent decided|如果|假如|假设|要是
-        万一|也许|可能|好像|考虑|还没定|没决定|再说|要不|随便问|了解下""",
-    "fleeting": """for now|this time|this once|this run|right now|today|tonight|tomorrow|temporarily|yet|just to see
-        never mind|a break|lunch|for a sec|this function|this line|this file|this test|this one|on line|at line
-        this change|i meant|the other one|that variable|this variable|my branch|这次|暂时|临时|今天|明天|刚才|今晚
-        ^ 先|先不|先别|等下|一会|试试|算了|这行|这段|这个函数|这个文件|我说的是|不是这个""",
-    "trouble": """error|errors|fails|failed|failing|crash|crashes|broken|broke|hangs|stuck|doesnt work|not working
-        keeps|wtf|报错|失败|崩|挂了|卡住|不生效|有问题|跑不起来|出错|烦""",
-    "task": """^ ^ add|^ ^ fix|^ ^ make|^ ^ create|^ ^ update|^ ^ change|^ ^ check|^ ^ run|^ ^ rename|^ ^ remove
-        ^ ^ delete|^ ^ move|^ ^ show|^ ^ find|^ ^ write|^ ^ try|^ ^ set|^ ^ list|^ ^ print|^ ^ drop|show me|^ rename
-        ^ ^ 把|^ ^ 给|帮我|一下|看看""",
-    "reported": """he said|she said|they said|said ^|wrote ^|writes ^|says|according to|for example|听说|据说|他说|她说
-        同事说|客户说|写道|^ 他们|比如|例如""",
-    "vague": """use it|use that|with it|with that|with this|that one|this one|decided $|on it|on that|the first one
-        the second one|the first option|the second option|the following|the wrong|poorly|on nothing|to wait $|to ask
-        to keep going|call it a night|call it a day|pending $|tbd|用这个|用那个|就这样|决定了 $|再讨论|决定权""",
-    "afterthought": "but|at first|or|hmm|didnt we|^ right $|^ correct $|use which|但|不过|后来|或者|还是|哪个",
-    "paste": """translate|summarize|summarise|proofread|rewrite|reply|email|article|post|output|log|text|said|says
-        wrote|example|翻译|总结|润色|邮件|文章|日志|输出|原文|这段|说|例子""",
-    "request": """remember|in mind|dont forget|do not forget|future reference|note for|note to self|a note|note down
-        to memory|记住|记一下|记下|牢记|记好|记着|记死|别忘|存一下|以后记得""",
-    "off the record": """^ dont remember this|^ do not remember this|^ dont remember any of this|^ off the record
-        this is off the record|^ dont save this to memory|不要记住|别记住|不用记住|不要记下|别记下|别记 $|不用记 $""",
-    "polite": "can you remember that|could you remember that|will you remember that|can you please|could you please",
-    "errand": "^ ^ to|^ ^ you need to|^ ^ 要|^ ^ 先|^ ^ 把|^ ^ 去",
-    "recollection": """^ ^ when|^ ^ how|^ ^ what|^ ^ me|^ ^ the time|^ ^ the bug|^ ^ the thing|^ ^ bug|^ ^ time
-        ^ ^ where|^ ^ the last time|from before $|earlier $|^ ^ i asked|^ ^ 密码|^ ^ 用户名|^ ^ 登录状态|^ ^ 上次|吗 $
-        ^ ^ whether|^ ^ which|^ ^ their|^ ^ the users|我说的话 $|复选框|^ ^ 用户的|^ ^ 用户上次|^ ^ 用户选""",
-    "cause": """cause|caused|causes|because|the reason|culprit|the problem|the issue|the bug|found it|due to
-        turned out|the fix|原因|是因为|导致|根因|问题在|问题出在|复现|引起|造成|所以""",
-    "proposal": """i suggest|id suggest|i recommend|id recommend|i propose|i would|you could|we could|options
-        shall i|want me to|should i|how about|id|建议|推荐|可以考虑|方案|可以吗|要不要|要这样""",
-    "remedy": """i fixed|fixed it|fixed by|i added|i moved|i set|i changed|i replaced|i switched|instead|workaround
-        solved|改成|改为|换成|修改|解决|加了""",
-    "open": """^ ^ todo|^ ^ fixme|^ ^ remaining|still need|still needs|still have to|still missing|next step
-        next steps|left to do|remains to|i havent|we havent|i have not|we have not|unfinished|tomorrow $|later $
-        next time $|还没写|还没做|还没测|还没改|还没加|还没完|还没实现|还没处理|还没部署|还没提交|还需要|还差|还剩下
-        待办|未完成|下一步|明天再|下次再|回头再""",
-    "open heading": """next $|next step|next steps|todo|remaining|outstanding|unfinished|follow up|left $|下一步
-        待办|未完成|遗留|后续""",
-    "closed": "nothing|^ none $|no remaining|todo list|todo app|没有待办|^ 无 $|暂无|待办列表",
-    "done": "done|added|fixed|finished|implemented|completed|updated|wrote|written|已|完成|好了|完了",
-    "not done": "not|havent|never|if|once|when|until|will|should|must|没|未|如果|之后|以后",
-}
-# How much each kind of cue says that a sentence will last.
-CUE_WEIGHTS = {
-    "liking": 4,
-    **dict.fromkeys(("choice", "standing", "person", "everywhere"), 3),
-    **dict.fromkeys(("decided", "prohibition", "change", "correction", "definition", "habit", "structure"), 2),
-    **dict.fromkeys(("aside", "fact"), 1),
-    "trouble": -1,
-    **dict.fromkeys(("question", "task"), -1.5),
-    **dict.fromkeys(("fleeting", "reported", "vague"), -3),
-    "doubt": -4,
-}
-# A request to remember, before the fact or after it.
+# A whole prompt that asks to have something remembered, with the request before the fact or after it.
 REQUEST_BEFORE = (
-    r"(?i)(?:(?:^|[,;:] |\b(?:and|also|btw|pls|plz|please|can you|could you|will you|you should|you to"
-    r"|just|ok|so|oh),? )"
-    r"(?:remember|(?:keep|bear) (?:this |that )?in mind|do(?: not|n['’]?t) forget(?= that|[,:])|for future reference"
-    r"|note (?:for (?:the )?(?:future|later|next time)|to self(?=[,:])|down)|make a note|save (?:this )?to memory)"
-    r"(?: (?:that|this(?=[,:])|going forward|for later|for next time))*[ ,:!—-]+"
-    r"|(?:^|[ ，,：]|帮我|给我|请|你要?|麻烦|另外|还有)"
-    r"(?:记住|记一下|记下来?|牢记|记好|记着|记死|以后记得|别忘(?=了[ ，,：]))[了啊哈哦]?[ ，,：:！]*)(?P<fact>.+)"
+    r"(?is)(?:(?:ok|okay|oh|and|also|btw|please|pls|just),? )*"
+    r"(?:(?:remember|keep in mind|do(?: not|n['’]?t) forget|for future reference)"
+    r"(?: that |(?: this)?[,:]\s+| (?=(?:we|i|our|my|never|always|to always|to never)\b))"
+    r"|(?:另外|还有|对了)?[ ，,]?(?:请|麻烦)?你?(?:帮我|给我)?(?:记住|记一下|记下来?)[了啊哈]?"
+    r"(?:[ ，,：:！]\s*|(?=我|咱|以后|所有|不要|这个项目)))(?P<fact>.+)"
 )
 REQUEST_AFTER = (
-    r"(?i)^(?P<fact>.+?)(?:[,;—-]+ ?(?:so |and |please |pls )*"
-    r"(?:remember(?: that| this| it)?|keep (?:that|this) in mind|do(?: not|n['’]?t) forget(?: that)?)(?: please| pls)?"
-    r"|[ ，,]+(?:请|帮我|麻烦|你|给我)*(?:记住|记一下|记下来?|别忘)(?:了|啊|哈|这个|这一点)?)[.!。！]*$"
+    r"(?i)(?P<fact>.+?)(?:(?:[,;]|(?<=[.!])) (?:so |please )*(?:remember (?:that|this)|keep (?:that|this) in mind)"
+    r"|(?:[ ，,]+|(?<=。))(?:请|帮我)*(?:记住|记一下)(?:了|这个|这一点)?)[.!。！]*"
 )
 
 # Words that stand for each other. "|" parts the words of a group, and ";" or a new line parts the groups. Only queries
