@@ -138,7 +138,6 @@ PINNED_TAG = "pinned"
 UNPINNING_TAG = "-pinned"
 STATUSES = ("active", "pending", "superseded", "deleted")
 LIVE_STATUSES = STATUSES[:-1]
-PROJECT_TYPES = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
 CAPTURE_MODES = ("all", "facts", "off")
 CONVERSATION_TYPES = ("message", "episode")
 CAPTURED = "capture"  # the source of the messages, notes and quotations that hooks make
@@ -270,7 +269,7 @@ class Entry(NamedTuple):
     content: str
     details: str | Json | None
     keywords: tuple[str, ...] = ()
-    author: str = ""  # the user namespace of whoever wrote this version
+    author: str = ""  # the user namespace of whoever wrote this text
     client: str = ""  # and the program that they wrote it with
 
     @property
@@ -379,6 +378,7 @@ class Filter(NamedTuple):
     role: str | None = None  # only what this speaker said: "user", "assistant" or "script"
     unreviewed: bool = False  # only what no review has gone over in its present version
     orphaned: bool = False  # only what came from no message that is still stored
+    speaker: str | None = None  # of what hooks captured, only this user's
     with_fixes: bool = False  # also the quotations of fixes, whatever `statuses` says
 
 
@@ -445,6 +445,11 @@ def variable_of(setting: str) -> str:
     return f"MEMORY_MCP_{setting.upper()}"
 
 
+def shown_value(value: object) -> str:
+    """A setting's wrong value, for an error. A long one may be a password or a URL that was put in the wrong place."""
+    return repr(value) if re.fullmatch(r"[a-zA-Z]{0,10}|[\d.e+-]{1,20}\w?", str(value)) else "what was given"
+
+
 def expanded_path(given: str | os.PathLike[str]) -> str:
     """Clients do not expand variables in their settings, so that is done here, unless a folder has that very name."""
     path = os.path.expanduser(given)
@@ -470,6 +475,15 @@ STORAGE_VARIABLES = {"postgresql": "DATABASE_URL", "valkey": "VALKEY_URL"}  # by
 
 def usual_backup_folder(db: str) -> str:
     return os.path.join(os.path.dirname(db), "backups")
+
+
+def without_misplaced_secrets(saved: Json, chosen: Mapping[str, object]) -> Json:
+    """The saved settings, less each token or key whose URL is now another than the one that it was saved with."""
+    kept = dict(saved)
+    for secret, url in {"auth_token": "url", "embed_key": "embed_url", "review_key": "review_url"}.items():
+        if chosen.get(url) and str(chosen[url]).rstrip("/") != str(saved.get(url)).rstrip("/"):
+            kept.pop(secret, None)
+    return kept
 
 
 class StoreAddress(NamedTuple):
@@ -541,6 +555,7 @@ class Settings(NamedTuple):
     glossary: str | None = None  # None means the usual file; "" means none
     store_url: str = ""
     store_prefix: str = "memory_mcp"
+    exclude: str = ""
     review: str = "on"
     review_url: str = ""
     review_model: str = ""
@@ -559,6 +574,7 @@ class Settings(NamedTuple):
         variables: Json = {}
         if not isolated:
             saved, variables = saved_settings(), cls.variables()
+        saved = without_misplaced_secrets(saved, variables | dict(given))
         if any(source.get(name) for source in (given, variables) for name in ("db", "store_url")):
             saved.pop("url", None)  # whoever names a store means that store
         values: Json = {}
@@ -594,7 +610,9 @@ class Settings(NamedTuple):
             text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
             choices = {"capture": CAPTURE_MODES, "inject": ("on", "off"), "review": ("on", "off")}.get(name)
             if choices and text.lower() not in ("", *choices):
-                raise InputError(f"{label} must be {', '.join(choices[:-1])} or {choices[-1]}, not {text!r}.")
+                raise InputError(
+                    f"{label} must be {', '.join(choices[:-1])} or {choices[-1]}, not {shown_value(text)}."
+                )
             return text.lower() if choices else text
         lowest = 1 if name in ("backup_keep", "max_versions_per_entry") else 0
         highest = {"host_port": 65_535, "message_days": MAX_TTL_DAYS}.get(name, 10**9)
@@ -602,7 +620,7 @@ class Settings(NamedTuple):
             if lowest <= kind(value) <= highest:
                 return kind(value)
         number = "a whole number" if kind is int else "a number"
-        raise InputError(f"{label} must be {number} from {lowest} to {highest:,}, not {value!r}.")
+        raise InputError(f"{label} must be {number} from {lowest} to {highest:,}, not {shown_value(value)}.")
 
     def completed(self) -> Settings:
         """Fill in the defaults that depend on other settings, and pin paths against a later change of folder."""
@@ -611,11 +629,13 @@ class Settings(NamedTuple):
         self.store_address()
         db = absolute_path(self.db or os.path.join(home_folder(), "memory.db"))
         glossary = os.path.join(home_folder(), "glossary.txt") if self.glossary is None else self.glossary
+        excluded = self.exclude.replace(",", os.pathsep).split(os.pathsep)
         return self._replace(
             db=db,
             backup_dir=absolute_path(self.backup_dir or usual_backup_folder(db)),
             model=absolute_path(self.model),
             glossary=absolute_path(glossary),
+            exclude=os.pathsep.join(absolute_path(folder.strip()) for folder in excluded if folder.strip()),
             capture=self.capture or ("facts" if self.url or self.store_url else "all"),
         )
 
@@ -1628,10 +1648,15 @@ def checked_fields(given: Mapping[str, object]) -> Json:
 
 
 def checked_address(key: object, namespace: object, name: str = "key") -> tuple[str | None, str]:
-    """A key may be a whole `[namespace:key]`, which then decides the namespace."""
+    """A namespace and a key. The key may be a whole `[namespace:key]`, which must not contradict `namespace`."""
+    place = checked_namespace(namespace)
     if isinstance(key, str) and (address := parse_address(key.strip())):
-        namespace, key = address
-    return checked_namespace(namespace), checked_name(key, name)
+        if place not in (None, checked_namespace(address[0])):
+            raise InputError(
+                f"{name} is an address in {shorten(address[0], 80)!r}, but namespace is {place!r}. Give one."
+            )
+        place, key = checked_namespace(address[0]), address[1]
+    return place, checked_name(key, name)
 
 
 def checked_namespace(value: object) -> str | None:
@@ -1881,6 +1906,10 @@ class Project(NamedTuple):
     marks: tuple[str, ...] = ()
     work_tree: str = ""  # if it is a repository on this machine
 
+    def mark(self, kind: str) -> str:
+        """Its mark of one kind, or ""."""
+        return next((mark for mark in self.marks if mark.startswith(f"{kind}:")), "")
+
 
 def checked_project(value: Any) -> Project | None:
     """A project from its JSON form, which is its name and its marks."""
@@ -1894,24 +1923,60 @@ def checked_project(value: Any) -> Project | None:
 
 
 def current_project(named: str | None, folder: str | None = None) -> Project | None:
-    """The project that the user named, else the one around CLAUDE_PROJECT_DIR, `folder` or the working directory.
+    """The project that the user named, else that of CLAUDE_PROJECT_DIR, of a client's `folder`, or of the process.
 
     CLAUDE_PROJECT_ROOT, which comes first, is what configurations for the `episodes` server call that variable.
     """
-    declared = os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
+    declared = declared_folder() or folder
     if "${" in (named or declared or ""):  # an editor with no folder open leaves ${workspaceFolder} as it is
         return None
     if named is not None:
         return Project(named) if named else None
-    return project_around(declared or folder or os.curdir, declared=bool(declared))
+    return project_around(declared or os.curdir, declared=bool(declared))
+
+
+def declared_folder() -> str | None:
+    return os.environ.get("CLAUDE_PROJECT_ROOT") or os.environ.get("CLAUDE_PROJECT_DIR")
+
+
+def real_folder(folder: str) -> str | None:
+    """The one true path of a folder that a client names. None if the working directory has been deleted."""
+    try:
+        # Editors give a Windows folder as the path of its URI: /c:/code.
+        return os.path.realpath(folder[1:] if os.name == "nt" and folder[:3:2] == "/:" else folder)
+    except (OSError, ValueError):
+        return None
+
+
+def is_too_wide(folder: str) -> bool:
+    """Whether a folder is the home folder or a root. Even under git, those hold things that have nothing in common."""
+    return folder in (os.path.dirname(folder), os.path.realpath(os.path.expanduser("~")))
+
+
+def is_excluded(folder: str, excluded: str) -> bool:
+    """Whether a folder, or the main work tree of its repository, is in one of some folders, parted as in PATH."""
+    if not excluded:
+        return False
+    project = project_around(folder, declared=False)
+    paths = [real_folder(folder) or "", project.marks[-1].removeprefix("folder:") if project else ""]
+    tops = tuple(os.path.join(os.path.normcase(os.path.realpath(top)), "") for top in excluded.split(os.pathsep))
+    return any(os.path.join(os.path.normcase(path), "").startswith(tops) for path in paths)
+
+
+def capture_mode_at(folder: str) -> str | None:
+    """The MEMORY_MCP_CAPTURE that a project's own Claude Code settings give its hooks, if they give any."""
+    for top in dict.fromkeys([folder, work_tree_around(folder) or folder]):
+        for name in ("settings.local.json", "settings.json"):
+            found = re.search(r'"MEMORY_MCP_CAPTURE"\s*:\s*"\s*(\w+)', read_small_file(top, ".claude", name))
+            if found and found[1].lower() in CAPTURE_MODES:
+                return found[1].lower()
+    return None
 
 
 def project_around(folder: str, *, declared: bool) -> Project | None:
     """The repository around a folder. Outside one, only a folder that a client `declared` is a project."""
-    try:
-        # Editors give a Windows folder as the path of its URI: /c:/code.
-        start = os.path.realpath(folder[1:] if os.name == "nt" and folder[:3:2] == "/:" else folder)
-    except (OSError, ValueError):  # the working directory was deleted
+    start = real_folder(folder)
+    if not start or is_too_wide(start):
         return None
     if work_tree := work_tree_around(start):
         return repository_project(work_tree)
@@ -1928,7 +1993,7 @@ def work_tree_around(folder: str) -> str | None:
         if folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
-    return folder
+    return None if is_too_wide(folder) else folder
 
 
 def git_folder_of(work_tree: str) -> str:
@@ -2701,6 +2766,10 @@ class Register(Generic[T]):
     def all(self) -> dict[str, T]:
         return self._select("ORDER BY name")
 
+    def count(self, names: Sequence[str], value: T) -> int:
+        """How many of these items have this value."""
+        return list(self._select(f"AND name IN ({', '.join('?' * len(names))})", *names).values()).count(value)
+
     def _select(self, rest: str, *values: str) -> dict[str, T]:
         with self.db.reading():
             rows = self.db.rows(f"SELECT name, value FROM registry WHERE kind = ? {rest}", self.kind, *values)
@@ -2833,6 +2902,7 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
     add("e.episode = ? AND e.episode != ''", wanted.episode)
     add("e.episode != ?", wanted.not_episode)
     add("e.source = ?", wanted.source)
+    add("(e.source NOT IN ('capture', 'hook') OR e.author IN ('', ?))", wanted.speaker)
     add("instr(e.meta, ?)", wanted.role and f'"role":"{wanted.role}"')
     conditions = {CAPTURED_FACT: wanted.captured, UNREVIEWED: wanted.unreviewed, ORPHANED: wanted.orphaned}
     clauses += [condition for condition, applies in conditions.items() if applies]
@@ -2954,9 +3024,6 @@ class EntryTable:
         sql = f"SELECT {group}, count(*) FROM {tables} WHERE {condition} GROUP BY 1 ORDER BY 2 DESC, 1"
         return dict(self.db.rows(sql, *values))
 
-    def namespaces(self) -> list[str]:
-        return self.db.column("SELECT DISTINCT namespace FROM entries")
-
     def last_id(self) -> int:
         return int(self.db.value(LAST_ID))
 
@@ -3005,6 +3072,15 @@ class EntryTable:
 
     def rename_in_history(self, old: str, new: str) -> None:
         self.db.rows("UPDATE versions SET namespace = ? WHERE namespace = ?", new, old)
+
+    def rename_author(self, old: str, new: str) -> None:
+        self.db.rows("UPDATE entries SET author = ? WHERE author = ?", new, old)
+        self.db.rows("UPDATE versions SET author = ? WHERE author = ?", new, old)
+
+    def ids_of_user(self, user: str) -> list[int]:
+        """All that is in a user's namespace, and all that hooks captured of them elsewhere, even if expired."""
+        own = "namespace = ?1 OR author = ?1 AND source IN ('capture', 'hook')"
+        return self.db.column(f"SELECT id FROM entries WHERE {own}", user)
 
     def align_history(self) -> None:
         """Give versions their entry's address, unless it was moved. In schema 1, a rename left them the old one."""
@@ -3156,6 +3232,12 @@ class SourceTable:
 
     def remove(self, entry_id: int, kind: str, name: str) -> None:
         self.db.rows("DELETE FROM sources WHERE id = ? AND kind = ? AND name = ?", entry_id, kind, name)
+
+    def rename_author(self, old: str, new: str) -> None:
+        self.db.rows("UPDATE sources SET author = ? WHERE author = ?", new, old)
+
+    def remove_words_of(self, author: str) -> None:
+        self.db.rows("DELETE FROM sources WHERE author = ? AND kind = 'message'", author)
 
 
 # ---- Indexes ---------------------------------------------------------------------------------------------------------
@@ -7414,6 +7496,8 @@ def folder_file_records(path: str, name: str, homes: dict[str, str]) -> Iterator
         for record in text_records(path, name):
             if record.kind == "passage" and homes.setdefault(record.fields["key"], name) != name:
                 record.fields["key"] += f"-{checksum(name):08x}"
+            if record.kind == "entry":  # of a Markdown export
+                record.fields["path"] = path
             yield record._replace(place=", ".join(filter(None, [name, record.place])))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -7530,7 +7614,7 @@ class NotesFile:
         return "" if is_rule_file(self._path) or self._stem in ("stdin", "upload") else self._stem
 
     def _key(self, trail: list[str], note: Note) -> str:
-        words = slug(" ".join([*trail[-1:], note.text])) or "note"
+        words = slug(redact(" ".join([*trail[-1:], note.text])[:400]).replace(REDACTED, "")) or "note"
         key = f"{words}-{checksum(one_line(' > '.join([*trail, note.text]))):08x}"
         return key if self._labels.setdefault(key, note.label) == note.label else f"{key}-{checksum(note.label):08x}"
 
@@ -8159,9 +8243,15 @@ class Ledger:
         return entry
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
-        """Make a new version. A change of namespace or key moves the entry, with its history and its links."""
+        """Make a new version, whose author is whoever wrote its text.
+
+        A change of namespace or key moves the entry, with its history and its links.
+        """
         changes.setdefault("updated_at", max(now(), old.updated_at + MILLISECOND))
-        new = old._replace(version=old.version + 1, operation=operation, **(self._signature | changes))
+        new = old._replace(version=old.version + 1, operation=operation, **changes)
+        is_rewritten = (new.content, new.details) != (old.content, old.details) or operation == "created"
+        if is_rewritten and "author" not in changes:
+            new = new._replace(**self._signature)
         if (new.namespace, new.key) != (old.namespace, old.key):
             new = new._replace(key=self._make_room(new))
             if old.type == "episode":
@@ -8231,7 +8321,8 @@ class Ledger:
         for part in self.parts_of(current, ("deleted",)):
             if part.operation == self.WITH_EPISODE:
                 self.roll_back(part, None)
-        changes = {"namespace": target.namespace, "key": target.key, **self._what_is_said(target)}
+        changes = {name: getattr(target, name) for name in ("namespace", "key", "author", "client")}
+        changes |= self._what_is_said(target)
         entry = self.revise(current, f"rollback_to_{target.version}", **changes)
         for source in self._sources.of(entry.id, "file"):
             if source.to_version == target.version:  # it is as its file left it, and so follows that again
@@ -8293,6 +8384,11 @@ class Ledger:
                 rekeyed[entry.key] = moved.key
         self._entries.rename_in_history(old, new)
         return len(ids), rekeyed
+
+    def rename_author(self, old: str, new: str) -> None:
+        """Sign all that one user wrote with another name, so that what hooks captured stays theirs."""
+        self._entries.rename_author(old, new)
+        self._sources.rename_author(old, new)
 
     # Expiring and erasing
 
@@ -8699,6 +8795,8 @@ class Caller(NamedTuple):
     inject: bool = True  # whether their hooks are answered with context
     reviews: bool = False  # whether their assistant is asked to review messages
     client: str = ""  # the program that they are using
+    reach: str = "own"  # "own" leaves out what is other users' own; "everyone" nothing; "confined" all but `user`
+    exclude: str = ""  # the folders in which nothing is captured
     flags: Flags = Flags()  # what their machine keeps about conversations between one event and the next
 
     @classmethod
@@ -8711,6 +8809,7 @@ class Caller(NamedTuple):
             settings.message_days,
             inject=settings.inject != "off",
             reviews=settings.review != "off" and not settings.review_url,
+            exclude=settings.exclude,
             flags=Flags("" if settings.db == ":memory:" else f"{settings.db}.flags"),
         )
 
@@ -8720,35 +8819,67 @@ class Projects:
 
     def __init__(self, db: Database) -> None:
         self._owners: Register[str] = Register(db, "project")  # by mark
-        self._folders: Register[str] = Register(db, "folder of")  # by the mark of a repository
+        self._folders: Register[str] = Register(db, "folder of")  # by the mark of a clone
+        self._remotes: Register[str] = Register(db, "remote of")  # likewise: the remote that it last had
 
     def all(self) -> dict[str, str]:
         return self._owners.all()
+
+    def has(self, namespace: str) -> bool:
+        return namespace in self.all().values()
 
     def namespace_of(self, project: Project, user: str) -> str:
         """The namespace that a project has, or the free one that it would get."""
         if not project.marks:
             return project.name
-        *sure_marks, folder = project.marks
-        for mark in sure_marks:
-            if namespace := self._owners.get(mark):
-                return namespace
+        remote, clone, folder = project.mark("remote"), project.mark("repository"), project.marks[-1]
+        if namespace := remote and self._owners.get(remote):
+            return namespace
         owners = self.all()
+        if clone in owners and not self._has_parted(project, owners):
+            return owners[clone]
         cloned = {namespace for mark, namespace in owners.items() if mark.startswith("remote:")}
-        if folder in owners and owners[folder] not in cloned:  # else a different repository stood at this path
+        if clone not in owners and folder in owners and owners[folder] not in cloned:  # else another stood at this path
             return owners[folder]
         taken = {*owners.values(), DEFAULT_NAMESPACE, UNFILED_NAMESPACE, user}
         names = [project.name, *(f"{project.name}-{number}" for number in range(2, len(taken) + 2))]
         return next(name for name in names if name not in taken)
 
+    def _has_parted(self, project: Project, owners: Mapping[str, str]) -> bool:
+        """Whether a clone with a new remote has become a project of its own, as the clones of a starter do.
+
+        The namespace stays with the clone that it is named after, or else with the first to get a new remote. A
+        repository that keeps its name has only moved.
+        """
+        remote, clone = project.mark("remote"), project.mark("repository")
+        namespace, before = owners[clone], self._remote_before(clone, owners)
+        others = {mark: folder for mark, folder in self._folders.all().items() if owners.get(mark) == namespace}
+        others.pop(clone, None)
+        if not (remote and before) or remote.rpartition("/")[2] == before.rpartition("/")[2]:
+            return False
+        is_named_for_other = project.name != namespace and namespace in map(folder_name, others.values())
+        return is_named_for_other or any(self._remotes.get(other) not in (None, before) for other in others)
+
+    def _remote_before(self, clone: str, owners: Mapping[str, str]) -> str:
+        remotes = [
+            mark for mark, namespace in owners.items() if mark.startswith("remote:") and namespace == owners[clone]
+        ]
+        return self._remotes.get(clone) or next(iter(remotes), "")
+
     def claim(self, project: Project, namespace: str) -> None:
-        """A repository that has moved gives up its old path, where another may appear."""
-        if all(self._owners.get(mark) == namespace for mark in project.marks):
+        """Give a project's marks to a namespace. A clone gives up its old path and remote, where others may appear."""
+        if self._owners.count(project.marks, namespace) == len(project.marks):
             return
+        remote, clone, owners = project.mark("remote"), project.mark("repository"), self.all()
+        if clone:
+            before = self._remote_before(clone, owners) if owners.get(clone) == namespace else ""
+            if remote and before.rpartition("/")[2] not in ("", remote.rpartition("/")[2]) and remote not in owners:
+                self._owners.remove(before)
+            self._owners.remove(self._folders.get(clone) or "")
+            self._folders.put(clone, project.marks[-1])
+        if clone and remote:
+            self._remotes.put(clone, remote)
         for mark in project.marks:
-            if mark.startswith("repository:"):
-                self._owners.remove(self._folders.get(mark) or "")
-                self._folders.put(mark, project.marks[-1])
             self._owners.put(mark, namespace)
 
     def adopt(self, mark: str, namespace: str, *, overwrite: bool) -> None:
@@ -8756,7 +8887,7 @@ class Projects:
             self._owners.put(mark, namespace)
 
     def rename(self, old: str, new: str) -> bool:
-        """False if no project had the old namespace."""
+        """Give the projects of one namespace another. False if there are none."""
         marks = [mark for mark, namespace in self.all().items() if namespace == old]
         for mark in marks:
             self._owners.put(mark, new)
@@ -8764,7 +8895,7 @@ class Projects:
 
 
 class Scope:
-    """One caller's place in an archive."""
+    """One caller's place in an archive, for one request. Every rule on who may be given what is here."""
 
     def __init__(self, archive: Archive, caller: Caller, batch: Batch | None = None) -> None:
         self.archive = archive
@@ -8772,9 +8903,14 @@ class Scope:
         self.projects = Projects(archive.store.db)
         self._users: Register[bool] = Register(archive.store.db, "user")
         self.user = checked_name(caller.user, "user namespace")
-        project = caller.project and caller.project._replace(name=checked_name(caller.project.name, "project"))
+        self.is_confined = caller.reach == "confined"
+        project = None if self.is_confined else caller.project
+        project = project and project._replace(name=checked_name(project.name, "project"))
         self.caller = caller._replace(project=project, user=self.user)
         self.ledger = Ledger(archive.store, archive.settings.max_versions_per_entry, self.user, caller.client, batch)
+        self._project: str | None = None
+        self._known_users: list[str] | None = None
+        self._is_claimed = False
 
     def in_batch(self, batch: Batch) -> Scope:
         """The same place, with every change noted as a part of `batch`."""
@@ -8783,14 +8919,20 @@ class Scope:
     def of_conversation(self, entry: Entry) -> Scope:
         """The place of whoever had a conversation, given its episode or one of its messages."""
         project = None if entry.namespace == UNFILED_NAMESPACE else Project(entry.namespace)
-        return Scope(self.archive, self.caller._replace(project=project, user=entry.author or self.user), self.batch)
+        caller = self.caller._replace(project=project, user=entry.author or self.user, reach="own")
+        return Scope(self.archive, caller, self.batch)
 
     def project(self) -> str | None:
-        """The project's namespace. It is looked up every time, because another process may claim or rename it."""
-        return self.projects.namespace_of(self.caller.project, self.user) if self.caller.project else None
+        """The project's namespace, if there is a project."""
+        if self.caller.project and not self._project:
+            self._project = self.projects.namespace_of(self.caller.project, self.user)
+        return self._project
 
     def claim(self) -> None:
         """Make the caller's namespaces their own for good. Only writers do, so that starting up needs no lock."""
+        if self._is_claimed:
+            return
+        self._project, self._is_claimed = None, True  # another process may have claimed or renamed it before our lock
         self.note_user(self.user)
         if self.caller.project and (namespace := self.project()):
             self.projects.claim(self.caller.project, namespace)
@@ -8798,17 +8940,21 @@ class Scope:
     def note_user(self, namespace: str) -> None:
         if namespace != DEFAULT_NAMESPACE and not self._users.get(namespace):
             self._users.put(namespace, True)
+            self._known_users = None
 
     def users(self) -> list[str]:
         """The namespaces that are known to be one person's own."""
-        return list(self._users.all())
+        if self._known_users is None:
+            self._known_users = list(self._users.all())
+        return self._known_users
 
     def nearby(self) -> tuple[str, ...]:
         """The project's namespace, if there is one, then the user's."""
         return tuple(dict.fromkeys(filter(None, (self.project(), self.user))))
 
     def conversations(self) -> str:
-        return self.project() or UNFILED_NAMESPACE
+        """Where the caller's messages and episodes go."""
+        return self.project() or (self.user if self.is_confined else UNFILED_NAMESPACE)
 
     def work_tree_of(self, namespace: str) -> str:
         """The work tree on the caller's machine that a namespace's notes are about, or "" if this process has none."""
@@ -8825,35 +8971,62 @@ class Scope:
         return ", ".join(f"{shorten(path, 100)} no longer exists" for path in gone[:3])
 
     def home(self, key: str, type: str) -> str:
-        """Where a write goes. `key` may be empty."""
+        """Where a write goes if no namespace is named: to where its key is found, or else to the nearest namespace."""
         if type in CONVERSATION_TYPES:
             return self.conversations()
-        project = self.project()
-        if project and (type in PROJECT_TYPES or (key and self.ledger.at(project, key))):
-            return project
-        return self.user
+        found = self.locate(None, key) if key and self.project() else None
+        return found.namespace if found and found.alive else self.nearby()[0]
 
-    def sees(self, entry: Entry) -> bool:
-        """Whether the caller may be given an entry that they have named. What hooks capture is the speaker's alone."""
-        return entry.source not in (CAPTURED, "hook") or entry.author in ("", self.user)
+    def check_reach(self, namespace: str | None) -> None:
+        """Refuse a confined caller any namespace but their own. None stands for the store as a whole."""
+        if self.is_confined and namespace != self.user:
+            raise InputError(f"This is one user's view of the memory, which reaches only the namespace {self.user!r}.")
 
     def places(self, namespace: str | None) -> tuple[str, ...]:
         """Where a key is looked for, in order."""
-        return (namespace,) if namespace else self.nearby()
+        if not namespace:
+            return self.nearby()
+        self.check_reach(namespace)
+        return (namespace,)
 
     def locate(self, namespace: str | None, key: str) -> Entry | None:
-        """A project's tombstone ends the look-up, so that a repeated `forget` cannot hit a namesake."""
-        return next(filter(None, (self.ledger.at(place, key) for place in self.places(namespace))), None)
+        """The entry or tombstone with a key. A project's tombstone ends the look-up, and so shields a namesake."""
+        found = (self.ledger.at(place, key) for place in self.places(namespace))
+        return next((entry for entry in found if entry and self.sees(entry)), None)
+
+    def _teammates(self) -> tuple[str, ...]:
+        """The namespaces that are other users' own."""
+        return () if self.caller.reach == "everyone" else tuple(set(self.users()) - set(self.nearby()))
+
+    def sees(self, entry: Entry) -> bool:
+        """Whether the caller may have an entry whose namespace they name. What hooks capture is the speaker's alone."""
+        if self.is_confined:
+            return entry.namespace == self.user
+        is_overheard = entry.source in (CAPTURED, "hook") and self.caller.reach == "own"
+        return not is_overheard or entry.author in ("", self.user)
+
+    def offers(self, entry: Entry, named: str | None = None) -> bool:
+        """Whether the caller may be led to an entry by an id or a link, having `named` this namespace or none."""
+        return self.sees(entry) and (entry.namespace in (named, self.user) or entry.namespace not in self._teammates())
 
     def visible(self, wanted: Filter) -> Filter:
-        """Inside a project, other projects' messages are seen only by naming their namespace."""
-        return wanted if wanted.namespaces else wanted._replace(messages_of=self.project())
+        """Narrow a filter to what the caller may be given.
 
-    def offered(self, wanted: Filter) -> Filter:
-        """As `visible`, for what an assistant is given. Whoever has a namespace sees a teammate's only by naming it."""
-        if wanted.namespaces or self.user == DEFAULT_NAMESPACE:
-            return self.visible(wanted)
-        return self.visible(wanted)._replace(not_namespaces=tuple(set(self.users()) - set(self.nearby())))
+        Other users' own namespaces, and inside a project other projects' messages, are seen only by naming them.
+        """
+        if self.is_confined:
+            for namespace in wanted.namespaces:
+                self.check_reach(namespace)
+            return wanted._replace(namespaces=(self.user,))
+        if self.caller.reach == "own" and (self.user != DEFAULT_NAMESPACE or self.users()):
+            wanted = wanted._replace(speaker=self.user)
+        if wanted.namespaces:
+            return wanted
+        return wanted._replace(messages_of=self.project(), not_namespaces=self._teammates())
+
+    def countable(self, wanted: Filter) -> Filter:
+        """As `visible`, with the caller's messages in every project."""
+        return self.visible(wanted)._replace(messages_of=None)
 
 
 class Part:
@@ -8877,16 +9050,18 @@ class Namespaces(Part):
 
     def counts(self) -> dict[str, int]:
         """Active entries per namespace, the fullest first, and 0 for one that was created empty."""
-        counts = self._store.entries.count_by("namespace", FACTS)
+        counts = self._store.entries.count_by("namespace", self._scope.countable(FACTS))
         return counts | {name: 0 for name in self.created() if name not in counts}
 
     def created(self) -> dict[str, datetime]:
         """The namespaces that were made with `create`, and when."""
-        return {name: parse_time(moment, "createdAt") for name, moment in self._created.all().items()}
+        created = {} if self._scope.is_confined else self._created.all()
+        return {name: parse_time(moment, "createdAt") for name, moment in created.items()}
 
     def create(self, name: str, moment: datetime | None = None) -> bool:
         """A namespace needs no creating, but this has it listed while it is empty. False if it was listed already."""
         name = checked_name(name, "namespace")
+        self._scope.check_reach(name)
         with self._db.writing():
             if self._created.get(name):
                 return False
@@ -8896,7 +9071,7 @@ class Namespaces(Part):
     def delete(self, name: str, *, force: bool) -> int:
         """Delete a namespace, which must be empty without `force`. Returns how many tombstones that left."""
         with self._db.writing():
-            ids = self._store.entries.ids(Filter(namespaces=(name,), statuses=LIVE_STATUSES))
+            ids = self._store.entries.ids(self._scope.visible(Filter(namespaces=(name,), statuses=LIVE_STATUSES)))
             if not ids and not self._created.get(name):
                 raise NotFoundError(f"There is no namespace {name!r}.")
             if ids and not force:
@@ -8909,6 +9084,7 @@ class Namespaces(Part):
     def rename(self, old: str, new: str) -> Json:
         """Rename a namespace, or merge it into another. Returns how many entries `moved`, and which were `rekeyed`."""
         old, new = checked_name(old, "old"), checked_name(new, "new")
+        self._scope.check_reach(None)
         if old == new:
             raise InputError("The old and the new name are the same.")
         with suppress(StoreError):
@@ -8921,20 +9097,23 @@ class Namespaces(Part):
             if created_at := self.created().get(old):
                 self._created.remove(old)
                 self.create(new, created_at)
-            if old in self._scope.users():
+            is_user = old in self._scope.users() or (old == DEFAULT_NAMESPACE and new == self._scope.user)
+            if is_user:
                 self._scope.note_user(new)
-            if not (self._scope.projects.rename(old, new) or moved or created_at):
+                self._ledger.rename_author(old, new)
+            if not (self._scope.projects.rename(old, new) or moved or created_at or is_user):
                 raise NotFoundError(f"There is no namespace {old!r}.")
         return {"moved": moved, "rekeyed": rekeyed}
 
     def groups(self) -> dict[str, list[str]]:
         """Each group's name, and its namespaces."""
-        return self._groups.all()
+        return {} if self._scope.is_confined else self._groups.all()
 
     def set_group(self, name: object, members: object) -> list[str]:
         """Create or replace a group, and return its namespaces."""
         names = [checked_name(member, "each project") for member in checked_list(members, "projects")]
         names = list(dict.fromkeys(names))
+        self._scope.check_reach(None)
         if not 0 < len(names) <= 100:
             raise InputError("A group must have from 1 to 100 projects.")
         self._groups.put(checked_name(name, "name"), names)
@@ -8946,12 +9125,20 @@ class Namespaces(Part):
             raise NotFoundError(f"There is no project group {shorten(name, 80)!r}.")
         self._groups.remove(name)
 
+    def check_user(self, name: object) -> str:
+        """The name of a user whose view is to be confined. It must be nobody else's namespace."""
+        user = checked_name(name, "user")
+        if user != str(name) or user in (DEFAULT_NAMESPACE, UNFILED_NAMESPACE) or self._scope.projects.has(user):
+            raise InputError(f"user must not be {shorten(repr(name), 80)}, which is not a namespace of one user's own.")
+        self._scope.check_reach(user)
+        return user
+
 
 # ======================================================================================================================
 # Reading
 # ======================================================================================================================
 # `Finder` goes from what a caller calls an entry to the entry, and `Reader` searches, lists and follows links. Every
-# search and listing passes through `Scope.visible` or `Scope.offered`. Nothing here waits for a writer.
+# search and listing passes through `Scope.visible`. Nothing here waits for a writer.
 
 
 class Finder(Part):
@@ -8991,7 +9178,7 @@ class Finder(Part):
         """A namesake elsewhere, a similar key, or an entry with those words."""
         from difflib import SequenceMatcher
 
-        wanted = self._scope.offered(FACTS._replace(statuses=LIVE_STATUSES))
+        wanted = self._scope.visible(FACTS._replace(statuses=LIVE_STATUSES))
         neighbours = self._store.entries.with_key_like(key, wanted)
         likeness = {entry.id: SequenceMatcher(None, fold(key), fold(entry.key)).ratio() for entry in neighbours}
         near = [entry for entry in neighbours if likeness[entry.id] >= 0.7]
@@ -9001,7 +9188,9 @@ class Finder(Part):
 
     def with_id(self, number: int, *, deleted: bool = False) -> Entry:
         """The entry with this id."""
-        for entry in self._store.entries.with_ids([number] if number <= MAX_INTEGER else []):
+        for entry in filter(
+            self._scope.offers, self._store.entries.with_ids([number] if number <= MAX_INTEGER else [])
+        ):
             return self.find(entry.address, deleted=deleted)
         raise NotFoundError(f"No entry has the id {number}.")
 
@@ -9009,12 +9198,13 @@ class Finder(Part):
         """The entries and tombstones that have this key, in any namespace. An address gives at most one."""
         place, name = checked_address(key, None)
         places = [place] if place else [entry.namespace for entry in self._store.entries.with_key(name)]
-        return [entry for place in places if (entry := self._ledger.at(place, name))]
+        found = (self._ledger.at(namespace, name) for namespace in places)
+        return [entry for entry in found if entry and self._scope.offers(entry, place)]
 
     def beside(self, source: Entry, key: str, name: str = "to") -> Entry:
         """The target of a link from `source`, which is looked for in the source's namespace first."""
         place, plain_key = checked_address(key, None, name)
-        if not place and self._ledger.at(source.namespace, plain_key):
+        if not place and self._scope.locate(source.namespace, plain_key):
             place = source.namespace
         return self.find(plain_key if place is None else format_address(place, plain_key))
 
@@ -9031,7 +9221,7 @@ class Reader(Part):
         is_reply = message.meta.get("role") == "assistant"
         before, after = self._store.index.messages_around(message, 1) if message.episode else ([], [])
         for other in self._store.entries.with_ids(before if is_reply else after):
-            if (other.meta.get("role") == "assistant") != is_reply:
+            if (other.meta.get("role") == "assistant") != is_reply and other.author == message.author:
                 return [other, message] if is_reply else [message, other]
         return [message]
 
@@ -9066,14 +9256,13 @@ class Reader(Part):
         levels: Sequence[str] = LEVELS,
         *,
         also: object = (),
-        teammates: bool = False,
     ) -> Hits:
         """The entries that bear on `query`, or on its other wordings in `also`, best first.
 
-        `levels` says which kinds of matching to use. With `teammates`, their own namespaces are searched too.
+        `levels` says which kinds of matching to use.
         """
         started = time.monotonic()
-        wanted = self._scope.visible(wanted) if teammates else self._scope.offered(wanted)
+        wanted = self._scope.visible(wanted)
         wanted = wanted._replace(with_fixes=wanted.statuses == ("active",) and not wanted.not_types)
         hits = self._search(checked_wordings(query, also), wanted, checked_integer(limit, "limit", 1, 1000), levels)
         self._archive.meter.searched(time.monotonic() - started, found=bool(hits))
@@ -9113,7 +9302,7 @@ class Reader(Part):
 
     def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
         """Where the best few matches are when nothing is filtered out."""
-        hits = self._search(wordings, self._scope.offered(Filter()), 3)
+        hits = self._search(wordings, self._scope.visible(Filter()), 3)
         return list(dict.fromkeys(hit.entry.namespace for hit in hits))
 
     def terms(self, query: str) -> dict[str, bool]:
@@ -9158,16 +9347,17 @@ class Reader(Part):
             return all(piece in text for piece in pieces)
 
         with self._db.reading():
-            ids = self._store.entries.ids(wanted._replace(not_types=() if wanted.types else ("message",)), "recent")
+            wanted = self._scope.visible(wanted._replace(not_types=() if wanted.types else ("message",)))
+            ids = self._store.entries.ids(wanted, "recent")
             return list(islice(filter(has_all, self._store.entries.each(ids)), limit))
 
     def count(self, wanted: Filter) -> int:
         """How many entries pass a filter."""
-        return self._store.entries.count(wanted)
+        return self._store.entries.count(self._scope.countable(wanted))
 
     def count_by(self, field: str, wanted: Filter) -> dict[str, int]:
         """Counts per "namespace", "type", "tag" or "quarter" of an hour (in milliseconds), the largest first."""
-        return self._store.entries.count_by(field, wanted)
+        return self._store.entries.count_by(field, self._scope.countable(wanted))
 
     def history(self, key: str, namespace: str | None = None) -> list[Entry]:
         """An entry's versions, newest first and all under its present address, even if it was forgotten."""
@@ -9178,11 +9368,16 @@ class Reader(Part):
 
     def links(self, entry: Entry, limit: int = -1, relation: str | None = None) -> list[Link]:
         """The links between an entry and other live ones, with any relation or with one."""
-        return self._store.links.of(entry, limit, relation)
+        return self._offered(self._store.links.of(entry, limit, relation), entry.namespace)
+
+    def _offered(self, links: Iterable[Link], named: str | None) -> list[Link]:
+        return [
+            link for link in links if self._scope.offers(link.source, named) and self._scope.offers(link.target, named)
+        ]
 
     def successors(self, entry: Entry) -> list[Entry]:
         """The live entries that replace this one."""
-        return self._ledger.successors(entry)
+        return [other for other in self._ledger.successors(entry) if self._scope.offers(other, entry.namespace)]
 
     def walk(self, root: Entry, depth: int, limit: int) -> list[tuple[Entry, Link, Entry]]:
         """The links within `depth` steps, the nearest first and each once, with their near and far ends."""
@@ -9203,7 +9398,7 @@ class Reader(Part):
 
     def newest_links(self, namespace: str | None, limit: int) -> list[Link]:
         """The latest links between live entries: all, or those with an end in one namespace."""
-        return self._store.links.newest(checked_namespace(namespace), limit)
+        return self._offered(self._store.links.newest(checked_namespace(namespace), limit), namespace)
 
     def count_links(self, namespace: str | None) -> int:
         """How many such links there are."""
@@ -9227,7 +9422,7 @@ class Inspector(Part):
         """Up to three facts in these namespaces that resemble `entry` with a score of at least `floor`."""
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
-                wanted = Filter(tuple(namespaces))
+                wanted = self._scope.visible(Filter(tuple(namespaces)))
                 return self._archive.searcher.resembling(entry, wanted, 3, self._vector_if_quick(entry), floor)
         return []
 
@@ -9250,8 +9445,18 @@ class Inspector(Part):
         return answers[-1]
 
     def want_of_project(self, draft: Draft, entry: Entry) -> str | None:
-        """What to say if a memory that belongs in a project went to the user's namespace, for want of one."""
-        if draft.namespace or entry.type not in PROJECT_TYPES or self._scope.caller.project:
+        """What to say if a memory of a type that belongs in a project went to the user's namespace, for want of one."""
+        is_of_project = entry.type in (
+            "decision",
+            "solution",
+            "session",
+            "architecture",
+            "file",
+            "code",
+            "error",
+            "config",
+        )
+        if draft.namespace or not is_of_project or self._scope.caller.project or self._scope.is_confined:
             return None
         return (
             f"There is no project here, so this went to {one_line(entry.namespace)}, which every project shares. If it"
@@ -9264,7 +9469,7 @@ class Inspector(Part):
             if not namespace or namespace in (names := list(self._scope.nearby())):
                 return None
             if len(self._store.entries.ids(Filter((namespace,)), limit=2)) < 2:  # it is new
-                names += self._store.entries.namespaces()
+                names += Namespaces(self._scope).counts()
             for name in names:
                 if name != namespace and plain_name(name) == plain_name(namespace):
                     return f"{namespace!r} is not the same namespace as {name!r}."
@@ -9277,7 +9482,7 @@ class Inspector(Part):
             warnings.append(self.SECRET_WARNING)
         cap = self._archive.settings.max_entries_warn or soft_cap
         with suppress(MemoryMCPError):
-            if cap and (count := self._store.entries.count(FACTS)) > cap:
+            if cap and (count := Reader(self._scope).count(FACTS)) > cap:
                 warnings.append(f"There are {count} entries, above the soft cap of {cap}. Review the stale ones.")
         return " ".join(warnings) or None
 
@@ -9308,11 +9513,20 @@ class Copies(Part):
             found += filter(is_quotation, reader.made_from(entry))
         else:
             found += self._holding(versions, thorough=thorough)
-        return list({copy.id: copy for copy in found if copy.id != entry.id}.values())
+        found = [copy for copy in found if copy.id != entry.id and self._is_copy_for(entry, copy)]
+        return list({copy.id: copy for copy in found}.values())
+
+    def _is_copy_for(self, entry: Entry, copy: Entry) -> bool:
+        """Whether a copy goes with an entry. Only a project's saved note takes other users' copies along."""
+        is_shared = (
+            entry.source != CAPTURED and entry.namespace != self._scope.user and entry.namespace == copy.namespace
+        )
+        return is_shared or self._scope.sees(copy)
 
     def _places(self, entry: Entry) -> tuple[str, ...]:
         """Where an entry's copies may be. What is true of the user may have been said in any project."""
-        return () if entry.namespace in (self._scope.user, DEFAULT_NAMESPACE) else (entry.namespace,)
+        is_users = entry.namespace in (self._scope.user, DEFAULT_NAMESPACE) and not self._scope.is_confined
+        return () if is_users else (entry.namespace,)
 
     def _sentences(self, versions: Sequence[Entry]) -> list[str]:
         """What some versions say. Among several sentences, one such as "Thanks." tells nothing."""
@@ -9341,7 +9555,8 @@ class Copies(Part):
         wanted = Filter(self._places(versions[0]), ("episode",), source="hook")
         for sentence in filter(says_something, self._sentences(versions)):
             opening = phrase_of(sentence)[:100]  # a summary may have cut it short
-            for summary in self._store.entries.each(self._store.index.containing(opening, wanted, 500)):
+            ids = self._store.index.containing(opening, self._scope.countable(wanted), 500)
+            for summary in self._store.entries.each(ids):
                 self._ledger.rewrite(summary, partial(without_copies, is_copy=partial(has_phrase, phrase=opening)))
 
 
@@ -9400,6 +9615,7 @@ class Editor(Part):
                 expires_at=expiry_after(draft.ttl, moment),
             )
             new = new._replace(namespace=draft.namespace or self._home(new, draft))
+            self._scope.check_reach(new.namespace)
             if draft.key:
                 entry, before = self._write_keyed(new, draft, over or new)
             else:
@@ -9442,18 +9658,18 @@ class Editor(Part):
         return share_in(terms, known) >= least
 
     def _home(self, new: Entry, draft: Draft) -> str:
-        """Saving to a candidate's key confirms it, wherever the key is found. A project's note has its heir there."""
-        found = self._scope.locate(None, new.key) if new.key else None
-        if found and found.status == "pending":
-            return found.namespace
-        for relation, key in () if found else draft.links:
-            old = relation == "replaces" and self._scope.locate(*checked_address(key, None, relation))
-            if old and old.namespace not in (self._scope.user, DEFAULT_NAMESPACE, *self._scope.users()):
+        """Where a draft goes that names no namespace. One that replaces a note goes beside that note."""
+        is_new = not (new.key and self._scope.locate(None, new.key))
+        for relation, key in draft.links if is_new else ():
+            old = self._scope.locate(*checked_address(key, None, relation)) if relation == "replaces" else None
+            if old and self._scope.offers(old):
                 return old.namespace
         return self._scope.home(new.key, new.type)
 
     def _write_keyed(self, new: Entry, draft: Draft, place: Entry) -> tuple[Entry, Entry | None]:
         old = self._ledger.settled(place.namespace, place.key)
+        if old and not self._scope.sees(old):
+            raise ConflictError(f"{old.address} is another user's. Choose another key.")
         if not (new.content or (old and old.alive)):
             raise InputError(
                 f"content is needed, as there is no {format_address(place.namespace, place.key)} to change."
@@ -9499,14 +9715,15 @@ class Editor(Part):
 
     def _write_keyless(self, new: Entry, draft: Draft) -> tuple[Entry, Entry | None]:
         """Saying the same thing again adds only new tags and keywords, and saying what a candidate says confirms it."""
-        for twin in self._ledger.twins(new, [new.status]):
-            if self._has_same_expiry(new, twin):
+        for twin in filter(self._scope.sees, self._ledger.twins(new, [new.status])):
+            if self._has_same_expiry(new, twin) and (new.source != CAPTURED or twin.source == CAPTURED):
                 tags = checked_tags(twin.tags + new.tags)
                 added = [word for word in new.keywords if word.casefold() not in map(str.casefold, twin.keywords)]
                 keywords = (*twin.keywords, *added)[:MAX_TAGS]
                 return self._say_again(twin, tags=tags, keywords=keywords), twin
         for namespace in self._scope.places(draft.namespace) if new.status == "active" else ():
-            for candidate in self._store.entries.with_content_of(new._replace(namespace=namespace), ["pending"]):
+            quotations = self._store.entries.with_content_of(new._replace(namespace=namespace), ["pending"])
+            for candidate in filter(self._scope.sees, quotations):
                 return self._say_again(candidate, **draft.fields, expires_at=new.expires_at), candidate
         return self._ledger.create(self._with_files(new)), None
 
@@ -9562,6 +9779,7 @@ class Editor(Part):
                 raise InputError("expiresAt must be in the future.")
         with self._db.writing():
             old = self._finder.find(key)
+            self._scope.check_reach(changes.get("namespace", old.namespace))
             rival = self._ledger.at(changes.get("namespace", old.namespace), changes.get("key", old.key))
             if exactly and rival and rival.alive and rival.id != old.id:
                 raise InputError(f"{rival.address} exists already.")
@@ -9659,7 +9877,9 @@ class Eraser(Part):
             raise Finder(self._scope).missing(key, namespace)
         copies: set[int] = set()
         for phrase in filter(None, {phrase_of(version.content) for version in versions}):
-            copies.update(self._store.index.containing(phrase, Filter(statuses=STATUSES), MAX_REPORTED))
+            copies.update(
+                self._store.index.containing(phrase, self._scope.countable(Filter(statuses=STATUSES)), MAX_REPORTED)
+            )
         return {
             "address": versions[0].address,
             "backups": self._archive.backups.holding(versions[0]),
@@ -9667,17 +9887,37 @@ class Eraser(Part):
             "complete": complete,
         }
 
+    def purge_user(self) -> Json:
+        """Erase the caller's own namespace, and all that they said anywhere. For the result, see `Memory.purge_all`."""
+        user = self._scope.user
+        if user == DEFAULT_NAMESPACE:
+            raise InputError("There is no user to erase here. Call this on `for_user(NAME)`.")
+        with self._db.writing():
+            ids = self._store.entries.ids_of_user(user)
+            sample = self._store.entries.with_ids(ids[:1] + ids[-1:])
+            for entry in self._store.entries.each(ids):
+                self._ledger.erase(entry)
+            self._store.sources.remove_words_of(user)
+            self._tell_replicas()
+            self._ledger.compact()
+        backups = {path for entry in sample for path in self._archive.backups.holding(entry)}
+        return {"count": len(ids), "complete": self._db.scrub(), "backups": sorted(backups)}
+
+    def _tell_replicas(self) -> None:
+        """Have every replica of a shared store scrub its own file."""
+        Register[str](self._db, "purge").put("last", os.urandom(8).hex())
+
     def _erase(self, key: str, namespace: str | None) -> list[Entry]:
         """Remove an entry, even an expired one, and its terms with it. Returns the versions that it had."""
         place, name = checked_address(key, namespace)
         versions = []
         with self._db.writing():
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
-            if entry := next(filter(None, stored), None):
+            if entry := next((entry for entry in stored if entry and self._scope.sees(entry)), None):
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
                 self._erase_copies(versions)
                 self._ledger.erase(entry)
-                Register[str](self._db, "purge").put("last", os.urandom(8).hex())  # tells replicas to scrub themselves
+                self._tell_replicas()
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
                     self._ledger.create(blank._replace(namespace=entry.namespace, key=name, updated_at=now()))
@@ -9784,6 +10024,8 @@ class Turn(NamedTuple):
             raise InputError(f"text must be text, not {type(text).__name__}.")
         name, captured = checked_name(session, "session"), captured_text(text)
         is_private = cls._is_private(kind, name, text if captured else "", caller)
+        if caller.user != DEFAULT_NAMESPACE and name != LOGGED_SESSION:  # two users may give their sessions one name
+            name = f"{checksum(caller.user):08x} {name}"[:MAX_NAME_CHARS]
         turn = cls(
             kind,
             name,
@@ -9972,6 +10214,7 @@ class Capture(Part):
 
     def _keep(self, turn: Turn, episode: str, text: str, *, revive: bool = False, **fields: Any) -> None:
         """Store one note or quotation, unless it is known or was rejected, and note which message it came from."""
+        self._scope.claim()
         said_at, nearby = from_millis(turn.at), self._scope.nearby()
         namespace = self._scope.user if has_words(text, EVERYWHERE_WORDS) and turn.kind == "user" else nearby[0]
         fields = {"status": "pending", "source": CAPTURED, "episode": episode, "namespace": namespace, **fields}
@@ -9979,9 +10222,11 @@ class Capture(Part):
         expiry = expiry_after(draft.ttl, said_at)
         probes = [BLANK_ENTRY._replace(namespace=namespace, content=text) for namespace in nearby]
         known = [entry for probe in probes for entry in self._store.entries.with_content_of(probe, STATUSES)]
-        entry = min(known, key=lambda entry: STATUSES.index(entry.status), default=None)
-        if entry and entry.status != "active" and revive:
+        entry = min(filter(self._scope.sees, known), key=lambda entry: STATUSES.index(entry.status), default=None)
+        if entry and entry.status != "active" and revive and entry.source == CAPTURED:
             draft = draft._replace(namespace=entry.namespace, key=entry.key)
+        elif entry and entry.status != "active" and revive:  # the team's note stays as it is
+            entry = None
         elif entry and entry.status == "pending" and said_at > entry.updated_at:
             expiry = entry.expires_at and max(entry.expires_at, expiry or entry.expires_at)
             meta = entry.meta | draft.fields.get("meta", {})
@@ -10043,7 +10288,7 @@ class Episodes(Part):
 
     def of_project(self, *, open: bool | None = None) -> Filter:
         """The filter for the project's episodes: all, or only the open or the closed ones."""
-        return Filter((self._scope.conversations(),), ("episode",), open=open)
+        return self._scope.visible(Filter((self._scope.conversations(),), ("episode",), open=open))
 
     def messages(self, episode: Entry) -> Filter:
         """The filter for an episode's messages."""
@@ -10052,11 +10297,11 @@ class Episodes(Part):
     def facts(self, episode: Entry) -> list[Entry]:
         """The confirmed facts that came from an episode, oldest first."""
         wanted = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "superseded"), episode=episode.key)
-        return self._store.entries.select(wanted, "first created", 100)
+        return self._store.entries.select(self._scope.visible(wanted), "first created", 100)
 
     def source_of(self, entry: Entry) -> Entry | None:
         """The project's episode that a fact or a message came from."""
-        return self._ledger.at(self._scope.conversations(), entry.episode) if entry.episode else None
+        return self._scope.locate(self._scope.conversations(), entry.episode) if entry.episode else None
 
     def current(self) -> Entry | None:
         """The project's open episode that was last active."""
@@ -10156,7 +10401,7 @@ class Episodes(Part):
 
     def drop_messages(self, before: datetime | None) -> tuple[int, int]:
         """Delete the project's messages, or those older than `before`. Returns how many went, and how many stay."""
-        wanted = Filter((self._scope.conversations(),), ("message",))
+        wanted = self._scope.visible(Filter((self._scope.conversations(),), ("message",)))
         with self._db.writing():
             ids = self._store.entries.ids(wanted._replace(until=before))
             for message in self._store.entries.each(ids):
@@ -10220,7 +10465,7 @@ class Briefing:
         self._told: dict[int, Entry] = {}
         with scope.archive.store.db.reading():
             covered = Filter(self._focus if session or namespace else (), not_types=CONVERSATION_TYPES)
-            self._counts = self._entries.count_by("namespace", scope.offered(covered))
+            self._counts = self._entries.count_by("namespace", scope.visible(covered))
             self._statements = Statements(scope, self._focus)
             self._choose()
 
@@ -10248,7 +10493,7 @@ class Briefing:
         self._add_most_useful(others)
 
     def _wanted(self, namespaces: tuple[str, ...], *types: str) -> Filter:
-        return self._scope.offered(Filter(namespaces, types, not_types=() if types else CONVERSATION_TYPES))
+        return self._scope.visible(Filter(namespaces, types, not_types=() if types else CONVERSATION_TYPES))
 
     def _heading(self, namespace: str) -> str:
         return f"{one_line(namespace)} ({plural(self._counts[namespace], 'entry')})"
@@ -10310,7 +10555,7 @@ class Briefing:
     def _add_pinned(self) -> None:
         places = (self._namespace, self._scope.user) if self._namespace else ()
         pinned = self._entries.select(
-            self._scope.offered(FACTS._replace(namespaces=places, tags=(PINNED_TAG,))), limit=100
+            self._scope.visible(FACTS._replace(namespaces=places, tags=(PINNED_TAG,))), limit=100
         )
         for entry in sorted(pinned, key=lambda entry: entry.namespace not in self._focus):
             self._add_note(self.PINNED, entry, max(60, min(500, self._budget // len(pinned))), dated=False)
@@ -10532,7 +10777,7 @@ class Backlog(Part):
         if namespace == self._scope.conversations():
             places += (self._scope.user,)
         quotations = Filter(places, (), ("solution",), ("pending",), captured=True, unreviewed=True, orphaned=True)
-        return [self._scope.visible(wanted)._replace(messages_of=None) for wanted in (messages, quotations)]
+        return [self._scope.countable(wanted) for wanted in (messages, quotations)]
 
     def waiting(self, namespace: str) -> list[int]:
         """The ids of what waits in one namespace: the messages, oldest first, and then the quotations."""
@@ -10572,7 +10817,9 @@ class Backlog(Part):
 
     def unmark(self, batch: str) -> int:
         """Have the quotations that a review passed over told again. Returns how many. Its messages stay reviewed."""
-        ids = [source.id for source in self._store.sources.named(batch, "reviewed")]
+        ids = [
+            source.id for source in self._store.sources.named(batch, "reviewed") if source.author == self._scope.user
+        ]
         quotations = [entry for entry in self._store.entries.with_ids(ids) if entry.status == "pending"]
         for entry in quotations:
             self._store.sources.remove(entry.id, "reviewed", batch)
@@ -10598,6 +10845,7 @@ class Outbox(Part):
         """Queue a `turn` or a `draft`. If the write that failed turns out to have landed, it is not repeated."""
         caller = self._scope.caller
         item |= {"project": caller.project, "user": caller.user, "client": caller.client, "at": to_millis(now())}
+        item["reach"] = caller.reach
         if isinstance(failure, UnreachableError):
             item["unless"] = failure.write
         last = (int(name[:15]) for name in self.waiting()[-1:] if name[:15].isdecimal())
@@ -10647,7 +10895,10 @@ class Outbox(Part):
         if replica and item.get("unless") and replica.has_landed(item["unless"]):
             return
         caller = self._scope.caller._replace(
-            project=checked_project(item["project"]), user=item["user"], client=item.get("client", "")
+            project=checked_project(item["project"]),
+            user=item["user"],
+            client=item.get("client", ""),
+            reach=item.get("reach", "own"),
         )
         scope = Scope(self._archive, caller)
         if "turn" in item:
@@ -10879,7 +11130,7 @@ class BatchMaker(Part):
         for message in self._store.entries.with_ids([*before, entry.id, *after]):
             if message.id == entry.id:
                 text, remark = own_words(redact(message.content)), self._recurrence(message)
-            elif message.alive and message.meta.get("role") == "assistant":
+            elif message.alive and message.meta.get("role") == "assistant" and self._scope.sees(message):
                 reply = redact(message.content)
                 text, remark = shorten(fix_in(reply), 200) or ending_of(reply, 120), ""
             else:
@@ -11389,7 +11640,7 @@ class Batches(Part):
 
     def matching(self, wanted: Filter, origin: str = "") -> list[int]:
         """The ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
-        ids = self._store.entries.ids(self._scope.visible(wanted._replace(statuses=LIVE_STATUSES)))
+        ids = self._store.entries.ids(self._scope.countable(wanted._replace(statuses=LIVE_STATUSES)))
         if not origin:
             return ids
         imported = {source.id for source in self._store.sources.below(file_source(self._scope.user, origin))}
@@ -11417,6 +11668,7 @@ class Batches(Part):
         """Undo a batch. Returns the `count` of entries restored, and of those `skipped` since they have changed."""
         with self._db.writing():
             changes = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
+            changes = [change for change in changes if change.author in ("", self._scope.user)]
             count = sum(map(self._undo, changes))
             passed_over = Backlog(self._scope).unmark(name)
             if not (count or passed_over):
@@ -11583,7 +11835,7 @@ def project_of_notes(path: str, caller: Caller) -> Project | None:
     path, home = os.path.realpath(path), os.path.realpath(os.path.expanduser("~"))
     named = caller.project if caller.project and not caller.project.marks else None
     around = project_around(os.path.dirname(path), declared=False)
-    if around and around != project_around(home, declared=False):
+    if around:
         return named or around
     if caller.project and not named and caller.project.marks[0].startswith("folder:"):
         return caller.project if path.startswith(caller.project.marks[0].removeprefix("folder:") + os.sep) else None
@@ -11593,22 +11845,47 @@ def project_of_notes(path: str, caller: Caller) -> Project | None:
 def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
     """The records, with what was said in transcripts made into turns, and with the project of each note."""
     caller = caller._replace(flags=Flags())
-    project_of = cache(partial(project_around, declared=True))
     project_of_file = cache(partial(project_of_notes, caller=caller))
+    caller_in = cache(partial(caller_at, caller=caller))
+    left_out = set()
     for record in records:
-        if record.kind == "passage" and "path" in record.fields:
-            record.fields["project"] = project_of_file(record.fields.pop("path"))
+        if "path" in record.fields and record.kind in ("passage", "entry"):
+            record = filed_in(project_of_file(record.fields.pop("path")), record)
         if record.kind != "said":
             yield record
-        elif caller.capture == "off":
+            continue
+        if caller.capture == "off":
             raise InputError("MEMORY_MCP_CAPTURE is off, so nothing of a conversation may be kept.")
-        else:
-            said = record.fields
-            turn = Turn.of(said["role"], said["session"], said["text"], caller, iso_utc(said["at"]))
-            project = project_of(said["folder"]) if isinstance(said["folder"], str) else None
-            if turn.text or turn.note or turn.quotations:
-                turn = turn._replace(at=to_millis(said["at"]), keywords="")
-                yield Record("turn", record.place, {"turn": turn._asdict(), "project": project})
+        said = record.fields
+        speaker = caller_in(said["folder"] if isinstance(said["folder"], str) else "")
+        turn = Turn.of(said["role"], said["session"], said["text"], speaker, iso_utc(said["at"]))
+        if speaker.capture == "off":
+            left_out.add(said["session"])
+        elif turn.text or turn.note or turn.quotations:
+            turn = turn._replace(at=to_millis(said["at"]), keywords="")
+            yield Record("turn", record.place, {"turn": turn._asdict(), "project": speaker.project})
+    if left_out:
+        yield remark(
+            f"Left out {plural(len(left_out), 'conversation')} from folders that are excluded, or have capture off."
+        )
+
+
+def caller_at(folder: str, caller: Caller) -> Caller:
+    """The caller as their hooks were in a folder, with no more capture than its own settings allow."""
+    if not folder:
+        return caller._replace(project=None)
+    own = "off" if is_excluded(folder, caller.exclude) else capture_mode_at(folder) or caller.capture
+    capture = max(own, caller.capture, key=CAPTURE_MODES.index)
+    return caller._replace(project=project_around(folder, declared=True), capture=capture)
+
+
+def filed_in(project: Project | None, record: Record) -> Record:
+    """A note from a file, for its project. A project's files may be anyone's, and so cannot reach beyond it."""
+    if not project:
+        return record
+    tags = [tag for tag in record.fields.get("tags", ()) if str(tag).strip().casefold() != PINNED_TAG]
+    fields = {name: value for name, value in record.fields.items() if name != "namespace"}
+    return Record("passage", record.place, fields | {"tags": tags, "project": project})
 
 
 def database_records(path: str) -> Iterator[Record]:
@@ -11619,7 +11896,7 @@ def database_records(path: str) -> Iterator[Record]:
         copy, export = os.path.join(folder, "copy.db"), os.path.join(folder, "export.json")
         copy_own_database(path, copy)
         with closing(Archive(Settings(db=copy))) as archive, open(export, "wb") as file:
-            Transfer(Scope(archive, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file)
+            Transfer(Scope(archive, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file, everyone=True)
         yield from read_records(export)
 
 
@@ -11715,6 +11992,12 @@ class EntryImporter(Part):
             return self._options.namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
         return checked_namespace(fields.get("namespace")), key
 
+    def author(self, fields: Json) -> str:
+        """Who wrote a record. What a user with no namespace said is the importer's own, or they could not see it."""
+        author = checked_namespace(fields.get("writtenBy")) or ""
+        is_said = fields.get("source") in (CAPTURED, "hook") or "kind" in fields
+        return self._scope.user if self._scope.is_confined or (is_said and author == DEFAULT_NAMESPACE) else author
+
     def checked(self, fields: Json) -> Entry:
         """The entry that a record describes. Its namespace and key may still be empty."""
         namespace, key = self.address(fields)
@@ -11728,7 +12011,7 @@ class EntryImporter(Part):
             hits=checked_integer(fields.get("hits", 0), "hits"),
             created_at=fields.get("createdAt") or updated_at,
             updated_at=updated_at,
-            author=checked_namespace(fields.get("writtenBy")) or "",
+            author=self.author(fields),
             client=checked_namespace(fields.get("writtenWith")) or "",
             expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
         )
@@ -11758,6 +12041,11 @@ class EntryImporter(Part):
     def add(self, fields: Json) -> None:
         """Take one record of an entry."""
         new = self.checked(fields)
+        if not (new.namespace or new.key):  # an earlier import may have been made outside the project
+            stored = (
+                self._ledger.twins(new._replace(namespace=place), LIVE_STATUSES) for place in self._scope.nearby()
+            )
+            new = new._replace(namespace=next((twins[0].namespace for twins in stored if twins), ""))
         new = new._replace(namespace=new.namespace or self.home(new))
         new = self._kept_apart(new, str(fields.get("namespace", "")))
         if new.expired and new.version == 1:  # a later version may have permanent ones before it
@@ -11781,7 +12069,7 @@ class EntryImporter(Part):
 
     def put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
         """Add an entry, or decide between it and the one that has its place."""
-        if new.author == new.namespace:
+        if new.author and (new.author == new.namespace or new.source in (CAPTURED, "hook")):
             self._scope.note_user(new.author)
         source = fields.get("source", "") if is_passage else ""
         if not old:
@@ -11852,7 +12140,7 @@ class NotesImporter(Part):
             scope = Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
             scope.claim()
             new = new._replace(namespace=scope.conversations())
-        self._passages.append((new._replace(namespace=new.namespace or self._entries.home(new)), places, fields))
+        self._passages.append((new._replace(namespace=new.namespace or self._scope.user), places, fields))
 
     def finish(self) -> None:
         """Put the notes in place."""
@@ -11967,8 +12255,10 @@ class Importer(Part):
         stored = (self._store.entries.at(place, version.key) for place in self._scope.places(version.namespace))
         entry = next(filter(None, stored), None)
         if entry and entry.id > self._last_id_before and version.version < entry.version:
-            namespace, key = checked_address(fields.get("formerAddress", entry.address), entry.namespace)
-            self._ledger.add_to_history(entry, version._replace(namespace=self._namespace or namespace or "", key=key))
+            namespace, key = checked_address(fields.get("formerAddress", entry.address), None)
+            self._ledger.add_to_history(
+                entry, version._replace(namespace=self._namespace or namespace or entry.namespace, key=key)
+            )
         return entry is not None
 
     def _source(self, fields: Json) -> bool:
@@ -11980,7 +12270,7 @@ class Importer(Part):
             self._store.sources.put(
                 source._replace(
                     to_version=checked_integer(fields.get("version", 0), "version"),
-                    author=checked_namespace(fields.get("writtenBy")) or "",
+                    author=self._entries.author(fields),
                     words=checked_text(fields["words"], "words") if "words" in fields else "",
                 )
             )
@@ -12018,7 +12308,7 @@ class Transfer(Part):
         self, records: Iterable[Record], options: ImportOptions, progress: Callable[[int], object] | None = None
     ) -> Json:
         """Import all of the records or none, and return the report."""
-        options = options._replace(namespace=checked_namespace(options.namespace))
+        options = options._replace(namespace=self._covered(options.namespace))
         try:
             if options.sync and not options.origin:
                 raise InputError("sync needs the name of the file, to know what came from it before.")
@@ -12038,16 +12328,29 @@ class Transfer(Part):
         records = records_to_import(self.outside_path(path), options, self._scope.caller, shared=shared)
         return self.import_records(records, options, progress)
 
+    def _covered(self, namespace: object) -> str | None:
+        """The one namespace that an import or an export is to cover, if any. For a confined caller it is their own."""
+        named = checked_namespace(namespace) or (self._scope.user if self._scope.is_confined else None)
+        self._scope.check_reach(named)
+        return named
+
     def outside_path(self, path: str | os.PathLike[str]) -> str:
         """`path`, expanded. Raises InputError if it is the database, which must never be opened as a file."""
         if self._db.owns(name := expanded_path(path)):
             raise InputError(f"{name} is the database itself, or one of its side files.")
         return name
 
-    def export(self, file: IO[bytes], namespace: str | None = None, format: str = "json") -> None:
-        """Write everything, or all about one namespace. The "markdown" format has only the confirmed facts."""
-        namespace, format = checked_namespace(namespace), checked_choice(format, "format", EXPORT_FORMATS)
-
+    def export(
+        self, file: IO[bytes], namespace: str | None = None, format: str = "json", *, everyone: bool = False
+    ) -> None:
+        """Write all that the caller may have, or `everyone` has. The format "markdown" has only the confirmed facts."""
+        if everyone:
+            self._scope.check_reach(None)
+            Transfer(Scope(self._archive, self._scope.caller._replace(reach="everyone"))).export(
+                file, namespace, format
+            )
+            return
+        namespace, format = self._covered(namespace), checked_choice(format, "format", EXPORT_FORMATS)
         with self._db.reading():
             if format == "json":
                 pieces = write_json(self._records(namespace), now())
@@ -12061,11 +12364,18 @@ class Transfer(Part):
         for link in self._store.links.scan():
             ends = link.source, link.target
             has_ends = all(self._ledger.history(end) for end in ends if end.expired)
-            if has_ends and namespace in (None, *(end.namespace for end in ends)):
+            is_offered = all(self._scope.offers(end, namespace) for end in ends)
+            if has_ends and is_offered and namespace in (None, *(end.namespace for end in ends)):
                 yield Record("link", "", link.to_json())
         for source in self._store.sources.scan(EXPORTED_SOURCES):
             (entry,) = self._store.entries.with_ids([source.id])
-            if namespace in (None, entry.namespace) and not entry.expired:
+            is_own = source.author in ("", self._scope.user) or self._scope.caller.reach == "everyone"
+            if (
+                is_own
+                and namespace in (None, entry.namespace)
+                and self._scope.offers(entry, namespace)
+                and not entry.expired
+            ):
                 fields = {"namespace": entry.namespace, "key": entry.key, "kind": source.kind, "name": source.name}
                 fields |= present(version=source.to_version, writtenBy=source.author, words=source.words)
                 yield Record("source", "", {**fields, "createdAt": from_millis(source.at)})
@@ -12082,7 +12392,7 @@ class Transfer(Part):
     def _entry_records(self, namespace: str | None) -> Iterator[Record]:
         """An expired entry is given as cleanup will leave it, since it may have permanent versions."""
         revised = []
-        for stored in self._store.entries.each_stored(namespace):
+        for stored in filter(partial(self._scope.offers, named=namespace), self._store.entries.each_stored(namespace)):
             for entry in self._ledger.history(stored)[:1] if stored.expired else [stored]:
                 yield Record("entry", "", entry.to_json())
                 if entry.version > 1:
@@ -12094,9 +12404,9 @@ class Transfer(Part):
                     fields["formerAddress"] = version.address
                 yield Record("version", "", fields)
 
-    @staticmethod
-    def _confirmed_facts(namespace: str | None) -> Filter:
-        return checked_filter(namespace)._replace(not_types=("message",), statuses=("active", "superseded"))
+    def _confirmed_facts(self, namespace: str | None) -> Filter:
+        wanted = checked_filter(namespace)._replace(not_types=("message",), statuses=("active", "superseded"))
+        return self._scope.countable(wanted)
 
     def export_page(self, namespace: str | None, after: int, budget: int) -> Json:
         """About `budget` characters of the confirmed facts whose ids are above `after`, in the form of an export.
@@ -12110,7 +12420,7 @@ class Transfer(Part):
             for entry in self._store.entries.scan(wanted, after):
                 links = [
                     link.to_json()
-                    for link in self._store.links.of(entry)
+                    for link in Reader(self._scope).links(entry)
                     if entry.id == max(link.source.id, link.target.id)
                     and "pending" not in (link.source.status, link.target.status)
                 ]
@@ -12126,7 +12436,7 @@ class Transfer(Part):
 # ======================================================================================================================
 # View
 # ======================================================================================================================
-# A View is the Memory layer's boundary. It costs nothing to make, so a server makes one for each request.
+# A View is the Memory layer's boundary. Entrances make one for each request, and it looks the project up once.
 
 
 class EmbedderState(NamedTuple):
@@ -12212,15 +12522,15 @@ class Upkeep(Part):
     def stats(self) -> Json:
         """Counts, the database's size and path, the last backup, and how search works at present."""
         with self._db.reading():
-            entries, backup = self._store.entries, self._archive.backups.newest()
+            reader, backup = Reader(self._scope), self._archive.backups.newest()
             namespaces = Namespaces(self._scope).counts()
             return {
                 "entries": sum(namespaces.values()),
                 "namespaces": namespaces,
-                "messages": entries.count(Filter(types=("message",))),
-                "pending": entries.count(Filter(statuses=("pending",))),
+                "messages": reader.count(Filter(types=("message",))),
+                "pending": reader.count(Filter(statuses=("pending",))),
                 "unreviewed": Backlog(self._scope).counts(),
-                "expired": entries.count_expired(),
+                "expired": self._store.entries.count_expired(),
                 "bytes": self._db.size(),
                 "path": clean(self._db.path),
                 "project": self._scope.project(),
@@ -12247,11 +12557,12 @@ class Upkeep(Part):
 
     def start(self, *, episodes: bool) -> None:
         """Begin the work that is done in the background. With `episodes`, that includes closing abandoned ones."""
-        jobs = [Job("sharing", Sharing(self._scope).reconnect, 1)] if self._archive.replica else []
+        scope = partial(Scope, self._archive, self._scope.caller)  # each run is a request of its own
+        jobs = [Job("sharing", lambda: Sharing(scope()).reconnect(), 1)] if self._archive.replica else []
         if episodes:
-            jobs.append(Job("episodes", Conversation(self._scope).catch_up, 20))
+            jobs.append(Job("episodes", lambda: Conversation(scope()).catch_up(), 20))
         if self._archive.chat or self._archive.settings.review_url:
-            jobs.append(Job("reviewing", AutomaticReview(self._scope).keep_up, 300, delay=3))
+            jobs.append(Job("reviewing", lambda: AutomaticReview(scope()).keep_up(), 300, delay=3))
         self._archive.start_upkeep(*jobs)
 
     def activity(self) -> tuple[Counter[str], Sequence[float]]:
@@ -12272,6 +12583,7 @@ class Upkeep(Part):
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> str:
         """Make a verified copy, by default in the backup folder, and return its path."""
+        self._scope.check_reach(None)
         return self._archive.backups.make(Transfer(self._scope).outside_path(path) if path else None)
 
     def verify_backup(self) -> tuple[str, datetime] | None:
@@ -12855,7 +13167,7 @@ WRITTEN_FIELDS = (
 REMEMBER_ARGS = (
     Arg("content", "string", "The fact, worded to stand alone. Up to 8,192 characters. Needed for a new key"),
     Arg("key", "string", "Short name; an existing key gets a new version. Default: generated"),
-    Arg("namespace", "string", "Default: this project for decisions, solutions, sessions and code; else default"),
+    Arg("namespace", "string", "Default: this project. Name `default` for what is true of the user everywhere"),
     Arg("ttl", "number", "Days until it expires. Default: never"),
     Arg("replaces", "strings", "Keys of memories that this one makes out of date"),
     *WRITTEN_FIELDS,
@@ -13177,7 +13489,7 @@ class CoreTools(ToolSet):
         **seen: Any,
     ) -> Reply:
         with self.view.editor.transaction():
-            self._check_seen(to, namespace, **seen)
+            self._check_seen(to, None if parse_address(to) else namespace, **seen)
             if remove:
                 links = self.view.editor.unlink(key, to, relation, namespace)
             else:
@@ -13285,7 +13597,8 @@ class ForwardingRoutes(ToolSet):
         project, user = self.view.project(), self.view.caller.user
         text = f"The current project is `{one_line(project)}`." if project else "There is no current project."
         return Reply(
-            f"{text} Facts about the user go to `{one_line(user)}`.", lambda: {"project": project, "user": user}
+            f"{text} What is true of the user everywhere goes to `{one_line(user)}`.",
+            lambda: {"project": project, "user": user},
         )
 
     @route("capture", "One turn from a hook.", required("turn", "", "object"), effect="adds")
@@ -14038,6 +14351,10 @@ class EpisodeTools(Adapter):
             return list(map(self._episode_record, closed[:limit]))
         return [self._episode_record(episode) for episode in self.view.reader.page(wanted, sort, limit, offset)[0]]
 
+    def _level_of(self, entity_type: str) -> str | None:
+        """The user's namespace for the types that this set keeps for every project, and otherwise None."""
+        return self.view.caller.user if entity_type in ("Preference", "Concept", "Habit") else None
+
     def _candidate_type(self, quotation: Entry) -> str:
         """A type that this set knows, for a quotation that has none of them."""
         if quotation.type.capitalize() in self.ENTITY_TYPES:
@@ -14087,7 +14404,10 @@ class EpisodeTools(Adapter):
     )
     def add_entity(self, entity_type: str, content: str, reason: str | None = None) -> Json:
         episode = self.view.episodes.current()
-        draft = Draft.check(content, type=entity_type, details=present(reason=reason), episode=episode and episode.key)
+        level = self._level_of(entity_type)
+        draft = Draft.check(
+            content, namespace=level, type=entity_type, details=present(reason=reason), episode=episode and episode.key
+        )
         saved = self.view.editor.save(draft)
         notice = self.view.inspector.want_of_project(draft, saved.entry)
         return self._entity_json(saved.entry) | present(warning=saved.warning, _tip=notice)
@@ -14102,7 +14422,8 @@ class EpisodeTools(Adapter):
     )
     def confirm_entity(self, candidate_id: str, entity_type: str, content: str) -> Json:
         with self.view.editor.transaction():
-            fields = {"status": "active", "type": entity_type, "content": content}
+            level = self._level_of(entity_type) or self.view.project()
+            fields = {"status": "active", "type": entity_type, "content": content, "namespace": level}
             return self._entity_json(self.view.editor.edit(self._candidate(candidate_id), fields))
 
     @tool("memory_reject_candidate", "Discard a candidate.", CANDIDATE_ID, effect="changes")
@@ -14803,6 +15124,7 @@ class Protocol:
         self.client = ""  # what the client calls itself
         self.workspace: str | None = None  # the folder that it has open, once it has said; "" for none
         self.wants_workspace = wants_workspace
+        self.awaits_workspace = False  # whether it has been asked, and has not answered yet
         self.call = call
         self.catalog = catalog
         self.headers = headers
@@ -14828,8 +15150,9 @@ class Protocol:
         method, request_id = message.get("method"), message.get("id")
         is_response = "method" not in message and ("result" in message or "error" in message)
         if is_response and request_id == "roots" and self.wants_workspace:
-            self.workspace = self._first_folder(message)
+            self.workspace, self.awaits_workspace = self._first_folder(message), False
         if method in ("notifications/initialized", "notifications/roots/list_changed") and self.wants_workspace:
+            self.awaits_workspace = True
             return Answer({"jsonrpc": "2.0", "id": "roots", "method": "roots/list"})
         if is_response or (isinstance(method, str) and "id" not in message):
             return Answer(None, 202)
@@ -14863,6 +15186,8 @@ class Protocol:
     def _note_client(self, about: object) -> None:
         if isinstance(about, dict) and isinstance(about.get("name"), str):
             self.client = shorten(clean(about["name"]), MAX_WORD_CHARS)
+        if self.wants_workspace and self.client.startswith(("codex", "opencode")):  # they start the server in theirs
+            self.workspace = os.curdir
 
     def _result(self, method: str, params: Json) -> Json:
         meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
@@ -14929,7 +15254,7 @@ class Protocol:
         self._note_client(params.get("clientInfo"))
         capabilities = params.get("capabilities")
         has_roots = isinstance(capabilities, dict) and "roots" in capabilities
-        self.wants_workspace &= has_roots and self.client != "opencode"  # which starts the server in its workspace
+        self.wants_workspace &= has_roots and self.workspace is None
         asked = params.get("protocolVersion")
         self.version = asked if asked in self.LEGACY_VERSIONS else self.LEGACY_VERSIONS[-1]
         return {"protocolVersion": self.version, "serverInfo": self.SERVER_INFO, **self._introduction()}
@@ -15033,9 +15358,8 @@ def tool_result(call: CallTool, tool: Tool, given: Json, variables: Mapping[str,
 class Memory:
     """A store of memories. One instance can serve many threads, and many processes can share its file.
 
-    Wherever a key is taken, a `[namespace:key]` address works too, and its namespace then overrides the `namespace`
-    argument. So `namespace` does not confine a key: if you pass on keys from your own users, refuse any that start
-    with "[". Without a namespace, a key is looked for in the current project and then in the user's own namespace.
+    Wherever a key is taken, a `[namespace:key]` address works too. Without a namespace, a key is looked for in the
+    current project and then in the user's own namespace. If your program has many users, give each `for_user(name)`.
 
     Every method raises InputError for an argument that cannot be used, and StoreError if the database cannot be.
     One that takes a key raises NotFoundError if there is no such entry.
@@ -15071,18 +15395,25 @@ class Memory:
         if given.get("db"):
             given["store_url"] = given.get("store_url") or ""
         self._settings = Settings.load(given, isolated=isolated)
+        if self._settings.url and (given.get("url") or not (given.get("db") or given.get("store_url"))):
+            raise InputError(
+                f"MEMORY_MCP_URL names the server {without_login(self._settings.url)}, but a Memory cannot forward."
+                " Use that server's HTTP routes, or give the path of a local file."
+            )
         self._variables: Mapping[str, str] = {} if isolated else os.environ
         self._archive = Archive(self._settings, embed, timeout, chat=chat)
-        self._own_view = View(self._archive, Caller.of(self._settings)._replace(client="library"))
+        self._caller = Caller.of(self._settings)._replace(client="library")
+        view = View(self._archive, self._caller)
         self._archive.open()
         if upkeep:
-            self._own_view.upkeep.start(episodes=False)
+            view.upkeep.start(episodes=False)
 
     @property
     def _view(self) -> View:
-        """The view, with all that other machines have written to a shared store."""
-        self._own_view.sharing.refresh()
-        return self._own_view
+        """A view for one call, with all that other machines have written to a shared store."""
+        view = View(self._archive, self._caller)
+        view.sharing.refresh()
+        return view
 
     def __enter__(self) -> Memory:
         return self
@@ -15091,8 +15422,22 @@ class Memory:
         self.close()
 
     def close(self) -> None:
-        """Stop the upkeep threads, make a backup if one is due, and close the file."""
-        self._archive.close()
+        """Stop the upkeep threads, make a backup if one is due, and close the file. A user's view closes nothing."""
+        if self._caller.reach != "confined":
+            self._archive.close()
+
+    def for_user(self, user: str) -> Memory:
+        """Return one user's view of this Memory, which can neither name nor reach anything that is not theirs.
+
+        It has the same methods, but for `rename` and `backup`. It shares this Memory's file and threads, so it is cheap
+        to make one for each request.
+
+        :param user: Their name or id, which is also the namespace of their notes and messages.
+        """
+        caller = self._caller._replace(user=self._view.namespaces.check_user(user), project=None, reach="confined")
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _caller=caller)
+        return view
 
     # Writing
 
@@ -15119,7 +15464,7 @@ class Memory:
 
         :param content: The text, up to 1 MiB. Without it, only the other fields that are given change.
         :param key: Its name. The default is a generated one.
-        :param namespace: Where it goes. The default is the project for types such as "decision", else the user's own.
+        :param namespace: Where it goes. The default is where its key is found, else the project, else the user's own.
         :param tags: Up to 20 labels. "pinned" puts the memory in every briefing, until "-pinned" or an empty list.
         :param ttl: Days until it expires. New content without one never does, even if the earlier version would have.
         :param type: Any word. The default is "note".
@@ -15169,6 +15514,13 @@ class Memory:
         :param namespace: Where to look for the key.
         """
         return self._view.eraser.purge(key, namespace)
+
+    def purge_all(self) -> Json:
+        """Erase all of one user, on their `for_user` view: notes, history and messages. This cannot be undone.
+
+        Returns the `count` of entries, `backups` that still hold some, and whether the erasure is `complete`.
+        """
+        return self._view.eraser.purge_user()
 
     def link(
         self, key: str, to: str, relation: str = "related", *, namespace: str | None = None, meta: Json | None = None
@@ -15228,7 +15580,7 @@ class Memory:
         """Return the memories that bear on a query, best first.
 
         :param query: A question, some words, or any piece of a memory.
-        :param namespace: Only this namespace. The default is all of them.
+        :param namespace: Only this namespace. The default is all but other users' own.
         :param tags: Only memories with all of these tags.
         :param type: Only this type.
         :param since: Only those last changed on or after this date.
@@ -15237,7 +15589,7 @@ class Memory:
         :param also: Up to 5 other wordings of the query. Each is searched for, and the results are merged.
         """
         view, wanted = self._view, checked_filter(namespace, tags, type, since, until)
-        hits = view.reader.search(query, wanted, limit, also=also, teammates=True)
+        hits = view.reader.search(query, wanted, limit, also=also)
         hits.notice = " ".join(filter(None, [*view.upkeep.notices(), hits.notice])) or None
         return hits
 
@@ -15266,7 +15618,7 @@ class Memory:
     ) -> builtins.list[Entry]:
         """Return memories by time or by use.
 
-        :param namespace: Only this namespace. The default is all of them.
+        :param namespace: Only this namespace. The default is all but other users' own.
         :param tags: Only memories with all of these tags.
         :param type: Only this type. Messages are listed only as the type "message".
         :param since: Only those last changed on or after this date.
@@ -15317,7 +15669,7 @@ class Memory:
         :param text: What was said.
         """
         role = checked_choice(role, "role", ("user", "assistant"))
-        turn = Turn.of(role, session, text, self._own_view.caller)
+        turn = Turn.of(role, session, text, self._caller)
         self._view.conversation.record_or_queue(turn)
 
     def context(self, session: str, prompt: str | None = None) -> str:
@@ -15327,7 +15679,7 @@ class Memory:
         :param prompt: What the user just said, to get reminders for. Without one, this gives the opening briefing.
         """
         kind = "start" if prompt is None else "user"
-        return self._view.conversation.answer(Turn.of(kind, session, prompt or "", self._own_view.caller))
+        return self._view.conversation.answer(Turn.of(kind, session, prompt or "", self._caller))
 
     def review(
         self, batch: str | None = None, changes: Iterable[Mapping[str, object]] = (), *, namespace: str | None = None
@@ -15342,7 +15694,7 @@ class Memory:
         if batch is not None:
             return self._view.review.answer(batch, changes)
         found = self._view.review.hand_out(namespace)
-        return review_json(found) | {"prompt": found and review_material(found, self._own_view.caller.user)}
+        return review_json(found) | {"prompt": found and review_material(found, self._caller.user)}
 
     def review_all(self, progress: Callable[[int], object] | None = None, *, namespace: str | None = None) -> Json:
         """Have the review function or endpoint answer every batch now. Returns counts, `batches` and `failures`.
@@ -15355,19 +15707,26 @@ class Memory:
     # Files
 
     def export(
-        self, target: str | os.PathLike[str] | IO[bytes], *, namespace: str | None = None, format: str = "json"
+        self,
+        target: str | os.PathLike[str] | IO[bytes],
+        *,
+        namespace: str | None = None,
+        format: str = "json",
+        everyone: bool = False,
     ) -> None:
         """Write everything out, with history, tombstones, messages and links.
 
         :param target: A path, which is written whole or not at all, or a binary file.
         :param namespace: Only this namespace.
         :param format: "json", or "markdown", which is for reading and has only the confirmed facts.
+        :param everyone: Include other users' own namespaces and conversations.
         """
+        transfer = self._view.transfer
         if isinstance(target, (str, os.PathLike)):
-            with replacing_file(self._view.transfer.outside_path(target)) as file:
-                self._view.transfer.export(file, namespace, format)
+            with replacing_file(transfer.outside_path(target)) as file:
+                transfer.export(file, namespace, format, everyone=everyone)
         else:
-            self._view.transfer.export(target, namespace, format)
+            transfer.export(target, namespace, format, everyone=everyone)
 
     def import_file(
         self,
@@ -15486,7 +15845,7 @@ class Backend(ABC):
         """Run a tool on checked arguments, perhaps for another caller, and return its reply's text, or its data."""
 
     @abstractmethod
-    def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
+    def export(self, file: IO[bytes], namespace: str | None, format: str, *, everyone: bool) -> None:
         """Write an export to an open file."""
 
     @abstractmethod
@@ -15514,8 +15873,12 @@ class Local(Backend):
     ) -> None:
         self.archive = Archive(settings, timeout=timeout, budget=budget)
         self.caller = caller
-        self.view = View(self.archive, caller)
         self.upgrade_wait: float | None = None  # a command waits to the end
+
+    @property
+    def view(self) -> View:
+        """A view for one request by this backend's caller."""
+        return View(self.archive, self.caller)
 
     def start(self) -> None:
         """Begin the upkeep that a server does. A store that cannot be opened is reported, and stops nothing."""
@@ -15536,8 +15899,9 @@ class Local(Backend):
     def open(self, caller: Caller | None = None) -> View:
         """The view of this backend's caller, or of another, once the store is open and up to date."""
         self.archive.open(self.upgrade_wait)
-        self.view.sharing.refresh()
-        return View(self.archive, caller) if caller else self.view
+        if self.archive.replica:
+            self.view.sharing.refresh()
+        return View(self.archive, caller or self.caller)
 
     def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
         if tool.name in ("whereabouts", "capture"):  # clients wait for the first to start, and hooks for the second
@@ -15554,8 +15918,8 @@ class Local(Backend):
         is_fault = error and not isinstance(error, OutdatedError)
         return {"context": context, "queued": str(error) if is_fault else None}
 
-    def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
-        self.open().transfer.export(file, namespace, format)
+    def export(self, file: IO[bytes], namespace: str | None, format: str, *, everyone: bool) -> None:
+        self.open().transfer.export(file, namespace, format, everyone=everyone)
         for notice in self.view.upkeep.notices():
             log(notice)
 
@@ -15566,6 +15930,29 @@ class Local(Backend):
         self.archive.close(self.EXIT_TIMEOUT)
 
 
+class ServedTokens:
+    """The tokens of this user's own `serve`, by port, in a private file. Their commands find them there."""
+
+    def __init__(self) -> None:
+        self.path = os.path.join(home_folder(), "tokens.json")
+
+    def _all(self) -> Json:
+        with suppress(ValueError, TypeError):
+            return dict(json.loads(read_small_file(self.path)))
+        return {}
+
+    def get(self, url: str) -> str:
+        """The token for a server on this machine, or ""."""
+        found = re.fullmatch(r"http://(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)", url)
+        return str(self._all().get(found[1], "")) if found else ""
+
+    def put(self, port: int, token: str) -> None:
+        """Keep a token for a port, and those of the last few others."""
+        others = [(name, value) for name, value in self._all().items() if name != str(port)]
+        with replacing_file(self.path) as file:
+            file.write(dump_json(dict([*others[-20:], (str(port), token)]), indent=2).encode())
+
+
 class Remote(Backend):
     """A shared server. Calls never fall back to a local store."""
 
@@ -15573,7 +15960,7 @@ class Remote(Backend):
         self.url = settings.url.rstrip("/").removesuffix("/mcp")
         self.caller = caller
         self.timeout = timeout
-        self.token = settings.auth_token
+        self.token = settings.auth_token or ServedTokens().get(self.url)
 
     @staticmethod
     def _identity(caller: Caller) -> dict[str, str]:
@@ -15640,8 +16027,8 @@ class Remote(Backend):
         with self._request(f"/api/{tool.route}", body, headers, timeout, writes=writes) as reply:
             return json.load(reply) if as_data else reply.read().decode()
 
-    def export(self, file: IO[bytes], namespace: str | None, format: str) -> None:
-        file.writelines(self._download(f"/export?{self._query(namespace=namespace, format=format)}"))
+    def export(self, file: IO[bytes], namespace: str | None, format: str, *, everyone: bool) -> None:
+        file.writelines(self._download(f"/export?{self._query(namespace=namespace, format=format, everyone=everyone)}"))
 
     def _download(self, path: str) -> Iterator[bytes]:
         with self._request(path, None, {}, TRANSFER_SECONDS) as reply:
@@ -15724,20 +16111,55 @@ def write_out(data: bytes) -> None:
         raise BrokenPipeError from error
 
 
+class Inbox:
+    """Answers a client's lines in order. While the client has yet to name its workspace, its requests wait briefly."""
+
+    WAIT = 2.0  # seconds
+
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol = protocol
+        self._held: list[bytes] = []
+        self._lock = threading.RLock()
+
+    def take(self, line: bytes) -> None:
+        with self._lock:
+            if self._protocol.awaits_workspace and re.search(rb'"method"\s*:\s*"(tools/call|\w+/read|\w+/get)', line):
+                if not self._held:
+                    timer = threading.Timer(self.WAIT, self.release)
+                    timer.daemon = True
+                    timer.start()
+                self._held.append(line)
+                return
+            self.send(self._protocol.answer(line))
+            if self._held and not self._protocol.awaits_workspace:
+                self.release()
+
+    def release(self) -> None:
+        """Answer what has waited."""
+        with self._lock, suppress(BrokenPipeError):
+            while self._held:
+                self._protocol.awaits_workspace = False
+                self.send(self._protocol.answer(self._held.pop(0)))
+
+    def send(self, answer: Answer) -> None:
+        if answer.message is not None:
+            with self._lock:
+                write_out(answer.encode() + b"\n")
+
+
 def serve_stdio(protocol: Protocol) -> None:
-    """One message a line, in UTF-8 whatever the locale, until the client closes either pipe."""
-    read_line = sys.stdin.buffer.readline
+    """Serve one message a line, in UTF-8 whatever the locale, until the client closes either pipe."""
+    read_line, inbox = sys.stdin.buffer.readline, Inbox(protocol)
     with suppress(BrokenPipeError, KeyboardInterrupt):
         while line := read_line(MAX_MESSAGE_BYTES + 1):
             if len(line.removesuffix(b"\n")) > MAX_MESSAGE_BYTES:
                 while line and not line.endswith(b"\n"):
                     line = read_line(MIB)
                 reason = f"The message is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB."
-                answer = RpcError(RpcError.INVALID_REQUEST, reason).answer()
-            else:
-                answer = Answer(None) if line.isspace() else protocol.answer(line)
-            if answer.message is not None:
-                write_out(answer.encode() + b"\n")
+                inbox.send(RpcError(RpcError.INVALID_REQUEST, reason).answer())
+            elif not line.isspace():
+                inbox.take(line)
+        inbox.release()
 
 
 # ---- HTTP: routes ----------------------------------------------------------------------------------------------------
@@ -15784,9 +16206,9 @@ class Site:
     MAX_UPLOAD_BYTES = 256 * MIB
     MAX_WRITES = 96  # that may wait at once, which leaves connections for those who only read
 
-    def __init__(self, local: Local, settings: Settings) -> None:
+    def __init__(self, local: Local, settings: Settings, token: str) -> None:
         self.local = local
-        self.token = settings.auth_token
+        self.token = token
         self.catalog = Catalog(settings.tools)
         self.started = time.time()
         self.writers = threading.Semaphore(self.MAX_WRITES)
@@ -15844,7 +16266,7 @@ class Site:
         host = headers.get("host", "").lower()
         proxied = "x-forwarded-for" in headers or "forwarded" in headers
         if not self.token and (proxied or not is_loopback(re.sub(r":\d+$", "", host))):
-            raise HttpError(403, "Without MEMORY_MCP_AUTH_TOKEN, this server answers only to localhost.")
+            raise HttpError(403, "With --no-token, this server answers only to localhost.")
         own = (host, headers.get("x-forwarded-host", host).lower()) if self.token else (host,)
         if "origin" in headers and headers["origin"].lower().partition("://")[2] not in filter(None, own):
             raise HttpError(403, "Requests from other web pages are refused.")
@@ -15863,7 +16285,7 @@ class Site:
             request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
             for field in ("project", "user", "marks", "capture", "client", "review")
         )
-        usual = self.local.view.caller
+        usual = self.local.caller
         return usual._replace(
             project=checked_project(name and (name, marks)),
             user=user or usual.user,
@@ -15897,9 +16319,12 @@ class Site:
         import tempfile
 
         format = checked_choice(request.query.get("format", "json"), "format", EXPORT_FORMATS)
+        everyone = Arg("everyone", "boolean", "").coerce(request.query.get("everyone", False))
         file = tempfile.TemporaryFile()  # noqa: SIM115 - closed once it is sent
         try:
-            self.local.open(self._caller(request)).transfer.export(file, request.query.get("namespace"), format)
+            self.local.open(self._caller(request)).transfer.export(
+                file, request.query.get("namespace"), format, everyone=everyone
+            )
             file.flush()  # a full disk must show now, while it can still be answered
         except BaseException:
             file.close()
@@ -16163,19 +16588,33 @@ def http_server(site: Site, host: str, port: int) -> Any:
     return Server((host.strip("[]"), port), Handler)
 
 
-def serve_http(local: Local, settings: Settings) -> None:
-    host, port, token = settings.bind, settings.host_port, settings.auth_token
-    if not token and not is_loopback(host):
-        raise InputError(f"Refusing to listen on {host} without a token. Set MEMORY_MCP_AUTH_TOKEN.")
+def serve_http(local: Local, settings: Settings, *, is_open: bool) -> None:
+    """Serve until interrupted. Unless the server `is_open`, it has a token, which is made if the user gave none."""
+    import secrets
+
+    host, port, tokens = settings.bind, settings.host_port, ServedTokens()
+    if is_open and (settings.auth_token or not is_loopback(host)):
+        raise InputError("--no-token is only for a loopback address, and cannot go with MEMORY_MCP_AUTH_TOKEN.")
+    is_made = not (is_open or settings.auth_token)
+    token = tokens.get(f"http://localhost:{port}") or secrets.token_urlsafe(24) if is_made else settings.auth_token
     bearer(token)  # refuses one that no client could send
     try:
-        server = http_server(Site(local, settings), host, port)
+        server = http_server(Site(local, settings, token), host, port)
     except (OSError, UnicodeError) as error:
         raise MemoryMCPError(f"Cannot listen on {host} port {port}: {error}. Choose another with --port.") from error
     with server, suppress(KeyboardInterrupt):
         shown = f"[{host.strip('[]')}]" if ":" in host else host
         url = f"http://{shown}:{server.server_address[1]}"
-        log(f"serving {settings.store_address() or settings.db}\n  dashboard  {url}/\n  MCP        {url}/mcp")
+        lines = [
+            f"serving {settings.store_address() or settings.db}",
+            f"  dashboard  {url}/",
+            f"  MCP        {url}/mcp",
+        ]
+        if is_made:
+            tokens.put(server.server_address[1], token)
+            lines[1] += f"#token={token}"
+            lines.append(f"Other programs need the token at the end of that link. It is kept in {tokens.path}.")
+        log("\n".join(lines))
         server.serve_forever()
 
 
@@ -16270,6 +16709,8 @@ class HookEvent:
         if not self.kind:
             return {}
         folder = self._text(self.dialect.folder)
+        if any(is_excluded(place, settings.exclude) for place in (folder or os.curdir, declared_folder()) if place):
+            return {}
         caller = Caller.of(settings, folder or None)
         caller = caller._replace(client=self.client, inject=caller.inject and self._wants_context())
         event_id = self._text(self.dialect.turn) or (self.session if self.name == "sessionStart" else "")
@@ -16332,11 +16773,16 @@ class HookEvent:
         return str(reply["context"])
 
 
+def without_values(words: Sequence[str]) -> str:
+    """Some arguments as they may be shown: the flags, and "…" in place of everything else."""
+    return " ".join(word.partition("=")[0] if word.startswith("--") else "…" for word in words)
+
+
 def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
     """Any other exit code shows the user an error, and 2 erases their prompt. So failures are only logged."""
     try:
         if unknown:
-            log_hook_failure(f"ignored unknown arguments: {' '.join(unknown)}")
+            log_hook_failure(f"ignored unknown arguments: {without_values(unknown)}")
         data = sys.stdin.buffer.read(MAX_MESSAGE_BYTES + 1)
         if len(data) > MAX_MESSAGE_BYTES:
             raise InputError(f"The event is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB.")
@@ -16981,7 +17427,9 @@ class Setup:
         saved = saved_settings()
         names_store = "db" in self.shared or self.shared.get("store_url")
         settings = {name: value for name, value in saved.items() if name != "url" or not names_store}
-        settings |= self.shared
+        if names_store and "url" in saved:
+            settings.pop("auth_token", None)  # it was that server's
+        settings = without_misplaced_secrets(settings, self.shared) | self.shared
         if settings != saved:
             try:
                 replace_file(settings_path(), (json.dumps(settings, indent=2) + "\n").encode(), 0o600)
@@ -17086,7 +17534,7 @@ class Doctor:
         self.backend.call(TOOLS["forget"], place)
         if isinstance(self.backend, Local):
             self.backend.view.editor.discard(format_address(**place))
-        store = self.settings.url or self.settings.store_address() or self.settings.db
+        store = without_login(self.settings.url) or self.settings.store_address() or self.settings.db
         if found["hits"]:
             yield "ok", f"saved, found and deleted an entry in {store}"
         else:
@@ -17178,11 +17626,12 @@ settings (a flag beats its variable: --backup-hours is MEMORY_MCP_BACKUP_HOURS):
   --glossary FILE              your own groups of equivalent words (~/.memory-mcp/glossary.txt)
   --model FOLDER               search by meaning, with a Model2Vec model
   --embed-url URL, --embed-model NAME, --embed-key KEY         or with an OpenAI-compatible endpoint
-  --bind HOST, --port N, --auth-token TOKEN                    for `serve` (127.0.0.1, 3106, none)
+  --bind HOST, --port N, --auth-token TOKEN                    for `serve` (127.0.0.1, 3106, a new one)
   --url URL                    forward to a shared server
   --store-url URL, --store-prefix NAME                         share a store on PostgreSQL or Valkey (none, memory_mcp)
   --capture all|facts|off, --message-days N                    what hooks keep, and how long (all, 90)
   --inject on|off              whether hooks give briefings and reminders (on)
+  --exclude FOLDERS            where hooks keep and tell nothing, parted as in PATH
   --review on|off              whether the assistant is asked to review messages (on)
   --review-url URL, --review-model NAME, --review-key KEY, --review-batches N   or a chat model does (20 a day)
   --max-versions-per-entry N, --max-entries-warn N             (20, off)
@@ -17243,8 +17692,8 @@ class Invocation:
     def _local(self) -> Local:
         if not isinstance(self.backend, Local):
             raise InputError(
-                f"This command acts on the database file, but MEMORY_MCP_URL forwards to {self.settings.url}."
-                " Run it on the server's machine."
+                f"This command acts on the database file, but calls are forwarded to {without_login(self.settings.url)}"
+                " (MEMORY_MCP_URL). Run it on the server's machine."
             )
         return self.backend
 
@@ -17345,13 +17794,15 @@ class Invocation:
     def export(self) -> None:
         path = expanded_path(self.options.file)
         if path == "-":
-            self.backend.export(sys.stdout.buffer, self.options.namespace, self.options.format)
+            self.backend.export(
+                sys.stdout.buffer, self.options.namespace, self.options.format, everyone=self.options.everyone
+            )
             sys.stdout.buffer.flush()
             return
         if isinstance(self.backend, Local):
             path = self.backend.view.transfer.outside_path(path)
         with replacing_file(path) as file:
-            self.backend.export(file, self.options.namespace, self.options.format)
+            self.backend.export(file, self.options.namespace, self.options.format, everyone=self.options.everyone)
         self._show(f"Exported to {self.options.file}.", {"path": self.options.file})
 
     def import_file(self) -> None:
@@ -17403,7 +17854,7 @@ class Invocation:
         exit_on_sigterm()
         with closing(Local(self.settings, Caller.of(self.settings._replace(project="")))) as local:
             local.start()
-            serve_http(local, self.settings)
+            serve_http(local, self.settings, is_open=self.options.no_token)
 
     def hook(self) -> int:
         return run_hook(self.flags)
@@ -17497,6 +17948,7 @@ def commands(catalog: Catalog) -> dict[str, Command]:
                 "file": {"nargs": "?", "default": "-", "help": "Default: - for stdout"},
                 "--namespace": {"help": ONLY_NAMESPACE.description},
                 "--format": {"choices": EXPORT_FORMATS, "default": "json", "help": "Markdown is for reading"},
+                "--everyone": switch("Include other users' own namespaces and conversations"),
             },
         ),
         "import": Command(
@@ -17524,7 +17976,11 @@ def commands(catalog: Catalog) -> dict[str, Command]:
             {"file": {"help": "The backup"}},
         ),
         "embed": Command("Fill in the vectors for search by meaning now.", Invocation.embed),
-        "serve": Command("Serve the dashboard, MCP over HTTP and the JSON routes.", Invocation.serve),
+        "serve": Command(
+            "Serve the dashboard, MCP over HTTP and the JSON routes.",
+            Invocation.serve,
+            {"--no-token": switch("Let every account and program on this machine in. Only on loopback")},
+        ),
         "hook": Command("Take one hook event from stdin. Always exits with 0.", Invocation.hook),
         "setup": Command(
             "Register this server with a client. Settings given here are saved for all commands.",
@@ -17550,7 +18006,15 @@ def program_name() -> str:
 def argument_parser(catalog: Catalog) -> argparse.ArgumentParser:
     import argparse
 
-    parser = argparse.ArgumentParser(
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> Any:
+            """Refuse without repeating a value, which after a misspelt flag may be a password."""
+            cause, _, words = message.partition("unrecognized arguments: ")
+            if words:
+                cause = f"unrecognized arguments: {without_values(words.split())}"
+            super().error(re.sub(r"(choice:|argument) '(?![a-z_-]{1,15}').*?'(?= \(choose|$)", r"\1 …", cause))
+
+    parser = Parser(
         prog=program_name(),
         description="Long-term memory for AI assistants. With no command, it is an MCP server on stdio.",
         epilog=SETTINGS_HELP,
@@ -17603,8 +18067,7 @@ def protocol_for(backend: Backend, catalog: Catalog, settings: Settings) -> Prot
             caller = caller._replace(project=project)
         return str(backend.call(tool, arguments, caller=caller))
 
-    at_home = usual.project == project_around(os.path.expanduser("~"), declared=False)  # which may be a repository
-    protocol = Protocol(call, catalog, wants_workspace=settings.project is None and (at_home or not usual.project))
+    protocol = Protocol(call, catalog, wants_workspace=settings.project is None and not usual.project)
     return protocol
 
 
@@ -17652,9 +18115,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (MemoryMCPError, OSError) as error:
-        log(str(error))
+        log(message := re.sub(r"(?<=://)[^\s'\"]*@", "", clean(str(error))))  # a URL may have been given by mistake
         if "--json" in argv:
-            say(dump_for_stdout({"error": clean(str(error))}))
+            say(dump_for_stdout({"error": message}))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
@@ -18535,8 +18998,8 @@ const CHINESE = new Map(Object.entries({
   "Something went wrong": "出错了",
   "The server cannot be reached. Is it still running?": "无法连接服务器，请确认它仍在运行。",
   "Access token": "访问令牌", "Unlock": "解锁", "That token was not accepted.": "令牌不正确。",
-  "Enter the server's MEMORY_MCP_AUTH_TOKEN. Only this tab keeps it.":
-    "请输入服务器的 MEMORY_MCP_AUTH_TOKEN，它只保存在当前标签页。",
+  "Open the link that `serve` printed, or enter its token. Only this tab keeps it.":
+    "请打开 `serve` 打印的链接，或输入它的令牌。令牌只保存在当前标签页。",
   "Messages": "消息", "Links": "关联", "To review": "待审核", "Types": "类型", "Projects": "项目", "Storage": "存储",
   "Last 30 days": "最近 30 天", "Busiest day: {0}": "单日最多 {0} 条", "Last backup": "上次备份", "None yet": "暂无",
   "Size": "大小", "File": "文件", "Search mode": "搜索方式", "Nothing remembered yet": "还没有记忆",
@@ -18885,7 +19348,7 @@ function askForToken(refused) {
       resolve();
     });
     fill($("login"), el("form.stack", { onsubmit }, el("h2", { id: "login-title" }, t("Unlock")),
-      h("p.muted", t("Enter the server's MEMORY_MCP_AUTH_TOKEN. Only this tab keeps it.")),
+      h("p.muted", t("Open the link that `serve` printed, or enter its token. Only this tab keeps it.")),
       refused && problem(t("That token was not accepted.")),
       field(t("Access token"), input), h("button.primary", t("Unlock"))));
     $("login").showModal();
@@ -19986,7 +20449,18 @@ function signOut() {
   location.reload();
 }
 
+// The link that `serve` prints has the token in its fragment, which browsers do not send.
+function takeToken() {
+  const [, token] = location.hash.match(/^#token=([\w-]+)$/) ?? [];
+  if (!token) return false;
+  session.memoryToken = token;
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
 function start() {
+  takeToken();
+  addEventListener("hashchange", () => takeToken() && location.reload());
   assign(document.documentElement, { lang: locale, "data-theme": preferences.memoryTheme });
   fill($("brand"), icon("brand"), h("span", t("Memory")));
   fill($("nav"), [...VIEWS].map(([view, { title }]) =>
