@@ -8,8 +8,11 @@ from contextlib import closing
 from typing import NamedTuple
 
 from support.child import Child
-from support.product import CACHED, PATIENCE, wait_for
+from support.product import CACHED, PATIENCE, SCRIPT, wait_for
 from support.rpc import LEGACY, MODERN, Client
+
+OWN_TOKEN = object()  # the token that the server makes for itself
+OPEN = ["--no-token"] if b"--no-token" in SCRIPT.read_bytes() else []  # a release up to 1.1.0 is open unasked
 
 
 class Response(NamedTuple):
@@ -36,16 +39,20 @@ def mcp_headers(message, version):
 
 
 class HttpServer(Child, Client):
-    """With `token`, the server demands that bearer token and this client sends it."""
+    """Open to all, unless it has a `token`, or makes its OWN_TOKEN. This client sends that token."""
 
     def __init__(self, *arguments, version=LEGACY, token=None, command=CACHED, env=None, cwd=None):
-        env = {"MEMORY_MCP_AUTH_TOKEN": token, **(env or {})}
+        env = {"MEMORY_MCP_AUTH_TOKEN": None if token is OWN_TOKEN else token, **(env or {})}
+        if not (token or env["MEMORY_MCP_AUTH_TOKEN"]):
+            arguments = [*arguments, *OPEN]
         Child.__init__(self, [*command, "serve", "--port", "0", *arguments], env=env, cwd=cwd)
         Client.__init__(self, version)
         self.read_lines(self.process.stdout, self._log.append)
         self.token = token
         try:
             self.port = wait_for(self._announced_port)
+            if token is OWN_TOKEN:
+                self.token = wait_for(lambda: re.search(r"/#token=(\S+)\s", self.stderr))[1]
         except BaseException:
             self.close()
             raise
