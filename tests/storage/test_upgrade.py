@@ -1,4 +1,4 @@
-"""A store in the first format is backed up and then upgraded, by a server, a command or the library."""
+"""A store in an earlier format is backed up and then upgraded, by a server, a command or the library."""
 
 import shutil
 import sqlite3
@@ -9,7 +9,7 @@ import pytest
 
 from memory_mcp import Memory, StoreError
 from support.chat import Chat, messages
-from support.old_store import held_up, tables_of, upgrade_backups, version_of
+from support.old_store import PRESENT_SCHEMA, held_up, tables_of, upgrade_backups, version_of
 from support.product import PATIENCE, here, python_command, run, wait_for
 from support.reading import addresses, keys
 from support.soundness import assert_sound
@@ -111,7 +111,7 @@ def test_the_backup_restores_under_a_running_server(old, db, stdio):
     (backup,) = upgrade_backups(db)
     before = backup.read_bytes()
     here("restore", backup).ok()
-    assert version_of(db) == 2
+    assert version_of(db) == PRESENT_SCHEMA
     assert addresses(stdio.call("search", query="订单", also=["mustelid"])) == ["[shop:port]"]
     old.assert_upgraded(db)
     assert backup.read_bytes() == before
@@ -178,7 +178,7 @@ def test_a_server_greets_and_explains_before_the_upgrade_ends(old, db, start_std
         assert server.result("tools/list")["tools"]
         Chat(tmp_path / "shop").say(PROMPT)
         assert UNDER_WAY in server.call_error("remember", content="The otter is awake")
-        assert version_of(db) == 1
+        assert version_of(db) == old.schema
     assert addresses(server.call("search", query="订单", also=["otter"])) == ["[shop:port]"]
     with Memory(db, upkeep=False) as memory:
         wait_for(lambda: messages(memory, "shop") == [PROMPT])

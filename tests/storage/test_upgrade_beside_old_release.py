@@ -1,11 +1,10 @@
-"""Release 1.0.0, still running or started again after an upgrade, is told why it is refused and damages nothing."""
+"""An earlier release, still running or started again after an upgrade, is told why it is refused and damages nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from memory_mcp import Memory
-from support import released
 from support.chat import messages
 from support.old_store import tables_of, upgrade_backups
 from support.product import run, wait_for
@@ -17,7 +16,7 @@ NEWER = "newer memory_mcp.py"
 
 @pytest.fixture
 def old_server(old, start_stdio):
-    server = start_stdio("--backup-hours", "0", command=released.command())
+    server = start_stdio("--backup-hours", "0", command=old.command)
     assert "[default:walrus]" in server.call("search", query="walrus")
     return server
 
@@ -67,7 +66,7 @@ def test_every_save_that_it_acknowledged_is_in_the_upgraded_store(old_server, db
 def test_its_commands_are_refused(old, db):
     Memory(db, upkeep=False).close()
     for arguments in (["remember", "An otter"], ["search", "walrus"], ["backup"], ["restore", old.path]):
-        done = run([*released.command(), *arguments])
+        done = run([*old.command, *arguments])
         assert (done.returncode, NEWER in done.stderr) == (1, True), arguments
     old.assert_upgraded(db)
 
@@ -75,7 +74,7 @@ def test_its_commands_are_refused(old, db):
 def test_the_turn_that_its_hook_queues_is_stored(old, db, start_stdio):
     with Memory(db, upkeep=False) as memory:
         event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "Why is the walrus asleep?"}
-        run([*released.command(), "hook"], stdin=event).ok()
+        run([*old.command, "hook"], stdin=event).ok()
         assert messages(memory) == []
         start_stdio()
         assert wait_for(lambda: messages(memory)) == [event["prompt"]]
@@ -83,6 +82,6 @@ def test_the_turn_that_its_hook_queues_is_stored(old, db, start_stdio):
 
 def test_it_can_go_back_to_the_backup(old, db, tmp_path):
     Memory(db, upkeep=False).close()
-    command = [*released.command(), "--db", tmp_path / "back.db"]
+    command = [*old.command, "--db", tmp_path / "back.db"]
     run([*command, "restore", upgrade_backups(db)[0]]).ok()
     assert "[shop:port]" in run([*command, "search", "訂單"]).ok().stdout

@@ -1,16 +1,19 @@
-"""A store that release 1.0.0 itself has written, and ways to look at a store without upgrading it."""
+"""A store that a release itself has written, and ways to look at an upgrade or to cut it short."""
 
 import functools
+import random
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 
 from memory_mcp import Memory
 from support import released
-from support.product import run
+from support.product import LONG, run
 from support.reading import exported, keys
 from support.soundness import assert_sound
 
+SCHEMAS = {"1.0.0": 1, "1.1.0": 2}
+PRESENT_SCHEMA = 3
 FILLING = """
 import memory_mcp
 with memory_mcp.Memory(sys.argv[1], upkeep=False, project="") as memory:
@@ -22,14 +25,35 @@ with memory_mcp.Memory(sys.argv[1], upkeep=False, project="") as memory:
     memory.forget("k7")
     memory.export(sys.argv[2])
 """
+DIED = 9
+# Opens the store, and prints each statement that SQLite begins. At the one given, it ends without any cleaning up.
+VICTIM = f"""
+import itertools, os, sqlite3, memory_mcp
+numbers, connect = itertools.count(), sqlite3.connect
+def trace(statement):
+    if next(numbers) == int(sys.argv[2]):
+        os._exit({DIED})
+    print(ascii(statement[:40]))
+def traced(*arguments, **options):
+    connection = connect(*arguments, **options)
+    connection.set_trace_callback(trace)
+    return connection
+sqlite3.connect = traced
+memory_mcp.Memory(sys.argv[1] or None, upkeep=False).close()
+"""
 
 
 class OldStore:
     """Made once in `folder`, and then copied."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, release="1.0.0"):
+        self.release, self.schema = release, SCHEMAS[release]
         self.path, self.export = folder / "memory.db", folder / "export.json"
-        run(released.python_command(FILLING, self.path, self.export)).ok()
+        run(released.python_command(FILLING, self.path, self.export, version=release)).ok()
+
+    @property
+    def command(self):
+        return released.command(self.release)
 
     def copy_to(self, path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,12 +67,12 @@ class OldStore:
             return records_of(memory)
 
     def assert_untouched(self, path):
-        assert (version_of(path), tables_of(path)) == (1, tables_of(self.path))
+        assert (version_of(path), tables_of(path)) == (self.schema, tables_of(self.path))
         assert_sound(path)
 
     def assert_upgraded(self, path):
-        """It has the new format already, every record, and indexes that were made anew."""
-        assert version_of(path) == 2
+        """It has the new format already, every record, and indexes that find them."""
+        assert version_of(path) == PRESENT_SCHEMA
         assert_sound(path)
         with Memory(path, upkeep=False) as memory:
             assert records_of(memory) == self.records
@@ -88,3 +112,12 @@ def held_up(db):
     with closing(sqlite3.connect(db, isolation_level=None)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         yield
+
+
+def places_to_die(statements):
+    """On both sides of each commit and each change of the schema, and at a few places in between."""
+    turning = ("COMMIT", "ALTER", "CREATE TABLE", "DROP", "PRAGMA USER_VERSION=")
+    edges = [place for place, statement in enumerate(statements) if statement[1:].upper().startswith(turning)]
+    assert edges
+    others = random.Random(1).sample(range(len(statements)), 60 if LONG else 4)
+    return sorted({*edges, *(place + 1 for place in edges), *others} & set(range(len(statements))))
