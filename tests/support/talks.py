@@ -7,8 +7,6 @@ from support import released
 from support.chat import DAY, Chat, ChatHere
 from support.product import run
 
-GUIDANCE = "may hold something lasting"
-
 
 class ReleasedChat(Chat):
     """A conversation through the hooks of release 1.0.0."""
@@ -40,8 +38,8 @@ def reminder(folder, prompt, **options):
 
 
 def quotations(told):
-    """The words of each dated quotation in a briefing."""
-    return re.findall(r"(?m)^ *- .*?\d{4}-\d\d-\d\d (?:user|teammate \S+): “(.*)”$", told)
+    """The words of each of the user's dated quotations in a briefing."""
+    return re.findall(r"(?m)^ *- .*?\d{4}-\d\d-\d\d user: “(.*)”$", told)
 
 
 def line_with(words, told):
