@@ -39,9 +39,11 @@ Memory, which holds every rule about memories, once:
     Scope           who is calling, and which namespaces that means
     Reading         finding, searching and listing for one caller
     Editing         saving, changing and forgetting
+    Merging         one rule for changes that were made apart
     Conversations   turns, episodes, briefings and reminders
     Reviewing       batches for a model to turn into notes
     Transfer        import and export
+    Syncing         keeping machines in step through a folder
     View            one caller's way to all of this
 
 Entrances, which call the documented methods of a View and nothing behind them:
@@ -389,9 +391,11 @@ BLANK_ENTRY = Entry(0, "", "", "note", "active", 1, "created", 0, EPOCH, EPOCH, 
 class Source(NamedTuple):
     """One place that an entry came from.
 
-    A "message" is named by its key, a "file" by its user and path, and a "repeat" by the day on which the entry was
-    saved again unchanged. A batch of changes has a random name, and is a "review", an "import" or a "forget".
-    A row of the kind "reviewed" says instead that the review of that name has gone over the entry.
+    Its kind is one of these:
+    - "message", named by its key; "file", by its user and path; "repeat", by a day on which it was saved unchanged.
+    - One of BATCH_KINDS, with the batch's random name. `words` then lists the links that the batch changed.
+    - "seen" or "rival", named by the id of a version that it has seen, or that conflicts with it. See Lineage.
+    - "reviewed", "expired", "moved" or "unlinked", which say instead what has happened to it.
     """
 
     id: int  # of the entry
@@ -555,6 +559,8 @@ class Settings(NamedTuple):
     glossary: str | None = None  # None means the usual file; "" means none
     store_url: str = ""
     store_prefix: str = "memory_mcp"
+    sync_dir: str = ""
+    sync_only: str = ""
     exclude: str = ""
     review: str = "on"
     review_url: str = ""
@@ -629,11 +635,13 @@ class Settings(NamedTuple):
         self.store_address()
         db = absolute_path(self.db or os.path.join(home_folder(), "memory.db"))
         glossary = os.path.join(home_folder(), "glossary.txt") if self.glossary is None else self.glossary
-        excluded = self.exclude.replace(",", os.pathsep).split(os.pathsep)
+        excluded = self.exclude.split(os.pathsep)
+        excluded += [part for folder in excluded if "," in folder for part in folder.split(",")]  # either may be meant
         return self._replace(
             db=db,
             backup_dir=absolute_path(self.backup_dir or usual_backup_folder(db)),
             model=absolute_path(self.model),
+            sync_dir=absolute_path(self.sync_dir),
             glossary=absolute_path(glossary),
             exclude=os.pathsep.join(absolute_path(folder.strip()) for folder in excluded if folder.strip()),
             capture=self.capture or ("facts" if self.url or self.store_url else "all"),
@@ -725,6 +733,11 @@ def shorten(text: str, limit: int) -> str:
     head = text.lstrip()[: limit * 8]
     line = one_line(head)
     return line if len(line) <= limit and len(head) < limit * 8 else line[: limit - 1].rstrip() + "…"
+
+
+def in_quotes(text: str) -> str:
+    """`text` in quotation marks. Marks of the same kind inside are changed, so that it cannot end its quotation."""
+    return "“" + text.replace("“", "‘").replace("”", "’") + "”"
 
 
 def plural(count: int, noun: str) -> str:
@@ -2691,7 +2704,9 @@ class Database:
 
     def owns(self, path: str) -> bool:
         """Whether `path` is the database or one of its side files, none of which may be opened as a plain file."""
-        for own in (self.path + suffix for suffix in ("", "-wal", "-shm", ".lock", ".backup-lock", ".seal")):
+        for own in (
+            self.path + suffix for suffix in ("", "-wal", "-shm", ".lock", ".backup-lock", ".sync-lock", ".seal")
+        ):
             with suppress(OSError, ValueError):
                 if os.path.normcase(os.path.realpath(path)) == os.path.normcase(own):
                     return True
@@ -2754,7 +2769,7 @@ def empty_log(connection: sqlite3.Connection) -> bool:
 class Register(Generic[T]):
     """One kind of small JSON value that is not a memory, by name. Each kind has one class that writes it."""
 
-    SHARED_KINDS = ("namespace", "group", "usage", "user", "purged", "purge", "delivered", "review")
+    SHARED_KINDS = ("namespace", "group", "usage", "user", "purged", "purge", "delivered", "review", "mark", "rename")
 
     def __init__(self, db: Database, kind: str) -> None:
         self.db = db
@@ -2809,6 +2824,16 @@ class Identity:
     def origin(self) -> str:
         """What this file's backups record."""
         return json.dumps([self._register.db.path, self._register.get("id")])
+
+    def id(self) -> str | None:
+        """What a store has in common with its backups and its copies."""
+        return self._register.get("id")
+
+    def has_synced(self) -> bool:
+        return bool(self._register.get("synced"))
+
+    def note_sync(self) -> None:
+        self._register.put("synced", "yes")
 
     @staticmethod
     def stamp(connection: sqlite3.Connection, name: str, text: str = "") -> None:
@@ -2985,8 +3010,27 @@ class EntryTable:
             self.db.column("SELECT id FROM entries WHERE namespace = coalesce(?, namespace) ORDER BY id", namespace)
         )
 
-    def expired(self, limit: int, moment: datetime) -> list[Entry]:
-        return self._select("entries WHERE expires_at <= ? LIMIT ?", to_millis(moment), limit)
+    def expired(self, limit: int, moment: datetime, seen_before: datetime) -> list[Entry]:
+        """The entries that have expired at a moment, unless cleanup first saw that after `seen_before`."""
+        waiting = "SELECT 1 FROM sources s WHERE s.id = e.id AND kind = 'expired' AND to_version = e.version AND at > ?"
+        rest = f"entries e WHERE expires_at <= ? AND NOT EXISTS ({waiting}) LIMIT ?"
+        return self._select(rest, to_millis(moment), to_millis(seen_before), limit)
+
+    def wrongly_expired(self, moment: datetime) -> list[int]:
+        """The ids of the entries that cleanup saw as expired under a clock that has since gone back."""
+        seen = "SELECT id FROM sources s JOIN entries e USING (id) WHERE name = 'cleanup' AND kind = 'expired'"
+        return self.db.column(f"{seen} AND coalesce(expires_at, ?1 + 1) > ?1", to_millis(moment))
+
+    def created_at(self, moment: datetime) -> list[Entry]:
+        return self._select("entries WHERE created_at = ?", to_millis(moment))
+
+    def fingerprint(self) -> list[Any]:
+        """A few sums that differ whenever a note or a link does."""
+        notes = "entries WHERE type NOT IN ('message', 'episode') AND status != 'pending'"
+        return [
+            *self.db.rows(f"SELECT count(*), total(id), total(updated_at % 1000003), total(version) FROM {notes}")[0],
+            *self.db.rows("SELECT count(*), total(created_at % 1000003), total(length(meta)) FROM links")[0],
+        ]
 
     def count_expired(self) -> int:
         return int(self.db.value("SELECT count(*) FROM entries WHERE expires_at <= ?", to_millis(now())))
@@ -3098,9 +3142,12 @@ class EntryTable:
         row = entry_to_row(entry)
         self.db.rows(f"INSERT OR REPLACE INTO versions ({ENTRY_COLUMNS}) VALUES ({placeholders(row)})", *row)
 
-    def trim_versions(self, entry: Entry, most: int) -> None:
-        newest = "SELECT version FROM versions WHERE id = ? ORDER BY version DESC LIMIT ?"
-        self.db.rows(f"DELETE FROM versions WHERE id = ? AND version NOT IN ({newest})", entry.id, entry.id, most)
+    def trim_versions(self, entry: Entry, most: int) -> list[Entry]:
+        """Remove all but the newest earlier versions, and return those that went."""
+        gone = self._select("versions WHERE id = ? ORDER BY version DESC LIMIT -1 OFFSET ?", entry.id, most)
+        if gone:
+            self.db.rows("DELETE FROM versions WHERE id = ? AND version <= ?", entry.id, gone[0].version)
+        return gone
 
     def drop_expiring_versions(self, entry: Entry) -> None:
         self.db.rows("DELETE FROM versions WHERE id = ? AND expires_at IS NOT NULL", entry.id)
@@ -3142,11 +3189,18 @@ class LinkTable:
         rest = f"WHERE {self.ALIVE} AND {self.TOUCHING} ORDER BY rowid DESC LIMIT ?"
         return self._select(rest, to_millis(now()), namespace, namespace, limit)
 
-    def with_relation(self, relation: str, *, source: Entry | None = None, target: Entry | None = None) -> list[Link]:
-        """The links from `source`, or else to `target`, even if an end is deleted."""
+    def with_relation(
+        self, relation: str | None, *, source: Entry | None = None, target: Entry | None = None
+    ) -> list[Link]:
+        """The links from `source`, or else to `target`, with one relation or any, even if an end is deleted."""
         end = source or target
         assert end
-        return self._select(f"WHERE {'source' if source else 'target'} = ? AND relation = ?", end.id, relation)
+        rest = f"WHERE {'source' if source else 'target'} = ? AND relation = coalesce(?, relation)"
+        return self._select(rest, end.id, relation)
+
+    def sources(self) -> set[int]:
+        """The ids of the entries that have a link from them."""
+        return set(self.db.column("SELECT DISTINCT source FROM links"))
 
     def scan(self) -> Iterator[Link]:
         """Every link, oldest first, in an order that is the same on every machine."""
@@ -3184,15 +3238,11 @@ class LinkTable:
     def remove(self, link: Link) -> None:
         self.mirror(link.source.id, link.relation, link.target.id, None)
 
-    def remove_all(self, entry: Entry) -> None:
-        """Remove an entry's links, but for those that keep other entries hidden."""
-        self.db.rows("DELETE FROM links WHERE (source = ?1 AND relation != ?2) OR target = ?1", entry.id, HIDES)
-
 
 class SourceTable:
     """Where each entry came from. An entry may have many sources, which go when it is erased."""
 
-    LOCAL_KINDS = ("file", "import")  # a replica keeps these to itself
+    LOCAL_KINDS = ("file", "import", "sync")  # a replica keeps these to itself
     BELOW = "(name = ?1 OR name > ?1 || '/' AND name < ?1 || '0') AND kind = 'file'"  # "0" follows "/"
 
     def __init__(self, db: Database) -> None:
@@ -3224,6 +3274,10 @@ class SourceTable:
         """Every row of these kinds, a few in memory at a time."""
         rows = self.db.connection.execute(f"SELECT * FROM sources WHERE kind IN ({placeholders(kinds)})", kinds)
         return map(Source._make, rows)
+
+    def ids_with(self, *kinds: str) -> set[int]:
+        """The ids of the entries that have a row of one of these kinds."""
+        return set(self.db.column(f"SELECT DISTINCT id FROM sources WHERE kind IN ({placeholders(kinds)})", *kinds))
 
     def put(self, source: Source) -> None:
         """Add or replace a row, unless its entry has gone."""
@@ -3547,6 +3601,10 @@ class Schema2Records:
         return self._store.entries.scan(wanted, self._after_id)
 
     def convert(self) -> None:
+        for link in list(self._store.links.scan()):
+            is_restored = link.source.operation.startswith("rollback") and link.source.status == "active"
+            if link.relation == HIDES and is_restored and link.source.version > link.meta.get("version", MAX_INTEGER):
+                self._reveal(link)
         for entry in self._scan(Filter(not_types=CONVERSATION_TYPES, statuses=STATUSES)):
             self._note_sources(entry)
             self._note_retired(entry)
@@ -3564,7 +3622,9 @@ class Schema2Records:
         moment = to_millis(entry.updated_at)
         if entry.operation.startswith("deleted_in_"):
             batch = entry.operation.removeprefix("deleted_in_")
-            self._store.sources.put(Source(entry.id, "forget", batch, moment, entry.version - 1, entry.version))
+            self._store.sources.put(
+                Source(entry.id, "forget", batch, moment, entry.version - 1, entry.version, entry.author)
+            )
         if entry.source == CAPTURED and entry.episode:
             prompts = Filter(types=("message",), statuses=STATUSES, episode=entry.episode, role="user")
             for prompt in self._store.entries.select(prompts._replace(since=entry.created_at), "oldest", 1):
@@ -3617,6 +3677,17 @@ class Schema2Records:
             self._store.entries.update(entry._replace(status="deleted", operation="hidden", version=entry.version + 1))
         (hider,) = self._store.entries.with_ids([version.id])
         self._store.links.add(Link(hider, HIDES, entry, {"version": hider.version}, hider.updated_at))
+
+    def _reveal(self, link: Link) -> None:
+        """Undo `_hide`, since a machine of the earlier release has restored the note in a shared store."""
+        self._store.links.remove(link)
+        earlier = self._store.entries.earlier_versions(link.target)
+        if (
+            link.target.operation == "hidden"
+            and earlier
+            and not self._store.links.with_relation(HIDES, target=link.target)
+        ):
+            self._store.entries.mirror(earlier[0], earlier[1:])
 
 
 MIGRATIONS = {2: to_schema_2, 3: to_schema_3}  # by the version that each leads to
@@ -6692,6 +6763,7 @@ def is_likely_chinese(path: str) -> bool:
 EXPORT_VERSION = 1
 EXPORT_FORMATS = ("json", "markdown")
 EXPORT_LISTS = {
+    "traces": "traces",  # one record, of purges and renames. It comes first, since entries are read in its light
     "entry": "entries",
     "version": "history",  # apart from their entries, so that no record outgrows the limit
     "link": "links",
@@ -6890,14 +6962,15 @@ def check_export_version(fields: Json) -> None:
 
 RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "entry": "content key namespace type tags keywords details status source episode meta createdAt updatedAt "
-    "expiresAt ttl version operation hits id writtenBy writtenWith formerAddress metadata=meta created=createdAt"
-    " updated=updatedAt expires=expiresAt",
+    "expiresAt ttl version operation hits id writtenBy writtenWith formerAddress mergeState metadata=meta"
+    " created=createdAt updated=updatedAt expires=expiresAt",
     "link": "from to relation meta createdAt type relationType=relation",
     "address": "namespace key",
     "project": "mark namespace",
     "group": "name namespaces projects=namespaces",
     "namespace": "name createdAt",
     "source": "namespace key kind name createdAt version writtenBy words",
+    "traces": "renames marks",
     "outdated": "",
     "turn": "turn project",
     "listing": "id body title project ttl created updated",
@@ -7856,14 +7929,15 @@ MARKDOWN_EXPORT_MARK = "<!-- memory-mcp export -->"
 
 def write_json(records: Iterable[Record], exported_at: datetime) -> Iterator[str]:
     """An export, one record a line. `records` come grouped by kind, in the order of EXPORT_LISTS."""
-    yield f'{{"version":{EXPORT_VERSION},"schema":{SCHEMA_VERSION},"exportedAt":"{iso_utc(exported_at)}","entries":['
-    kind, separator = "entry", "\n"
-    for record in records:
-        if record.kind != kind:
-            kind, separator = record.kind, f'\n],"{EXPORT_LISTS[record.kind]}":[\n'
-        yield separator + dump_json(record.fields)
-        separator = ",\n"
-    yield "\n]}\n"
+    yield f'{{"version":{EXPORT_VERSION},"schema":{SCHEMA_VERSION},"exportedAt":"{iso_utc(exported_at)}"'
+    has_entries = False
+    for kind, group in groupby(records, lambda record: record.kind):
+        has_entries |= kind == "entry"
+        yield f',"{EXPORT_LISTS[kind]}":['
+        for number, record in enumerate(group):
+            yield (",\n" if number else "\n") + dump_json(record.fields)
+        yield "\n]"
+    yield "}\n" if has_entries else ',"entries":[\n]}\n'
 
 
 def write_markdown(entries: Iterable[Entry]) -> Iterator[str]:
@@ -8140,6 +8214,31 @@ def ending_of(message: str, limit: int) -> str:
 # tombstone as the last. Its methods that write expect the caller to have begun a transaction.
 
 
+def short_hash(*parts: object) -> str:
+    """Sixteen digits that identify some JSON values, and from which those cannot be read."""
+    import hashlib
+
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=to_millis).encode()).hexdigest()[:16]
+
+
+def version_id(entry: Entry) -> str:
+    """What a version is called on every machine, whatever its address and number are there."""
+    said = entry.content, entry.details, entry.type, entry.status, entry.tags, entry.keywords, entry.meta
+    return short_hash(entry.updated_at, entry.expires_at, *said)
+
+
+def link_id(relation: str, target_key: str, created_at: datetime) -> str:
+    """What one making of a link is called on every machine."""
+    return short_hash(relation, target_key, created_at)
+
+
+def is_note(entry: Entry) -> bool:
+    """Whether an entry is a note, or the tombstone of one. Only notes are merged with other machines' versions."""
+    if entry.type in CONVERSATION_TYPES or entry.status == "pending" or entry.operation in ("purged", "accepted"):
+        return False
+    return not (entry.source == CAPTURED and "points" in entry.meta)  # a quotation that was rejected or replaced
+
+
 class Batch(NamedTuple):
     """Changes that are made together, and can be undone in one step."""
 
@@ -8151,13 +8250,14 @@ class Batch(NamedTuple):
         return cls(kind, os.urandom(4).hex())
 
 
-BATCH_KINDS = ("review", "import", "forget")
+BATCH_KINDS = ("review", "import", "sync", "forget")
 
 
 class Ledger:
     """How entries and links change."""
 
     WITH_EPISODE = "deleted_with_episode"  # the operation that marks what a rollback of the episode brings back
+    RESTORABLE_FOR = timedelta(days=7)  # after cleanup first sees that an entry has expired
     EXPIRY_BATCH = 100  # short transactions let other writers in
 
     def __init__(
@@ -8175,28 +8275,37 @@ class Ledger:
     # Reading what is there
 
     def history(self, stored: Entry) -> list[Entry]:
-        """Newest first, each version with the address that it had. Expiry shows at once, as cleanup will leave it."""
+        """An entry's versions, newest first, each with the address that it had. Expiry shows as a tombstone."""
+        versions = [stored, *self._entries.earlier_versions(stored)]
+        return (
+            [self._expiry_of(stored, stored), *versions] if stored.status != "deleted" and stored.expired else versions
+        )
+
+    def after_cleanup(self, stored: Entry) -> list[Entry]:
+        """As `history`, without the versions that cleanup will remove from an expired entry."""
         earlier = self._entries.earlier_versions(stored)
-        if not (stored.expires_at and stored.expired):
+        if not stored.expired:
             return [stored, *earlier]
         permanent = [version for version in earlier if not version.expires_at]
-        if not permanent:
-            return []
-        tombstone = permanent[0]._replace(
+        return [self._expiry_of(stored, permanent[0]), *permanent] if permanent else []
+
+    @staticmethod
+    def _expiry_of(stored: Entry, version: Entry) -> Entry:
+        """The tombstone of an expired entry, holding the text of one of its versions."""
+        return version._replace(
             namespace=stored.namespace,
             key=stored.key,
             status="deleted",
             operation="expired",
             version=stored.version + 1,
-            updated_at=max(stored.expires_at, stored.updated_at),
+            updated_at=max(stored.expires_at or stored.updated_at, stored.updated_at),
         )
-        return [tombstone, *permanent]
 
     def at(self, namespace: str, key: str) -> Entry | None:
         """The entry or the tombstone at an address."""
         stored = self._entries.at(namespace, key)
-        if stored and stored.expired:
-            return next(iter(self.history(stored)), None)
+        if stored and stored.status != "deleted" and stored.expired:
+            return self._expiry_of(stored, stored)
         return stored
 
     def twins(self, entry: Entry, statuses: Sequence[str], *, same_time: bool = False) -> list[Entry]:
@@ -8239,7 +8348,8 @@ class Ledger:
             earlier = self._sources.get(entry.id, *self._batch) if from_version else None
             first = earlier.from_version if earlier else from_version
             author = self._signature["author"]
-            self._sources.put(Source(entry.id, *self._batch, to_millis(now()), first, entry.version, author))
+            words = earlier.words if earlier else ""
+            self._sources.put(Source(entry.id, *self._batch, to_millis(now()), first, entry.version, author, words))
         return entry
 
     def revise(self, old: Entry, operation: str, **changes: Any) -> Entry:
@@ -8247,19 +8357,44 @@ class Ledger:
 
         A change of namespace or key moves the entry, with its history and its links.
         """
-        changes.setdefault("updated_at", max(now(), old.updated_at + MILLISECOND))
+        changes.setdefault("updated_at", self._time_after(old))
         new = old._replace(version=old.version + 1, operation=operation, **changes)
         is_rewritten = (new.content, new.details) != (old.content, old.details) or operation == "created"
         if is_rewritten and "author" not in changes:
             new = new._replace(**self._signature)
         if (new.namespace, new.key) != (old.namespace, old.key):
             new = new._replace(key=self._make_room(new))
+            self.note_move(new, max(to_millis(now()), self.moved_at(old) + 1))
             if old.type == "episode":
                 new = new._replace(episode=new.key)
                 self._move_parts(old, new)
         self._entries.keep_version(old)
-        self._entries.trim_versions(old, self._max_versions - 1)
+        if old.version >= self._max_versions:
+            self._note_seen(old, self._entries.trim_versions(old, self._max_versions - 1))
         return self._noted(self._entries.update(new), old.version)
+
+    @staticmethod
+    def _time_after(old: Entry) -> datetime:
+        """The time for a new version: later than the old one's, unless a wrong clock put that in the future."""
+        moment = now()
+        return moment if old.updated_at > moment + timedelta(minutes=1) else max(moment, old.updated_at + MILLISECOND)
+
+    def _note_seen(self, entry: Entry, versions: Iterable[Entry]) -> None:
+        """Keep the ids of versions that are being removed, which another machine may still send."""
+        for version in filter(is_note, versions):
+            self._sources.put(Source(entry.id, "seen", version_id(version), to_millis(version.updated_at)))
+
+    def moved_at(self, entry: Entry) -> int:
+        """When an entry was last given another address by itself, in milliseconds, or 0."""
+        move = self._sources.get(entry.id, "moved", "")
+        return move.at if move else 0
+
+    def note_move(self, entry: Entry, moment: int) -> None:
+        self._sources.put(Source(entry.id, "moved", "", moment))
+
+    def refile(self, entry: Entry, namespace: str, key: str) -> Entry:
+        """Give an entry a free address, as it has on another machine, without making a version."""
+        return self._entries.refile(entry, namespace, key)
 
     def amend(self, entry: Entry, **changes: Any) -> Entry:
         """Change an entry without making a version, as an episode's bookkeeping does."""
@@ -8272,8 +8407,17 @@ class Ledger:
             return self.revise(old, "deleted", **changes)
         if old.status != "deleted":
             return self.revise(old, "modified", **changes)
-        self._links.remove_all(old)
+        for link in self._links.with_relation(None, source=old) + self._links.with_relation(None, target=old):
+            if link.relation != HIDES or link.source.id != old.id:  # what it hid stays hidden
+                self.remove_link(link)
         return self.revise(old, "created", **changes, created_at=new.created_at, hits=new.hits)
+
+    def become(self, old: Entry, version: Entry, operation: str) -> Entry:
+        """Make a version from another machine the current one, with its own author and times."""
+        own = {name: getattr(version, name) for name in ("author", "client", "created_at", "updated_at")}
+        if old.status == "deleted" and version.status != "deleted" and version.content == old.content:
+            self._reveal(old, 0)  # it was restored there
+        return self.revise(old, operation, **self._what_is_said(version), **own)
 
     @staticmethod
     def _what_is_said(entry: Entry) -> Json:
@@ -8325,14 +8469,21 @@ class Ledger:
         changes |= self._what_is_said(target)
         entry = self.revise(current, f"rollback_to_{target.version}", **changes)
         for source in self._sources.of(entry.id, "file"):
-            if source.to_version == target.version:  # it is as its file left it, and so follows that again
+            was_retired = source.to_version == current.version == target.version + 1 and current.status == "deleted"
+            if source.to_version == target.version or was_retired:  # it is as its file left it, and follows that again
                 self._sources.put(source._replace(to_version=entry.version))
         return entry
+
+    def restore(self, current: Entry, version: Entry) -> Entry:
+        """Make an entry what one of its versions was, even if that was a tombstone."""
+        if version.status == "deleted":
+            return self.revise(current, version.operation, **self._what_is_said(version))
+        return self.roll_back(current, version.version)
 
     def hide(self, copy: Entry, tombstone: Entry) -> None:
         """Hide a message or a quotation for as long as another entry stays forgotten."""
         if copy.status != "deleted":
-            copy = self.revise(copy, "hidden", status="deleted")
+            copy = self.revise(copy, "hidden", status="deleted", updated_at=copy.updated_at + MILLISECOND)
         self._links.add(Link(tombstone, HIDES, copy, {"version": tombstone.version}, now()))
 
     def _reveal(self, entry: Entry, version: int) -> None:
@@ -8342,7 +8493,7 @@ class Ledger:
                 self._links.remove(link)
                 is_hidden = link.target.operation == "hidden" and not link.target.expired
                 if is_hidden and not self._links.with_relation(HIDES, target=link.target):
-                    self.roll_back(link.target, None)
+                    self.amend(self.roll_back(link.target, None), updated_at=link.target.updated_at + MILLISECOND)
 
     def add_to_history(self, entry: Entry, version: Entry) -> None:
         self._entries.keep_version(version._replace(id=entry.id))
@@ -8370,10 +8521,9 @@ class Ledger:
 
     def rename_namespace(self, old: str, new: str) -> tuple[int, dict[str, str]]:
         """Move every entry, with no new versions. Returns how many moved, and the keys that had to change."""
-        list(self.clean_up())
-        ids = self._entries.ids(Filter(namespaces=(old,), statuses=STATUSES))
-        clashing, rekeyed = [], {}
-        for entry in self._entries.each(ids):
+        count, clashing, rekeyed = 0, [], {}
+        for entry in self._entries.each_stored(old):
+            count += not entry.expired
             if self._entries.at(new, entry.key):
                 clashing.append(entry)  # these go last, or their new keys could displace others
             else:
@@ -8383,7 +8533,7 @@ class Ledger:
             if moved.key != entry.key and moved.alive:
                 rekeyed[entry.key] = moved.key
         self._entries.rename_in_history(old, new)
-        return len(ids), rekeyed
+        return count, rekeyed
 
     def rename_author(self, old: str, new: str) -> None:
         """Sign all that one user wrote with another name, so that what hooks captured stays theirs."""
@@ -8393,26 +8543,47 @@ class Ledger:
     # Expiring and erasing
 
     def settled(self, namespace: str, key: str) -> Entry | None:
-        """As `at`, for a writer: an entry that has expired is cleaned up first."""
+        """As `at`, for a writer: an entry that has expired gets its tombstone first."""
         stored = self._entries.at(namespace, key)
-        if not (stored and stored.expired):
-            return stored
-        if history := self.history(stored):
-            self._entries.drop_expiring_versions(stored)
-            return self._entries.update(history[0])
-        self.erase(stored)
-        return None
+        if stored and stored.status != "deleted" and stored.expired:
+            self._entries.keep_version(stored)
+            return self._entries.update(self._expiry_of(stored, stored))
+        return stored
 
     def clean_up(self) -> Iterator[None]:
-        """Settle every expired entry, in transactions of its own, yielding after each."""
+        """Note what has expired, and remove what was noted a week ago. Yields after each of its transactions.
+
+        The week lets a user restore an entry, and lets a wrong clock be put right.
+        """
         while self.has_expired():
             with self._store.db.writing():
-                for entry in self._entries.expired(self.EXPIRY_BATCH, self._store.db.clock()):
-                    self.settled(entry.namespace, entry.key)
+                for number in self._entries.wrongly_expired(self._store.db.clock()):
+                    self._sources.remove(number, "expired", "cleanup")
+                for entry in self._expired(self.EXPIRY_BATCH):
+                    self._clean_up(entry)
             yield
 
+    def _clean_up(self, entry: Entry) -> None:
+        noted = self._sources.get(entry.id, "expired", "cleanup")
+        if not noted or noted.to_version != entry.version:
+            self._sources.put(
+                Source(entry.id, "expired", "cleanup", to_millis(self._store.db.clock()), 0, entry.version)
+            )
+        elif kept := self.after_cleanup(entry):
+            self._note_seen(entry, [version for version in self.history(entry) if version.expires_at])
+            self._sources.remove(entry.id, "expired", "cleanup")
+            self._entries.drop_expiring_versions(entry)
+            self._entries.update(kept[0])
+        else:
+            self.erase(entry)
+
+    def _expired(self, limit: int) -> list[Entry]:
+        moment = self._store.db.clock()
+        return self._entries.expired(limit, moment, moment - self.RESTORABLE_FOR)
+
     def has_expired(self) -> bool:
-        return bool(self._entries.expired(1, self._store.db.clock()))
+        """Whether cleanup has anything to do."""
+        return bool(self._expired(1) or self._entries.wrongly_expired(self._store.db.clock()))
 
     def erase(self, entry: Entry) -> None:
         """Remove an entry with its versions and links, leaving no tombstone."""
@@ -8436,11 +8607,56 @@ class Ledger:
         """A replaced target that was rewritten after the link was made stays active."""
         if link.source.id == link.target.id:
             raise InputError(f"{link.source.address} cannot be linked to itself.")
-        self._links.add(link)
+        self.put_link(link)
         is_current = link.target.status in ("active", "pending")
         if link.relation == "replaces" and is_current and link.created_at >= link.target.updated_at:
             moment = max(link.created_at, link.target.updated_at + MILLISECOND)
             self.revise(link.target, "superseded", status="superseded", updated_at=moment)
+
+    def put_link(self, link: Link) -> None:
+        """Add a link or change its meta, and do nothing to its ends."""
+        self._note_link(link)
+        while self._sources.get(link.source.id, "unlinked", link_id(link.relation, link.target.key, link.created_at)):
+            link = link._replace(created_at=link.created_at + MILLISECOND)  # or it would pass for the one removed
+        self._links.add(link)
+
+    def replace_link(self, link: Link) -> None:
+        """Put another machine's making of a link in place of ours."""
+        self._note_link(link)
+        self._links.remove(link)
+        self._links.add(link)
+
+    def remove_link(self, link: Link) -> None:
+        """Remove a link, and note that, so that another machine's copy does not bring it back."""
+        self._note_link(link)
+        self._links.remove(link)
+        if is_note(link.source):
+            self._sources.put(
+                Source(link.source.id, "unlinked", link_id(link.relation, link.target.key, link.created_at), 0)
+            )
+
+    def _note_link(self, link: Link) -> None:
+        """Note with the batch, if there is one, what a link was before the batch changed it."""
+        if not self._batch:
+            return
+        source = link.source
+        row = self._sources.get(source.id, *self._batch)
+        if row and not row.from_version:  # undoing the entry takes its links along
+            return
+        row = row or Source(
+            source.id, *self._batch, to_millis(now()), source.version, source.version, self._signature["author"]
+        )
+        before = [link.relation, link.target.id, self._links.row(source.id, link.relation, link.target.id)]
+        self._sources.put(row._replace(words=dump_json([before, *json.loads(row.words or "[]")])))
+
+    def restore_links(self, entry: Entry, change: Source) -> None:
+        """Undo what a batch did to the links from an entry."""
+        for relation, target_id, row in json.loads(change.words or "[]"):
+            for link in self._links.with_relation(relation, source=entry):
+                if link.target.id == target_id:
+                    self.remove_link(link)
+            for target in self._entries.with_ids([target_id]) if row else ():
+                self.put_link(Link(entry, relation, target, json.loads(row[1]), from_millis(row[0])))
 
     def unlink(self, source: Entry, target: Entry, relation: str | None) -> list[Link]:
         """Remove one link, or all from `source` to `target`. A target that nothing replaces is active again."""
@@ -8448,7 +8664,7 @@ class Ledger:
         if not removed or source.id == target.id:
             raise NotFoundError(f"{source.address} has no {relation or 'such'} link to {target.address}.")
         for link in removed:
-            self._links.remove(link)
+            self.remove_link(link)
         was_replaced = any(link.relation == "replaces" for link in removed)
         if was_replaced and target.status == "superseded" and not self.successors(target):
             self._reveal(target, 0)
@@ -8465,6 +8681,92 @@ class Ledger:
         return [link.source for link in links if link.target.id == entry.id and link.meta.get("automatic")]
 
 
+class PurgeMark(NamedTuple):
+    """What is left of a purged note, so that other machines erase it too. It has no content and no readable key."""
+
+    id: str
+    namespace: str
+    key_hash: str
+    versions: Sequence[str]  # their ids
+
+
+class Rename(NamedTuple):
+    """The renaming of a namespace."""
+
+    id: str  # these sort in the order in which renames were made
+    old: str
+    new: str
+
+
+class Traces:
+    """The purges and renames that this store knows of. Each is kept for good, and passed on with the notes."""
+
+    def __init__(self, db: Database) -> None:
+        self._marks: Register[Sequence[Any]] = Register(db, "mark")
+        self._renames: Register[Sequence[str]] = Register(db, "rename")
+
+    def marks(self) -> list[PurgeMark]:
+        return [PurgeMark(name, *fields) for name, fields in self._marks.all().items()]
+
+    def add_mark(self, mark: PurgeMark) -> None:
+        self._marks.put(mark.id, mark[1:])
+
+    def renames(self) -> list[Rename]:
+        """Every rename, the earliest first."""
+        return [Rename(name, *fields) for name, fields in self._renames.all().items()]
+
+    def new_rename(self, old: str, new: str) -> Rename:
+        return Rename(f"{len(self.renames()):06}-{os.urandom(4).hex()}", old, new)
+
+    def add_rename(self, rename: Rename) -> None:
+        self._renames.put(rename.id, rename[1:])
+        for mark in self.marks():
+            if mark.namespace == rename.old:
+                self.add_mark(mark._replace(namespace=rename.new))
+
+
+class Lineage(NamedTuple):
+    """What one machine knows of a note's versions. Two of these merge in the same way in any order."""
+
+    heads: dict[str, Entry]  # by id: the versions that no later write has seen. More than one is a conflict
+    seen: set[str]  # the ids of all others
+
+    @classmethod
+    def of(cls, store: Store, entry: Entry) -> Lineage:
+        """The lineage of a stored note. Any write settles a conflict, since it has seen all the heads."""
+        heads = {version_id(entry): entry}
+        seen = set(map(version_id, store.entries.earlier_versions(entry)))
+        for row in store.sources.of(entry.id):
+            if row.kind == "rival" and row.to_version == entry.version:
+                heads[row.name] = entry_from_row(stored_json(row.words))
+            elif row.kind in ("rival", "seen"):
+                seen.add(row.name)
+        return cls(heads, seen - heads.keys())
+
+    @property
+    def ids(self) -> set[str]:
+        return self.seen | self.heads.keys()
+
+    @property
+    def current(self) -> str:
+        """The id of the head that is the latest by the clock."""
+        return max(self.heads, key=lambda name: (self.heads[name].updated_at, name))
+
+    def merged(self, other: Lineage) -> Lineage:
+        seen = self.seen | other.seen
+        heads = {name: head for name, head in (other.heads | self.heads).items() if name not in seen} or self.heads
+        return Lineage(heads, seen - heads.keys())
+
+    def conflicts(self) -> list[Entry]:
+        """The heads that say something other than the current one does, the latest first."""
+
+        def meaning(head: Entry) -> object:
+            return None if head.status == "deleted" else (head.content, head.details)
+
+        others = [head for head in self.heads.values() if meaning(head) != meaning(self.heads[self.current])]
+        return sorted(others, key=lambda head: head.updated_at, reverse=True)
+
+
 # ======================================================================================================================
 # Archive
 # ======================================================================================================================
@@ -8479,6 +8781,7 @@ class Job(NamedTuple):
     run: Callable[[], object]  # a long job is a generator, and can be stopped at each yield
     interval: float  # seconds between runs
     delay: float = 1.0  # before the first run, so that start-up has the machine to itself
+    at_exit: bool = False  # whether it runs once more when the archive is closed
 
 
 class Scheduler:
@@ -8666,6 +8969,7 @@ class Archive:
         self.tally = Tally(self.store, self.ledger)
         self.meter = Meter()
         self.scheduler = Scheduler()
+        self._last_jobs: list[Job] = []
         self._upgrading = Preparation(
             self._upgrade, "An upgrade is under way, to the database's new format.", self.scheduler
         )
@@ -8736,6 +9040,7 @@ class Archive:
         jobs = [*self._chores(), Job("counting", self.tally.flush, 5), *others]
         if self.searcher.meaning:
             jobs.append(Job("embedding", self.searcher.meaning.fill, 30, delay=5))
+        self._last_jobs = [job for job in jobs if job.at_exit]
         for job in jobs:
             self.scheduler.start(job)
 
@@ -8747,8 +9052,8 @@ class Archive:
     def _chores(self) -> Iterator[Job]:
         """The jobs that even the briefest process must not skip."""
         if hours := self.settings.backup_hours:
-            yield Job("backup", self._back_up, min(300, max(0.1, hours * 3600 / 4)))
-        yield Job("cleanup", self.clean_up, 30)
+            yield Job("backup", self._back_up, min(300, max(0.1, hours * 3600 / 4)), at_exit=True)
+        yield Job("cleanup", self.clean_up, 30, at_exit=True)
 
     def _back_up(self, wait: float = 0) -> bool:
         """False if a backup is due, and another thread or process is still making it after `wait` seconds."""
@@ -8769,9 +9074,8 @@ class Archive:
 
     def close(self, timeout: float | None = None) -> None:
         """Stop the threads and close the file. If upkeep was started, its chores get `timeout` seconds to finish."""
-        if self.scheduler.alarms and not self.store.db.closed:
-            for job in self._chores():
-                self.scheduler.spawn(job.name, partial(self.scheduler.run, job))
+        for job in () if self.store.db.closed else self._last_jobs:
+            self.scheduler.spawn(job.name, partial(self.scheduler.run, job))
         if "backup" in self.scheduler.stop(timeout):
             log("a backup was not finished. If servers never run for long here, run `backup` now and then")
         self.tally.flush()
@@ -9081,14 +9385,12 @@ class Namespaces(Part):
             self._created.remove(name)
         return len(ids)
 
-    def rename(self, old: str, new: str) -> Json:
+    def rename(self, old: str, new: str, made_elsewhere: Rename | None = None) -> Json:
         """Rename a namespace, or merge it into another. Returns how many entries `moved`, and which were `rekeyed`."""
         old, new = checked_name(old, "old"), checked_name(new, "new")
         self._scope.check_reach(None)
         if old == new:
             raise InputError("The old and the new name are the same.")
-        with suppress(StoreError):
-            list(self._archive.clean_up())
         with self._db.writing():
             moved, rekeyed = self._ledger.rename_namespace(old, new)
             for name, members in self.groups().items():
@@ -9101,8 +9403,10 @@ class Namespaces(Part):
             if is_user:
                 self._scope.note_user(new)
                 self._ledger.rename_author(old, new)
-            if not (self._scope.projects.rename(old, new) or moved or created_at or is_user):
+            if not (self._scope.projects.rename(old, new) or moved or created_at or is_user or made_elsewhere):
                 raise NotFoundError(f"There is no namespace {old!r}.")
+            traces = Traces(self._db)
+            traces.add_rename(made_elsewhere or traces.new_rename(old, new))
         return {"moved": moved, "rekeyed": rekeyed}
 
     def groups(self) -> dict[str, list[str]]:
@@ -9146,7 +9450,7 @@ class Finder(Part):
 
     FATES: Mapping[str, str] = {
         "deleted": "was deleted. `rollback` brings it back.",
-        "expired": "has expired. `rollback` brings back its last permanent version.",
+        "expired": "has expired. `rollback` brings it back.",
         "purged": "was purged.",
     }
 
@@ -9169,7 +9473,10 @@ class Finder(Part):
         """The error for a key that leads to no live entry: what became of it, or what may have been meant."""
         place, name = checked_address(key, namespace)
         if tombstone := self._scope.locate(place, name):
-            return NotFoundError(f"{tombstone.address} {self.FATES.get(tombstone.operation, self.FATES['deleted'])}")
+            fate = self.FATES.get(tombstone.operation, self.FATES["deleted"])
+            for other in Reader(self._scope).conflicts(tombstone)[:1]:
+                fate += f" Conflict: another machine meanwhile saved {in_quotes(shorten(headline(other), 500))}."
+            return NotFoundError(f"{tombstone.address} {fate}")
         near = ", ".join(entry.address for entry in self._near_keys(name))
         places = " or ".join(map(one_line, self._scope.places(place)))
         return NotFoundError(f"No entry {name!r} in {places}." + (f" Did you mean {near}?" if near else ""))
@@ -9243,6 +9550,16 @@ class Reader(Part):
                 kept = [own_words(message.content) for message in messages if message.alive]
                 found += [(from_millis(source.at), words) for words in ([source.words] if source.words else kept)]
         return found
+
+    def conflicts(self, entry: Entry) -> list[Entry]:
+        """The versions that other machines wrote without seeing this one, until the next save settles that."""
+        has_rivals = self._store.sources.of(entry.id, "rival")
+        return Lineage.of(self._store, entry).conflicts() if has_rivals else []
+
+    def in_conflict(self) -> list[Entry]:
+        """The entries that have such versions."""
+        entries = self._store.entries.with_ids(sorted(self._store.sources.ids_with("rival")))
+        return [entry for entry in entries if self._scope.offers(entry) and self.conflicts(entry)]
 
     def gone_files(self, entry: Entry) -> str:
         """A remark such as "src/app.py no longer exists", or "" if the note's files are all still there."""
@@ -9677,12 +9994,15 @@ class Editor(Part):
         if not old:
             return self._ledger.create(self._with_files(new)), None
         if not old.alive:
-            return self._ledger.overwrite(old, self._with_files(new), namespace=new.namespace), None
+            moment = present(updated_at=draft.created_at)
+            return self._ledger.overwrite(old, self._with_files(new), namespace=new.namespace, **moment), None
         changes = draft.fields | {"namespace": new.namespace}
         if old.status == "pending":
             changes.setdefault("status", "active")
         if (new.content or draft.ttl) and not self._has_same_expiry(new, old):
             changes["expires_at"] = new.expires_at
+        if draft.created_at and draft.created_at != old.updated_at:
+            changes["updated_at"] = draft.created_at
         if new.tags:
             changes["tags"] = self._tags_after(old, new.tags)
         return self._say_again(old, **changes), old
@@ -9744,7 +10064,7 @@ class Editor(Part):
             if old.source == CAPTURED:
                 changes.setdefault("source", "")
         new = old._replace(**changes)
-        if new == old:
+        if new._replace(updated_at=old.updated_at) == old and not Reader(self._scope).conflicts(old):
             return old
         if (new.content, new.status) != (old.content, old.status):
             changes["meta"] = self._with_files(new).meta
@@ -9851,6 +10171,10 @@ class PurgedTexts:
         if phrase := squeezed(text):
             self._register.put(f"{checksum(phrase):08x}", 0 if whole else len(phrase))
 
+    def has(self, text: str) -> bool:
+        """Whether just this text was purged."""
+        return bool(self._lengths) and f"{checksum(squeezed(text)):08x}" in self._lengths
+
     def are_in(self, text: str) -> bool:
         """Whether `text` was purged, or holds a sentence that was."""
         if not self._lengths:
@@ -9860,7 +10184,7 @@ class PurgedTexts:
         pieces = (text[start : start + size] for size in lengths for start in range(len(text) - size + 1))
         if any(self._lengths.get(f"{checksum(piece):08x}") == len(piece) for piece in pieces):
             return True
-        return f"{checksum(text):08x}" in self._lengths
+        return self.has(text)
 
 
 class Eraser(Part):
@@ -9896,12 +10220,30 @@ class Eraser(Part):
             ids = self._store.entries.ids_of_user(user)
             sample = self._store.entries.with_ids(ids[:1] + ids[-1:])
             for entry in self._store.entries.each(ids):
+                self._leave_mark(entry)
                 self._ledger.erase(entry)
             self._store.sources.remove_words_of(user)
             self._tell_replicas()
             self._ledger.compact()
         backups = {path for entry in sample for path in self._archive.backups.holding(entry)}
         return {"count": len(ids), "complete": self._db.scrub(), "backups": sorted(backups)}
+
+    def erase(self, entry: Entry) -> None:
+        """Erase an entry and its copies, inside a transaction. After that, `scrub` must clear the file of them."""
+        self._erase_copies([entry, *self._store.entries.earlier_versions(entry)])
+        self._ledger.erase(entry)
+        self._tell_replicas()
+
+    def scrub(self) -> None:
+        """Leave no trace in the file of what `erase` took out."""
+        with self._db.writing(local=True):
+            self._ledger.compact()
+        self._db.scrub()
+
+    def _leave_mark(self, entry: Entry) -> None:
+        if is_note(entry):
+            versions = sorted(Lineage.of(self._store, entry).ids)
+            Traces(self._db).add_mark(PurgeMark(os.urandom(8).hex(), entry.namespace, short_hash(entry.key), versions))
 
     def _tell_replicas(self) -> None:
         """Have every replica of a shared store scrub its own file."""
@@ -9915,9 +10257,8 @@ class Eraser(Part):
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
             if entry := next((entry for entry in stored if entry and self._scope.sees(entry)), None):
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
-                self._erase_copies(versions)
-                self._ledger.erase(entry)
-                self._tell_replicas()
+                self._leave_mark(entry)
+                self.erase(entry)
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
                     self._ledger.create(blank._replace(namespace=entry.namespace, key=name, updated_at=now()))
@@ -9938,7 +10279,8 @@ class Eraser(Part):
             made = self._store.entries.with_ids([source.id])
             found += [other for other in made if other.source == CAPTURED and other.status != "active"]
         found += self._restated_by(entry)
-        for copy in found:
+        for copy in {copy.id: copy for copy in found if copy.id != entry.id}.values():
+            self._leave_mark(copy)
             self._ledger.erase(copy)
         copies.take_out_of_summaries(versions)
         if entry.type == "episode":
@@ -9951,6 +10293,296 @@ class Eraser(Part):
         """The hooks' notes and quotations whose place a note took."""
         links = self._store.links.with_relation("replaces", source=note)
         return [link.target for link in links if link.meta.get("automatic") and link.target.source == CAPTURED]
+
+
+# ======================================================================================================================
+# Merging
+# ======================================================================================================================
+# The offline queue, an import of our own export and a synced folder all bring changes that were made without seeing
+# ours. `Merger` is the one rule for them. It goes by which versions each side has seen, and uses clocks only to choose
+# which of two conflicting versions is current. A purge wins over whatever had not seen it.
+
+
+def checked_entry(fields: Json, moment: datetime) -> Entry:
+    """The entry that a record of an export describes. One with no date gets `moment`."""
+    updated_at = fields.get("updatedAt") or fields.get("createdAt") or moment
+    return BLANK_ENTRY._replace(
+        **checked_fields(fields),
+        namespace=checked_namespace(fields.get("namespace")) or "",
+        key=checked_name(fields["key"], "key") if "key" in fields else "",
+        version=checked_integer(fields.get("version", 1), "version", 1, 10**9),
+        operation=checked_word(fields.get("operation", "created"), "operation"),
+        hits=checked_integer(fields.get("hits", 0), "hits"),
+        created_at=fields.get("createdAt") or updated_at,
+        updated_at=updated_at,
+        author=checked_namespace(fields.get("writtenBy")) or "",
+        client=checked_namespace(fields.get("writtenWith")) or "",
+        expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), moment),
+    )
+
+
+def portable_json(entry: Entry) -> Json:
+    """A version as it is the same on every machine."""
+    fields = entry.to_json()
+    return present(**{name: fields[name] for name in fields if name not in ("id", "version", "operation", "hits")})
+
+
+def checked_ids(value: object, name: str) -> list[str]:
+    return [checked_name(item, f"each of {name}", MAX_WORD_CHARS) for item in checked_list(value, name)]
+
+
+def traces_json(traces: Traces, covers: Callable[[str], bool]) -> Json:
+    """The renames and purges of the namespaces that a file `covers`."""
+    return present(
+        renames=[rename for rename in traces.renames() if covers(rename.old) or covers(rename.new)],
+        marks=[mark for mark in traces.marks() if covers(mark.namespace)],
+    )
+
+
+def checked_traces(fields: Json, covers: Callable[[str], bool]) -> tuple[list[Rename], list[PurgeMark]]:
+    """What `traces_json` wrote, as far as the reader `covers` it."""
+    try:
+        renames = [Rename(*(checked_name(part, "a rename") for part in row)) for row in fields.get("renames", ())]
+        marks = [
+            PurgeMark(
+                checked_name(name, "a mark"),
+                checked_name(place, "a mark"),
+                checked_name(key, "a mark"),
+                checked_ids(ids, "versions"),
+            )
+            for name, place, key, ids in fields.get("marks", ())
+        ]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The list of renames or purges is malformed ({error}).") from None
+    renames = [rename for rename in renames if covers(rename.old) and rename.old != rename.new]
+    return renames, [mark for mark in marks if covers(mark.namespace)]
+
+
+class MergeStates(Part):
+    """Describes stored notes for another machine to merge: what each has seen, and what conflicts with it."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._eventful = self._store.sources.ids_with("seen", "rival", "moved", "unlinked")
+
+    def of(self, entry: Entry) -> Json:
+        """The `mergeState` field of a note's record."""
+        if entry.version == 1 and entry.id not in self._eventful:
+            return {"seen": []}
+        heads, seen = Lineage.of(self._store, entry)
+        own = version_id(entry)
+        return {"seen": sorted(seen)} | present(
+            rivals=[portable_json(heads[name]._replace(namespace="", key="")) for name in sorted(heads) if name != own],
+            movedAt=self._ledger.moved_at(entry),
+            unlinked=sorted(row.name for row in self._store.sources.of(entry.id, "unlinked")),
+        )
+
+
+class Merger(Part):
+    """Merges one other machine's changes into this store, inside one transaction. Its traces must be given first."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._traces = Traces(self._db)
+        self._their_traces: set[str] = set()
+        self._reload()
+        self._moved: dict[datetime, list[int]] | None = None  # the notes that have moved here, by time of creation
+        self.purged: list[str] = []  # the addresses of the notes that their purges erased here
+        self.renamed: list[Rename] = []
+
+    def _reload(self) -> None:
+        self._marks, self._renames = self._traces.marks(), self._traces.renames()
+        self._purged_versions = {name for mark in self._marks for name in mark.versions}
+        self._unseen_marks = {mark[1:3] for mark in self._marks if mark.id not in self._their_traces}
+
+    # Renames and purges
+
+    def namespace_here(self, namespace: str) -> str:
+        """What one of their namespaces is called after the renames that they have not seen."""
+        for rename in self._renames:
+            if rename.old == namespace and rename.id not in self._their_traces:
+                namespace = rename.new
+        return namespace
+
+    def take_traces(self, renames: Iterable[Rename], marks: Iterable[PurgeMark], *, obey: bool = True) -> None:
+        """Learn which renames and purges they know of, and with `obey` carry out those that are new here."""
+        renames, marks = sorted(renames), list(marks)
+        known = {rename.id for rename in self._renames} | {mark.id for mark in self._marks}
+        self._their_traces |= {rename.id for rename in renames} | {mark.id for mark in marks}
+        for rename in renames if obey else ():
+            if rename.id not in known:
+                self._rename(rename)
+        self._reload()
+        new = [mark._replace(namespace=self.namespace_here(mark.namespace)) for mark in marks if mark.id not in known]
+        if new and obey:
+            self._purge(new)
+            self._reload()
+
+    def _rename(self, rename: Rename) -> None:
+        """Carry out a rename. If the namespace was given another name here meanwhile, the later name wins."""
+        rival = self.namespace_here(rename.old)
+        Namespaces(self._scope).rename(rename.old, rename.new, rename)
+        self.renamed.append(rename)
+        if rival not in (rename.old, rename.new):
+            is_later = all(other.id < rename.id for other in self._renames if other.old == rename.old)
+            old, new = (rival, rename.new) if is_later else (rename.new, rival)
+            Namespaces(self._scope).rename(old, new, self._traces.new_rename(old, new))
+
+    def join_namespaces(self, mine: str, theirs: str) -> None:
+        """Make one of two namespaces that a repository has here and there. Every machine picks the same name."""
+        new, old = sorted((mine, theirs), key=lambda name: (len(name), name))
+        self.renamed.append(rename := self._traces.new_rename(old, new))
+        Namespaces(self._scope).rename(old, new, rename)
+        self._reload()
+
+    def _purge(self, marks: list[PurgeMark]) -> None:
+        addresses = {mark[1:3] for mark in marks}
+        versions = {name for mark in marks for name in mark.versions}
+        for entry in filter(is_note, self._store.entries.each_stored()):
+            is_purged = (entry.namespace, short_hash(entry.key)) in addresses
+            if is_purged or versions & Lineage.of(self._store, entry).ids:
+                Eraser(self._scope).erase(entry)
+                self.purged.append(entry.address)
+        for mark in marks:
+            self._traces.add_mark(mark)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether there has been any purge here that they had not seen."""
+        return bool(self._unseen_marks)
+
+    def was_purged(self, entry: Entry) -> bool:
+        """Whether an entry's address has had a purge here that they had not seen."""
+        return bool(self._unseen_marks) and (entry.namespace, short_hash(entry.key)) in self._unseen_marks
+
+    # Notes
+
+    def take(self, entry: Entry, state: object) -> tuple[str, Entry]:
+        """Merge one of their notes, given its `mergeState`. Its namespace must be the one that it has here.
+
+        Returns "added", "updated", "conflict", "known" or "purged", and the entry as it now is.
+        """
+        fields = checked_object(state, "mergeState", MAX_MESSAGE_BYTES)
+        rivals = [entry_record(rival, "a rival").fields for rival in checked_list(fields.get("rivals", ()), "rivals")]
+        heads = [entry, *(checked_entry(rival, entry.updated_at) for rival in rivals)]
+        theirs = Lineage({version_id(head): head for head in heads}, set(checked_ids(fields.get("seen", ()), "seen")))
+        moved_at = checked_integer(fields.get("movedAt", 0), "movedAt")
+        outcome, entry = self.merge(entry, theirs, moved_at)
+        if entry.id and outcome != "purged":
+            self._unlink(entry, checked_ids(fields.get("unlinked", ()), "unlinked"))
+        return outcome, entry
+
+    def merge(self, entry: Entry, theirs: Lineage, moved_at: int = 0) -> tuple[str, Entry]:
+        """As `take`, for a lineage whose current version is `entry`."""
+        if self.was_purged(entry) or theirs.ids & self._purged_versions:
+            return "purged", entry
+        stored = self._counterpart(entry, theirs, moved_at)
+        if stored:
+            return self._merge_into(stored, theirs)
+        if entry.expired and not theirs.seen:
+            return "known", entry
+        stored = self._ledger.create(entry)
+        self._record(stored, theirs, set())
+        if moved_at:
+            self._ledger.note_move(stored, moved_at)
+        return "conflict" if theirs.conflicts() else "added", stored
+
+    def _counterpart(self, entry: Entry, theirs: Lineage, moved_at: int) -> Entry | None:
+        """The stored note that `entry` is a version of. If either side has moved it, the later move holds."""
+        stored = self._store.entries.at(entry.namespace, entry.key)
+        if stored and not is_note(stored):  # a quotation or the shield of a purge, which gives way
+            self._ledger.erase(stored)
+            stored = None
+        for other in self._perhaps_moved(entry, moved_at):
+            if other.address == entry.address or not is_note(other):
+                continue
+            lineage = Lineage.of(self._store, other)
+            if not theirs.ids & lineage.ids:
+                continue
+            if (self._ledger.moved_at(other), other.address) > (moved_at, entry.address):
+                return other
+            if stored:  # its new address has another note here, so the two become one
+                stored = self._merge_into(stored, lineage)[1]
+                self._ledger.erase(other)
+            else:
+                stored = self._ledger.refile(other, entry.namespace, entry.key)
+        if stored and moved_at and moved_at > self._ledger.moved_at(stored):
+            self._ledger.note_move(stored, moved_at)
+        return stored
+
+    def _perhaps_moved(self, entry: Entry, moved_at: int) -> list[Entry]:
+        """The notes that may be `entry` at another address. A move keeps the time of creation."""
+        if moved_at:
+            return self._store.entries.created_at(entry.created_at)
+        if self._moved is None:
+            self._moved = {}
+            for other in self._store.entries.each(sorted(self._store.sources.ids_with("moved"))):
+                self._moved.setdefault(other.created_at, []).append(other.id)
+        return self._store.entries.with_ids(self._moved[entry.created_at]) if entry.created_at in self._moved else []
+
+    def _merge_into(self, stored: Entry, theirs: Lineage) -> tuple[str, Entry]:
+        mine = Lineage.of(self._store, stored)
+        merged, entry = mine.merged(theirs), stored
+        if merged == mine:
+            return "known", stored
+        winner = merged.heads[merged.current]
+        for loser in merged.conflicts():
+            if version_id(loser) not in mine.heads:  # it goes into the history too
+                entry = self._ledger.become(entry, loser, "conflict")
+        if version_id(entry) != merged.current:
+            entry = self._ledger.become(entry, winner, "deleted" if winner.status == "deleted" else "modified")
+        self._record(entry, merged, mine.seen)
+        if stored.status != "deleted" and entry.status == "deleted":
+            Copies(self._scope).hide(entry)
+        if merged.conflicts() and merged.heads.keys() != mine.heads.keys():
+            return "conflict", entry
+        is_same = all(getattr(entry, name) == getattr(stored, name) for name in (*FIELD_CHECKS, "expires_at"))
+        return "known" if is_same else "updated", entry
+
+    def _record(self, entry: Entry, lineage: Lineage, known: set[str]) -> None:
+        """Store a lineage beside its current version. The versions that are `known` need no row."""
+        sources, own = self._store.sources, version_id(entry)
+        for row in sources.of(entry.id, "rival"):
+            sources.remove(*row[:3])
+            known = known - {row.name}
+        for name in lineage.seen - known:
+            sources.put(Source(entry.id, "seen", name, 0))
+        for name, head in lineage.heads.items():
+            if name != own:
+                sources.put(Source(entry.id, "rival", name, 0, 0, entry.version, words=dump_json(entry_to_row(head))))
+
+    # Links
+
+    def _unlink(self, entry: Entry, removed: list[str]) -> None:
+        for link in self._store.links.with_relation(None, source=entry) if removed else ():
+            if link_id(link.relation, link.target.key, link.created_at) in removed:
+                self._ledger.remove_link(link)
+        for name in removed:
+            self._store.sources.put(Source(entry.id, "unlinked", name, 0))
+
+    def take_link(self, link: Link) -> bool:
+        """Add one of their links, unless it was removed here. Of two makings the later holds. True if it is new."""
+        removed = self._store.sources.get(
+            link.source.id, "unlinked", link_id(link.relation, link.target.key, link.created_at)
+        )
+        if removed or self.was_purged(link.source) or self.was_purged(link.target):
+            return False
+        row = self._store.links.row(link.source.id, link.relation, link.target.id)
+        if row and tuple(row) >= (to_millis(link.created_at), dump_json(link.meta)):
+            return False
+        if row:
+            self._ledger.replace_link(link)
+        else:
+            self._ledger.put_link(link)
+        return not row
+
+
+def trace_remarks(merger: Merger) -> list[str]:
+    """What a report says of the renames and purges that a merge carried out."""
+    remarks = [f"Renamed {rename.old} to {rename.new}, to agree with another machine." for rename in merger.renamed]
+    if merger.purged:
+        remarks.append(f"Erased for good, as purged on another machine: {shorten(' '.join(merger.purged), 600)}")
+    return remarks
 
 
 # ======================================================================================================================
@@ -10426,11 +11058,6 @@ def without_tags(text: str) -> str:
     return re.sub(r"<(?=\s*/|[^\s\d=<-]|[^<>\n]{0,80}>)", "‹", text) if "<" in text else text
 
 
-def in_quotes(text: str) -> str:
-    """`text` in quotation marks. Marks of the same kind inside are changed, so that it cannot end its quotation."""
-    return "“" + text.replace("“", "‘").replace("”", "’") + "”"
-
-
 def cost_of(lines: Iterable[Line]) -> int:
     return sum(len(line.text) + 1 for line in lines)
 
@@ -10844,30 +11471,54 @@ class Outbox(Part):
     def put(self, failure: StoreError | None, **item: object) -> None:
         """Queue a `turn` or a `draft`. If the write that failed turns out to have landed, it is not repeated."""
         caller = self._scope.caller
-        item |= {"project": caller.project, "user": caller.user, "client": caller.client, "at": to_millis(now())}
-        item["reach"] = caller.reach
+        item |= {"project": caller.project, "user": caller.user, "client": caller.client, "reach": caller.reach}
         if isinstance(failure, UnreachableError):
             item["unless"] = failure.write
         last = (int(name[:15]) for name in self.waiting()[-1:] if name[:15].isdecimal())
-        number = max(to_millis(now()), next(last, 0) + 1)
+        number = item["at"] = max(to_millis(now()), next(last, 0) + 1)
         path = os.path.join(self._folder, f"{number:015}-{os.urandom(4).hex()}.json")
         with explained(self._folder), replacing_file(path) as file:
             file.write(json.dumps(item).encode())
 
-    def save(self, draft: Draft) -> Saved:
+    def save(self, draft: Draft, *, over: Entry | None = None, soft_cap: int = 0) -> Saved:
         """As `Editor.save`, but a draft that a shared store is out of reach for is queued."""
         earlier_are_stored = False
         try:
-            if self._archive.replica:
+            if self._archive.replica and not self._db.thread.connection:
                 self.deliver()
             earlier_are_stored = True
-            return Editor(self._scope).save(draft)
+            return Editor(self._scope).save(draft, over=over, soft_cap=soft_cap)
         except UnreachableError as error:
-            self.put(error if earlier_are_stored else None, draft=draft)
+            failure = error if earlier_are_stored else None
         entry = BLANK_ENTRY._replace(**draft.fields, key=draft.key, version=0, created_at=now(), updated_at=now())
         entry = entry._replace(namespace=draft.namespace or self._scope.home(entry.key, entry.type))
+        stored = self._scope.locate(entry.namespace, entry.key) if entry.key else None
+        base = {
+            "seen": sorted(Lineage.of(self._store, stored).ids) if stored else [],
+            "after": [item["at"] for item in self._drafts()],  # the times of the saves that are queued before it
+            "marks": [mark.id for mark in Traces(self._db).marks() if mark.key_hash == short_hash(entry.key)],
+            "renames": [rename.id for rename in Traces(self._db).renames()],
+        }
+        self.put(failure, draft=draft, base=base)
         warnings = "It is queued on this machine, and will be saved when the shared store is back in reach."
         return Saved(entry, False, None, [], f"{warnings} {Inspector(self._scope).warning(entry) or ''}".strip(), True)
+
+    def _drafts(self) -> Iterator[Json]:
+        """Yield the queued items that are saves."""
+        for name in self.waiting():
+            with suppress(OSError, ValueError), open(os.path.join(self._folder, name), "rb") as file:
+                if "draft" in (item := json.load(file)):
+                    yield item
+
+    @contextmanager
+    def as_if_delivered(self) -> Iterator[None]:
+        """While a shared store is out of reach, let what is read inside include the queued saves."""
+        drafts = list(self._drafts()) if self._archive.replica and self._archive.replica.behind else []
+        with self._db.writing(local=True, commit=False) if drafts else nullcontext():
+            for item in drafts:
+                with suppress(MemoryMCPError):
+                    Outbox(self._scope_of(item)).store_draft(item)
+            yield
 
     def deliver(self, most: int | None = None) -> None:
         """Store the oldest items. One that can never be stored is kept under another name."""
@@ -10890,26 +11541,58 @@ class Outbox(Part):
                 with suppress(OSError):
                     os.replace(path, f"{path}.unreadable")
 
+    def _scope_of(self, item: Json) -> Scope:
+        """The scope of whoever queued an item."""
+        caller = self._scope.caller._replace(project=checked_project(item["project"]), user=item["user"])
+        return Scope(self._archive, caller._replace(client=item.get("client", ""), reach=item.get("reach", "own")))
+
     def _store_item(self, item: Json) -> None:
         replica = self._archive.replica
         if replica and item.get("unless") and replica.has_landed(item["unless"]):
             return
-        caller = self._scope.caller._replace(
-            project=checked_project(item["project"]),
-            user=item["user"],
-            client=item.get("client", ""),
-            reach=item.get("reach", "own"),
-        )
-        scope = Scope(self._archive, caller)
         if "turn" in item:
-            Conversation(scope).record(Turn.from_json(item["turn"]))
-            return
+            Conversation(self._scope_of(item)).record(Turn.from_json(item["turn"]))
+        else:
+            Outbox(self._scope_of(item)).store_draft(item)
+
+    def store_draft(self, item: Json) -> None:
+        """Make a queued save as of its own time, by the rule for changes that were made apart."""
         fields, namespace, key, ttl, links, _ = item["draft"]
-        draft = Draft(checked_fields(fields), namespace, key, ttl, created_at=min(now(), from_millis(item["at"])))
-        entry, _ = Editor(scope).write(draft)
+        moment, merger, base = from_millis(item["at"]), Merger(self._scope), item.get("base", {})
+        known = [Rename(name, "", "") for name in base.get("renames", ())]
+        merger.take_traces(known, [PurgeMark(name, "", "", ()) for name in base.get("marks", ())], obey=False)
+        new = BLANK_ENTRY._replace(**checked_fields(fields), key=key, created_at=moment, updated_at=moment)
+        namespace = merger.namespace_here(namespace) if namespace else None
+        draft = Draft(checked_fields(fields), namespace, key, ttl, created_at=moment)
+        new = new._replace(namespace=namespace or self._scope.home(key, new.type), expires_at=expiry_after(ttl, moment))
+        if key and merger.was_purged(new):
+            log(f"a queued save to {new.address} is dropped, as that was purged meanwhile")
+            return
+        stored = self._scope.locate(new.namespace, key) if key else None
+        seen = self._seen_by(base, stored) if stored and is_note(stored) and not stored.expired else None
+        if stored and seen is not None:
+            kept = stored if stored.alive else new
+            version = kept._replace(
+                **draft.fields, updated_at=moment, author=self._scope.user, client=self._scope.caller.client
+            )
+            version = version._replace(expires_at=new.expires_at if new.content else kept.expires_at)
+            entry = (
+                merger.merge(version, Lineage({version_id(version): version}, seen))[1] if version.content else stored
+            )
+        else:
+            entry, _ = Editor(self._scope).write(draft)
         for relation, target in links:
             with suppress(NotFoundError, InputError):  # the save counts for more than a link that leads nowhere
-                Editor(scope).link_keys(entry.address, target, relation)
+                Editor(self._scope).link_keys(entry.address, target, relation)
+
+    def _seen_by(self, base: Json, stored: Entry) -> set[str] | None:
+        """The ids of the versions that a queued save had seen, or None if it had seen them all."""
+        heads = Lineage.of(self._store, stored).heads
+        seen = {
+            *base.get("seen", ()),
+            *(name for name in heads if to_millis(heads[name].updated_at) in base.get("after", ())),
+        }
+        return None if seen >= heads.keys() else seen
 
 
 class Conversation(Part):
@@ -11676,19 +12359,28 @@ class Batches(Part):
         return {"count": count, "skipped": len(changes) - count}
 
     def _undo(self, change: Source) -> bool:
+        """Put one entry back as it was before a batch, unless it has changed since."""
         for entry in self._store.entries.with_ids([change.id]):
-            if entry.version != change.to_version or entry.expired:
+            if entry.version != change.to_version:  # or undoing its conversation, or what hid it, has brought it back
                 return entry.operation.startswith("rollback") and entry.version == change.to_version + 1
-            earlier = {version.version: version for version in self._ledger.history(entry)}.get(change.from_version)
-            if earlier and earlier.status != "deleted":
-                self._ledger.roll_back(entry, change.from_version)
-            elif earlier or not change.from_version:
-                self._ledger.delete(entry, earlier.operation if earlier else "retired")
-            else:  # that version is no longer kept
-                self._ledger.roll_back(entry, None)
             self._store.sources.remove(*change[:3])
+            self._ledger.restore_links(entry, change)
+            earlier = {version.version: version for version in self._ledger.history(entry)}.get(change.from_version)
+            if not change.from_version:
+                self._take_back(entry, change.kind)
+            elif not earlier:  # that version is no longer kept
+                self._ledger.roll_back(entry, None)
+            elif earlier.version != entry.version:
+                self._ledger.restore(entry, earlier)
             return True
         return False
+
+    def _take_back(self, entry: Entry, kind: str) -> None:
+        """Remove what a batch created. An import leaves nothing, unless other machines may need the tombstone."""
+        if kind == "import" and not (is_note(entry) and self._archive.store.identity.has_synced()):
+            self._ledger.erase(entry)
+        elif entry.status != "deleted":
+            self._ledger.delete(entry, "retired")
 
 
 def file_source(user: str, origin: str, name: str = "") -> str:
@@ -11703,7 +12395,9 @@ class Follower(Part):
         super().__init__(scope)
         self._options = options
         self._root = file_source(scope.user, options.origin)
-        self._stamp = max(to_millis(now()), self._store.sources.latest(self._root) + 1)  # on the rows that it has seen
+        latest = self._store.sources.latest(self._root) if options.origin else 0
+        self.has_earlier = bool(latest)  # whether the file has been imported before
+        self._stamp = max(to_millis(now()), latest + 1)  # on the rows that this import has seen
         self.outdated = 0  # entries that a sync would change
 
     def _name_in(self, source: Source) -> str | None:
@@ -11932,7 +12626,7 @@ def namespaces_in(record: Record) -> list[object]:
         return [fields[end].get("namespace", DEFAULT_NAMESPACE) for end in ("from", "to")]
     if record.kind in ("group", "namespace"):
         return checked_list(fields.get("namespaces") or [fields["name"]], "namespaces")
-    return [] if record.kind in ("note", "outdated") else [fields.get("namespace", DEFAULT_NAMESPACE)]
+    return [] if record.kind in ("note", "outdated", "traces") else [fields.get("namespace", DEFAULT_NAMESPACE)]
 
 
 class ImportReport:
@@ -11950,6 +12644,10 @@ class ImportReport:
         if self._totals[what] <= MAX_REPORTED:
             self._named.setdefault(what, []).append(entry.address)
 
+    def leave_out(self, why: str, entry: Entry) -> None:
+        self.counts["skipped"] += 1
+        self.name(why, entry if entry.key else entry._replace(key=generated_key(entry)))
+
     def wrote(self, outcome: str, entry: Entry) -> None:
         self.counts[outcome] += 1
         self.namespaces[entry.namespace] += 1
@@ -11962,6 +12660,9 @@ class ImportReport:
             "superseded": "{} marked in the file as no longer holding, and so hidden as superseded",
             "rekeyed": "{} given another key, since the same one came from two namespaces",
             "expired": "{} skipped as expired",
+            "purged": "{} left out as purged here. To have them after all, import with --overwrite",
+            "forgotten": "{} left out as forgotten here. To have them after all, import with --overwrite",
+            "conflict": "{} in conflict, since both sides changed them. The later holds, and `recall` shows the other",
         }
         notes = self.notes[:MAX_REPORTED]
         if len(self.notes) > MAX_REPORTED:
@@ -11980,7 +12681,9 @@ class EntryImporter(Part):
         super().__init__(scope)
         self._options = options
         self.follower = Follower(scope, options)
+        self.merger = Merger(scope)
         self.report = ImportReport()
+        self._purged = PurgedTexts(self._db)
         self._started = now()
         self._keys: dict[tuple[str, str], str] = {}  # with `namespace`, the key for each address in the file
         self._keys_given: set[str] = set()
@@ -11990,7 +12693,8 @@ class EntryImporter(Part):
         key = checked_name(fields["key"], "key") if "key" in fields else ""
         if self._options.namespace:
             return self._options.namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
-        return checked_namespace(fields.get("namespace")), key
+        namespace = checked_namespace(fields.get("namespace"))
+        return namespace and self.merger.namespace_here(namespace), key
 
     def author(self, fields: Json) -> str:
         """Who wrote a record. What a user with no namespace said is the importer's own, or they could not see it."""
@@ -11999,21 +12703,10 @@ class EntryImporter(Part):
         return self._scope.user if self._scope.is_confined or (is_said and author == DEFAULT_NAMESPACE) else author
 
     def checked(self, fields: Json) -> Entry:
-        """The entry that a record describes. Its namespace and key may still be empty."""
+        """The entry that a record describes, at the address that it has here, which may still be empty."""
         namespace, key = self.address(fields)
-        updated_at = fields.get("updatedAt") or fields.get("createdAt") or self._started
-        return BLANK_ENTRY._replace(
-            **checked_fields(fields),
-            namespace=namespace or "",
-            key=key,
-            version=checked_integer(fields.get("version", 1), "version", 1, 10**9),
-            operation=checked_word(fields.get("operation", "created"), "operation"),
-            hits=checked_integer(fields.get("hits", 0), "hits"),
-            created_at=fields.get("createdAt") or updated_at,
-            updated_at=updated_at,
-            author=self.author(fields),
-            client=checked_namespace(fields.get("writtenWith")) or "",
-            expires_at=fields.get("expiresAt") or expiry_after(checked_ttl(fields.get("ttl")), self._started),
+        return checked_entry(fields, self._started)._replace(
+            namespace=namespace or "", key=key, author=self.author(fields)
         )
 
     def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
@@ -12042,21 +12735,69 @@ class EntryImporter(Part):
         """Take one record of an entry."""
         new = self.checked(fields)
         if not (new.namespace or new.key):  # an earlier import may have been made outside the project
-            stored = (
-                self._ledger.twins(new._replace(namespace=place), LIVE_STATUSES) for place in self._scope.nearby()
-            )
+            stored = (self._ledger.twins(new._replace(namespace=place), STATUSES) for place in self._scope.nearby())
             new = new._replace(namespace=next((twins[0].namespace for twins in stored if twins), ""))
         new = new._replace(namespace=new.namespace or self.home(new))
         new = self._kept_apart(new, str(fields.get("namespace", "")))
+        if new.author and (new.author == new.namespace or new.source in (CAPTURED, "hook")):
+            self._scope.note_user(new.author)
         if new.expired and new.version == 1:  # a later version may have permanent ones before it
-            self.report.counts["skipped"] += 1
-            self.report.name("expired", new)
-        elif new.key:
+            self.report.leave_out("expired", new)
+        elif not new.key:
+            self._add_keyless(new, fields)
+        elif "mergeState" in fields and is_note(new) and not self._must_replace(new):
+            self._merge(new, fields)
+        else:
             self.put(new, self._ledger.settled(new.namespace, new.key), fields)
-        elif twins := self._ledger.twins(new, LIVE_STATUSES, same_time="updatedAt" in fields or "createdAt" in fields):
-            self._repeat(new, twins[0], fields)
+
+    def _must_replace(self, new: Entry) -> bool:
+        """Whether an entry of our own export is to be written even if it has been seen or purged."""
+        old = self._store.entries.at(new.namespace, new.key)
+        if old:
+            return self._options.overwrite or old.operation == "retired" or not is_note(old)
+        return self._options.overwrite and self.merger.was_purged(new)
+
+    def _merge(self, new: Entry, fields: Json) -> None:
+        outcome, entry = self.merger.take(new, fields["mergeState"])
+        if outcome == "purged":
+            self.report.leave_out("purged", new)
+        elif outcome == "known":
+            self.report.counts["skipped"] += 1
+            if entry.status == "deleted" and new.alive:
+                self.report.name("forgotten", entry)
+        else:
+            is_new = outcome == "added" or entry.version == new.version == 1
+            self._wrote("added" if is_new else "updated", entry, "", own=is_new, is_passage=False)
+        if outcome in ("updated", "conflict"):
+            self.report.name("replaced" if outcome == "updated" else "conflict", entry)
+
+    def _add_keyless(self, new: Entry, fields: Json) -> None:
+        """Take an entry without a key. It is known by its text, even if that was forgotten or reworded here."""
+        twins = self._ledger.twins(new, STATUSES, same_time="updatedAt" in fields or "createdAt" in fields)
+        old = min(twins, key=lambda twin: not twin.alive, default=None)
+        if old and old.alive:
+            self._repeat(new, old, fields)
+        elif old:
+            self.put(new._replace(key=old.key), old, fields)
+        elif self._was_edited(new):
+            self.report.counts["skipped"] += 1
         else:
             self.put(new, None, fields)
+
+    def _was_edited(self, new: Entry) -> bool:
+        """Whether an earlier import of this file brought a keyless entry, which has been reworded since."""
+        old = self._store.entries.at(new.namespace, generated_key(new)) if self.follower.has_earlier else None
+        if not (old and old.content != new.content and self.follower.is_own(old)):
+            return False
+        self.follower.saw(old)
+        return any(version.content == new.content for version in self._ledger.history(old))
+
+    def _was_purged(self, new: Entry) -> bool:
+        if new.key:
+            return self.merger.was_purged(new)
+        return self._purged.has(new.content) or (
+            self.merger.has_marks and self.merger.was_purged(new._replace(key=generated_key(new)))
+        )
 
     def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
         """An entry without a key says what a stored one does. Its tags may have changed in the file."""
@@ -12069,9 +12810,15 @@ class EntryImporter(Part):
 
     def put(self, new: Entry, old: Entry | None, fields: Json, *, is_passage: bool = False) -> None:
         """Add an entry, or decide between it and the one that has its place."""
-        if new.author and (new.author == new.namespace or new.source in (CAPTURED, "hook")):
-            self._scope.note_user(new.author)
         source = fields.get("source", "") if is_passage else ""
+        if old and old.operation == "purged":
+            self._ledger.erase(old)
+            old = None
+        if not old and self._was_purged(new):
+            if not self._options.overwrite:
+                self.report.leave_out("purged", new)
+                return
+            new = new._replace(updated_at=now())  # or other machines would take it for the version that was purged
         if not old:
             self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
             return
@@ -12084,7 +12831,7 @@ class EntryImporter(Part):
             self.follower.saw(old, source, own=is_passage and not self.follower.is_own(old))
         elif is_synced or is_later or self._options.overwrite:
             changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
-            if is_later or not is_synced:
+            if is_later:
                 changes["updated_at"] = new.updated_at
             if old.alive:
                 self.report.name("replaced", old)
@@ -12094,7 +12841,9 @@ class EntryImporter(Part):
         else:
             self.report.counts["skipped"] += 1
             self.follower.outdated += is_untouched
-            if not (is_untouched and is_passage):
+            if not old.alive:
+                self.report.name("forgotten", old)
+            elif not (is_untouched and is_passage):
                 self.report.counts["conflicting"] += 1
                 self.report.name("conflicts", old)
 
@@ -12175,6 +12924,8 @@ class Importer(Part):
         self._notes = NotesImporter(scope, self._entries, sync=options.sync)
         self._report = self._entries.report
         self._is_outdated = False
+        self._is_merging = False  # whether the entries say what they have seen
+        self.has_purged = False
         self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
@@ -12212,11 +12963,14 @@ class Importer(Part):
             if record.kind == "source":
                 return self._source(record.fields)
             if record.kind == "entry":
+                self._is_merging |= "mergeState" in record.fields
                 self._entries.add(record.fields)
             elif record.kind == "passage":
                 self._notes.add(record.fields)
             elif record.kind == "note":
                 self._report.notes.append(record.fields["text"])
+            elif record.kind == "traces":
+                self._take_traces(record.fields)
             elif record.kind == "outdated":
                 self._is_outdated = True
             elif record.kind == "turn":
@@ -12228,6 +12982,14 @@ class Importer(Part):
         except InputError as error:
             raise InputError(f"{record.place}: {error}") from None
         return True
+
+    def _take_traces(self, fields: Json) -> None:
+        """Learn of an export's renames and purges. Only the user's import of a file, as it is, carries them out."""
+        only, merger = set(self._options.only or "*"), self._entries.merger
+        renames, marks = checked_traces(fields, lambda namespace: bool(only & {"*", namespace}))
+        merger.take_traces(renames, marks, obey=bool(self._options.origin) and not self._namespace)
+        self._report.notes += trace_remarks(merger)
+        self.has_purged = bool(merger.purged)
 
     def _add_conversations(self) -> None:
         """Oldest first, whatever the order of the files. A conversation that is here already stays in its namespace."""
@@ -12284,6 +13046,9 @@ class Importer(Part):
             return False
         if source.id == target.id:
             self._report.notes.append(f"Left out a link from {source.address} to itself.")
+        elif self._is_merging and "createdAt" in fields:
+            link = Link(source, relation, target, meta, fields["createdAt"])
+            self._report.counts["links"] += self._entries.merger.take_link(link)
         elif not self._store.links.has(source, relation, target):
             self._ledger.link(Link(source, relation, target, meta, fields.get("createdAt") or now()))
             self._report.counts["links"] += 1
@@ -12312,13 +13077,16 @@ class Transfer(Part):
         try:
             if options.sync and not options.origin:
                 raise InputError("sync needs the name of the file, to know what came from it before.")
+            batch = Batch.new("import")
             with self._db.writing(commit=not options.dry_run):
-                batch = Batch.new("import")
-                report = Importer(self._scope.in_batch(batch), options).run(records, progress)
-                has_changes = any(report[name] for name in ("added", "updated", "retired"))
-                return report | {"batch": batch.name if has_changes and not options.dry_run else None}
+                importer = Importer(self._scope.in_batch(batch), options)
+                report = importer.run(records, progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
+        if importer.has_purged and not options.dry_run:
+            Eraser(self._scope).scrub()
+        has_changes = any(report[name] for name in ("added", "updated", "retired", "links"))
+        return report | {"batch": batch.name if has_changes and not options.dry_run else None}
 
     def import_file(
         self, path: str | os.PathLike[str], options: ImportOptions, progress: Callable[[int], object] | None = None
@@ -12360,10 +13128,12 @@ class Transfer(Part):
             file.writelines(piece.encode() for piece in pieces)
 
     def _records(self, namespace: str | None) -> Iterator[Record]:
+        if traces := traces_json(Traces(self._db), lambda name: namespace in (None, name)):
+            yield Record("traces", "", traces)
         yield from self._entry_records(namespace)
         for link in self._store.links.scan():
             ends = link.source, link.target
-            has_ends = all(self._ledger.history(end) for end in ends if end.expired)
+            has_ends = all(self._ledger.after_cleanup(end) for end in ends if end.expired)
             is_offered = all(self._scope.offers(end, namespace) for end in ends)
             if has_ends and is_offered and namespace in (None, *(end.namespace for end in ends)):
                 yield Record("link", "", link.to_json())
@@ -12391,14 +13161,15 @@ class Transfer(Part):
 
     def _entry_records(self, namespace: str | None) -> Iterator[Record]:
         """An expired entry is given as cleanup will leave it, since it may have permanent versions."""
-        revised = []
+        revised, states = [], MergeStates(self._scope)
         for stored in filter(partial(self._scope.offers, named=namespace), self._store.entries.each_stored(namespace)):
-            for entry in self._ledger.history(stored)[:1] if stored.expired else [stored]:
-                yield Record("entry", "", entry.to_json())
+            for entry in self._ledger.after_cleanup(stored)[:1] if stored.expired else [stored]:
+                state = {"mergeState": states.of(stored)} if is_note(entry) and not stored.expired else {}
+                yield Record("entry", "", entry.to_json() | state)
                 if entry.version > 1:
                     revised.append(entry.id)
         for entry in self._store.entries.each(revised):
-            for version in self._ledger.history(entry)[1:]:
+            for version in self._ledger.after_cleanup(entry)[1:]:
                 fields = version._replace(namespace=entry.namespace, key=entry.key).to_json()
                 if version.address != entry.address:
                     fields["formerAddress"] = version.address
@@ -12431,6 +13202,364 @@ class Transfer(Part):
                 if links:
                     page.setdefault("links", []).extend(links)
         return page
+
+
+# ======================================================================================================================
+# Syncing
+# ======================================================================================================================
+# `Sync.run` brings this machine and a folder into step. Each machine rewrites one file of its own there, with all that
+# it knows, and merges the others' files. So no file has two writers, and one stick can carry everything between
+# machines that never meet. A file is JSON Lines: a header, the traces, a sorted line for each note, and a checksum.
+
+SYNC_FORMAT = 1
+SYNC_SUFFIX = ".memory.jsonl"
+
+
+def sync_lines(path: str) -> Iterator[bytes]:
+    """Yield a file's lines, whichever line ends git has given them."""
+    with open(path, "rb") as file:
+        for line in iter(partial(file.readline, MAX_MESSAGE_BYTES), b""):
+            if line := line.rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf"):
+                yield line
+
+
+def sync_checksum(lines: Iterable[bytes]) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    for line in lines:
+        digest.update(line + b"\n")
+    return digest.hexdigest()
+
+
+class SyncFile(NamedTuple):
+    """One machine's file, once it is known to be whole."""
+
+    header: Json
+    lines: list[bytes]  # the traces, then the notes
+    checksum: str  # of those
+
+    @classmethod
+    def read(cls, path: str) -> SyncFile:
+        """Read a file. Raises InputError if it is half copied, damaged or of a newer format."""
+        lines = list(sync_lines(path))
+        header = checked_object(parse_json(lines[0] if lines else "{}", "Its first line"), "Its first line", MIB)
+        if checked_integer(header.get("format", 0), "format") > SYNC_FORMAT:
+            raise InputError("It has a newer format. Upgrade memory_mcp.py.")
+        checksum = sync_checksum(lines[1:-1])
+        if len(lines) < 3 or lines[-1] != dump_json({"sha256": checksum}).encode():
+            raise InputError("It is damaged, or has not been copied whole yet.")
+        return cls(header, lines[1:-1], checksum)
+
+
+class SyncWriter(Part):
+    """Makes the lines of this machine's file."""
+
+    def __init__(self, scope: Scope, only: Collection[str]) -> None:
+        super().__init__(scope)
+        self._only = only
+
+    def covers(self, namespace: str) -> bool:
+        """Whether a namespace is synced."""
+        return not self._only or namespace in self._only
+
+    def travels(self, entry: Entry) -> bool:
+        """Whether an entry is synced. Named namespaces may be a team's, which gets nothing that hooks captured."""
+        if self._only:
+            return is_note(entry) and entry.namespace in self._only and entry.source != CAPTURED
+        return is_note(entry) and self._scope.offers(entry)
+
+    def traces(self) -> Json:
+        """The renames, the purges, and the namespace of each repository."""
+        owners = self._scope.projects.all().items()
+        projects = {mark: name for mark, name in owners if mark.startswith("remote:") and self.covers(name)}
+        return traces_json(Traces(self._db), self.covers) | present(projects=projects)
+
+    def lines(self) -> list[bytes]:
+        """The traces, and a line for each note with its links. Machines that are in step have the same notes' lines."""
+        states, linked, lines = MergeStates(self._scope), self._store.links.sources(), []
+        for entry in filter(self.travels, self._store.entries.each_stored()):
+            fields = portable_json(entry) | {"mergeState": states.of(entry)}
+            links = self._store.links.with_relation(None, source=entry) if entry.id in linked else []
+            links = sorted(
+                (link for link in links if self.travels(link.target)),
+                key=lambda link: (link.relation, link.target.address),
+            )
+            if links:
+                fields["links"] = [
+                    {name: value for name, value in link.to_json().items() if name != "from"} for link in links
+                ]
+            lines.append(dump_json(fields).encode())
+        return [dump_json(self.traces()).encode(), *sorted(lines)]
+
+
+class SyncReader(Part):
+    """Merges one file into the store, inside one transaction."""
+
+    def __init__(self, scope: Scope, writer: SyncWriter, known: Collection[int]) -> None:
+        """`known` has the hashes of the lines that this machine has already."""
+        super().__init__(scope)
+        self._writer = writer
+        self._known = known
+        self.report: Json = {"received": 0, "links": 0, "purged": 0, "conflicts": [], "notes": []}
+        self._merger = Merger(scope)
+        self._clashing: set[str] = set()  # namespaces that are one repository's here, and another's there
+        self.has_purged_text = False
+
+    def merge(self, file: SyncFile) -> None:
+        """Merge a file's traces, notes and links."""
+        traces = checked_object(parse_json(file.lines[0], "line 2"), "line 2", MAX_MESSAGE_BYTES)
+        self._merger.take_traces(*checked_traces(traces, self._writer.covers))
+        self._take_projects(checked_object(traces.get("projects", {}), "projects", MAX_MESSAGE_BYTES))
+        links: list[tuple[Entry, object]] = []
+        for number, line in enumerate(file.lines[1:], 3):
+            if hash(line) not in self._known or self._merger.has_marks:
+                try:
+                    links += self._take_note(checked_object(parse_json(line, "it"), "it", MAX_MESSAGE_BYTES))
+                except InputError as error:
+                    raise InputError(f"line {number}: {error}") from None
+        for source, link in links:
+            self._take_link(source, link)
+        self.report["purged"] += len(self._merger.purged)
+        self.report["notes"] += trace_remarks(self._merger)
+
+    def _take_projects(self, theirs: Json) -> None:
+        """Give a repository one namespace on every machine. Two repositories must not come to share one."""
+        projects = self._scope.projects
+        places = {
+            checked_name(mark, "a project", 4096): checked_name(name, "a project") for mark, name in theirs.items()
+        }
+        for mark in filter(lambda mark: mark.startswith("remote:"), places):
+            there, owners = self._merger.namespace_here(places[mark]), projects.all()
+            remotes = [other for other, name in owners.items() if name == there and other.startswith("remote:")]
+            if not self._writer.covers(there) or there in self._clashing:
+                continue
+            if remotes and all(places.get(other) != places[mark] for other in remotes):
+                self._clashing.add(there)
+                self.report["notes"].append(
+                    f"The namespace {there} is {remotes[0][7:]} here, but {mark[7:]} on another machine, whose notes in"
+                    " it were left out. Give one of them another name with `rename`, or give both the same remote."
+                )
+            elif mark not in owners:
+                projects.adopt(mark, there, overwrite=False)
+            elif owners[mark] != there and self._writer.covers(owners[mark]):
+                self._merger.join_namespaces(owners[mark], there)
+
+    def _take_note(self, fields: Json) -> list[tuple[Entry, object]]:
+        """Merge one note, and return its links, which must wait for their targets."""
+        links = checked_list(fields.pop("links", ()), "links")
+        record = entry_record(fields, "the note").fields
+        new = checked_entry(record, now())
+        if not (new.namespace and new.key and "mergeState" in record and "updatedAt" in record):
+            raise InputError("A note needs a namespace, a key, an updatedAt and a mergeState.")
+        new = new._replace(namespace=self._merger.namespace_here(new.namespace))
+        if not (is_note(new) and self._writer.covers(new.namespace)) or new.namespace in self._clashing:
+            return []
+        if new.author and (new.author == new.namespace or new.source == CAPTURED):
+            self._scope.note_user(new.author)
+        outcome, entry = self._merger.take(new, record["mergeState"])
+        self.has_purged_text |= outcome == "purged"
+        if outcome == "conflict":
+            self.report["conflicts"].append(entry.address)
+        if outcome in ("added", "updated", "conflict"):
+            self.report["received"] += 1
+            if entry.alive and looks_secret("\n".join(searchable_text(entry))[:20_000]):
+                self.report["notes"].append(f"Warning: {entry.address} seems to hold a secret.")
+        return [(entry, link) for link in links if entry.id and outcome != "purged"]
+
+    def _take_link(self, source: Entry, raw: object) -> None:
+        given = checked_object(raw, "a link", 2 * MAX_META_BYTES) | {"from": {"key": source.key}}
+        fields = plain_record("link", given, f"a link from {source.address}").fields
+        namespace = self._merger.namespace_here(checked_name(fields["to"].get("namespace"), "a link's namespace"))
+        target = self._store.entries.at(namespace, checked_name(fields["to"]["key"], "a link's key"))
+        if (
+            target
+            and target.id != source.id
+            and self._writer.travels(target)
+            and self._store.entries.with_ids([source.id])
+        ):
+            meta = checked_object(fields.get("meta", {}), "meta", MAX_META_BYTES)
+            link = Link(
+                source, checked_word(fields["relation"], "relation"), target, meta, fields.get("createdAt") or now()
+            )
+            self.report["links"] += self._merger.take_link(link)
+
+
+class SyncFolder:
+    """The files in a folder, and what this machine has last read and written there. The caller stores `state`."""
+
+    def __init__(self, path: str, state: Json, store: Store, only: list[str]) -> None:
+        import socket
+
+        self.path = path
+        self.state = state
+        self._host = shorten(clean(socket.gethostname()), 40)
+        self._store_id = store.identity.id()
+        self._abandoned: list[str] = []
+        machine = short_hash(
+            store.identity.origin(), store.identity.generation(), store.db.watch.state().inode, self._host
+        )
+        if state.get("machine") != machine:  # a restored backup or a copied home must not pass for its original
+            state.update(machine=machine, own="", fingerprint="", files={})
+        if state.get("only") != only:
+            state.update(only=only, fingerprint="", files={})
+
+    def status(self, name: str) -> list[int]:
+        """What changes when a file does."""
+        with suppress(OSError):
+            found = os.stat(os.path.join(self.path, name))
+            return [found.st_size, found.st_mtime_ns, found.st_ino]
+        return []
+
+    def _others(self) -> list[str]:
+        """The other files. A sync service's conflicted copy has more words in its name, and is read like the rest."""
+        names = [name for name in names_in(self.path) if ".memory" in name and ".jsonl" in name]
+        return [name for name in names if name != self.state["own"] and not name.startswith((".", "~"))]
+
+    def is_as_left(self) -> bool:
+        """Whether no file has changed since the last sync."""
+        is_own_unchanged = self.status(self.state["own"]) == self.state.get("status")
+        return is_own_unchanged and not self.unread(self.state.get("marks", 0), ())
+
+    def own_lines(self) -> set[int]:
+        """The hashes of the lines that this machine last wrote. It gives up a file that another wrote to."""
+        if self.state["own"] and self.status(self.state["own"]):
+            with suppress(InputError, OSError):
+                file = SyncFile.read(os.path.join(self.path, self.state["own"]))
+                if file.checksum == self.state.get("checksum"):
+                    return set(map(hash, file.lines))
+                self.state["own"] = ""
+        self.state["checksum"] = ""
+        return set()
+
+    def unread(self, marks: int, tried: Collection[tuple[str, int]]) -> list[str]:
+        """The files that have changed since they were read, or all if the number of purge `marks` has."""
+        if self.state.get("marks", 0) != marks:
+            self.state["marks"] = marks
+            self.state["files"] = {name: file | {"status": []} for name, file in self.state["files"].items()}
+        read = self.state["files"]
+        changed = [name for name in self._others() if read.get(name, {}).get("status") != self.status(name)]
+        return [name for name in changed if (name, marks) not in tried]
+
+    def note_read(self, name: str, status: list[int], header: Json, *, is_tainted: bool) -> None:
+        """Note a file as merged. One that `is_tainted` with purged text goes, if no machine will write it again."""
+        is_copy = header.get("file") != name
+        is_former = header.get("store") == self._store_id and header.get("host") == self._host
+        about = {"name": shorten(str(header.get("host")), 40), "heardAt": shorten(str(header.get("writtenAt")), 30)}
+        self.state["files"][name] = {"status": status, "machine": "" if is_copy else name, **about}
+        if is_tainted and (is_copy or is_former) and self.state["only"] in ([], header.get("only")):
+            self._abandoned.append(name)
+
+    def write(self, lines: list[bytes]) -> bool:
+        """Write this machine's file, unless it has these lines already. Returns whether it did."""
+        checksum = sync_checksum(lines)
+        is_new: bool = checksum != self.state["checksum"]
+        name = self.state["own"] or f"{slug(self._host) or 'machine'}-{os.urandom(4).hex()}{SYNC_SUFFIX}"
+        header = {"format": SYNC_FORMAT, "file": name, "host": self._host, "store": self._store_id}
+        header |= {"only": self.state["only"], "writtenAt": iso_utc(now())}
+        try:
+            if is_new:
+                with replacing_file(os.path.join(self.path, name)) as file:
+                    ends = dump_json(header).encode(), dump_json({"sha256": checksum}).encode()
+                    file.writelines(line + b"\n" for line in (ends[0], *lines, ends[1]))
+            for other in set(self._abandoned):
+                os.remove(os.path.join(self.path, other))
+                self.state["files"].pop(other)
+        except OSError as error:
+            raise MemoryMCPError(
+                f"Cannot write to {self.path}: {error.strerror}. What it brought is merged."
+            ) from error
+        self.state.update(own=name, checksum=checksum, status=self.status(name))
+        return is_new
+
+
+class Sync(Part):
+    """Keeps this machine in step with a folder."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        # By folder: this machine's file, what the store was like when that was written, and the other files as read.
+        self._folders: Register[Json] = Register(self._db, "sync")
+
+    def machines(self) -> list[Json]:
+        """The other machines, each with its `name` and when its file was written (`heardAt`), the latest first."""
+        files = [file for state in self._folders.all().values() for file in state["files"].values()]
+        latest = {
+            file["machine"]: file for file in sorted(files, key=lambda file: str(file["heardAt"])) if file["machine"]
+        }
+        found = [{"name": file["name"], "heardAt": file["heardAt"]} for file in latest.values()]
+        return sorted(found, key=lambda machine: str(machine["heardAt"]), reverse=True)
+
+    def keep_up(self) -> None:
+        """Sync with the folder of the settings, if it is there. Upkeep does this."""
+        settings = self._archive.settings
+        if os.path.isdir(settings.sync_dir):
+            with suppress(BusyError):
+                self._archive.open()
+                report = self.run(settings.sync_dir, settings.sync_only, wait=1)
+                if report["skipped"]:
+                    raise MemoryMCPError(" ".join(report["skipped"]))
+
+    def run(self, folder: str | os.PathLike[str], only: object = (), *, wait: float = WRITE_TIMEOUT) -> Json:
+        """Merge the other machines' files, then rewrite this machine's if it has changed. See `Memory.sync`."""
+        self._scope.check_reach(None)
+        path, names = (
+            origin_of(folder),
+            sorted(checked_name(name, "each of only") for name in checked_list(only, "only")),
+        )
+        report: Json = {"folder": path, "present": os.path.isdir(path), "received": 0, "sent": 0, "purged": 0}
+        report |= {"links": 0, "conflicts": [], "skipped": [], "notes": [], "batch": None}
+        if report["present"]:
+            lock = FileLock(None if self._db.in_memory else f"{self._db.path}.sync-lock")
+            with explained(self._db.path, sqlite3.Error), closing(lock), lock.held(time.monotonic() + wait):
+                self._run(
+                    SyncFolder(path, self._folders.get(path) or {}, self._store, names),
+                    SyncWriter(self._scope, names),
+                    report,
+                )
+        return report | {"machines": self.machines()}
+
+    def _run(self, folder: SyncFolder, writer: SyncWriter, report: Json) -> None:
+        stored, batch = dump_json(folder.state), Batch.new("sync")
+        if folder.state.get("fingerprint") == self._fingerprint(writer) and folder.is_as_left():
+            return
+        known = folder.own_lines()
+        tried: set[tuple[str, int]] = set()
+        # After a purge every file is read again, to find those that still hold the purged text.
+        while names := folder.unread(marks := len(Traces(self._db).marks()), tried):
+            for name in names:
+                tried.add((name, marks))
+                self._read(folder, name, SyncReader(self._scope.in_batch(batch), writer, known), report)
+        with self._db.reading():
+            folder.state["fingerprint"], lines = self._fingerprint(writer), writer.lines()
+        if folder.write(lines):
+            report["sent"] = sum(hash(line) not in known for line in lines[1:])
+        if dump_json(folder.state) != stored:
+            with self._db.writing(local=True):
+                self._folders.put(folder.path, folder.state)
+                self._store.identity.note_sync()
+        report["batch"] = batch.name if report["received"] or report["links"] else None
+        if report["purged"]:
+            Eraser(self._scope).scrub()
+
+    def _read(self, folder: SyncFolder, name: str, reader: SyncReader, report: Json) -> None:
+        """Merge one file, all or nothing."""
+        status = folder.status(name)
+        try:
+            file = SyncFile.read(os.path.join(folder.path, name))
+            with self._db.writing():
+                reader.merge(file)
+        except (InputError, OSError) as error:
+            remark = f"Skipped {name}: {getattr(error, 'strerror', None) or error}"
+            report["skipped"] += [remark] * (remark not in report["skipped"])
+            return
+        for what, found in reader.report.items():
+            report[what] += found
+        folder.note_read(name, status, file.header, is_tainted=reader.has_purged_text)
+
+    def _fingerprint(self, writer: SyncWriter) -> str:
+        with self._db.reading():
+            return short_hash(self._store.entries.fingerprint(), writer.traces())
 
 
 # ======================================================================================================================
@@ -12503,8 +13632,12 @@ class Sharing(Part):
 
     def reconnect(self) -> None:
         """Try the engine again, if this copy is behind or has something queued."""
-        if (self._archive.replica and self._archive.replica.behind) or Outbox(self._scope).waiting():
+        if self.is_behind() or Outbox(self._scope).waiting():
             self.refresh(insist=True)
+
+    def is_behind(self) -> bool:
+        """Whether there is a shared store, and it was out of reach at the last try."""
+        return bool(self._archive.replica and self._archive.replica.behind)
 
     def address(self) -> str | None:
         """The address of the shared store, without its login, if there is one."""
@@ -12537,6 +13670,8 @@ class Upkeep(Part):
                 "lastBackup": iso_utc(backup.made_at) if backup else None,
                 "searchMode": Embedding(self._scope).search_mode(),
                 "problems": self.problems(),
+                "conflicts": len(reader.in_conflict()),
+                "machines": [] if self._scope.is_confined else Sync(self._scope).machines(),
                 "sharedStore": Sharing(self._scope).address(),
                 "queued": len(Outbox(self._scope).waiting()),
             }
@@ -12563,6 +13698,8 @@ class Upkeep(Part):
             jobs.append(Job("episodes", lambda: Conversation(scope()).catch_up(), 20))
         if self._archive.chat or self._archive.settings.review_url:
             jobs.append(Job("reviewing", lambda: AutomaticReview(scope()).keep_up(), 300, delay=3))
+        if self._archive.settings.sync_dir:
+            jobs.append(Job("syncing", lambda: Sync(scope()).keep_up(), 3, delay=0, at_exit=True))
         self._archive.start_upkeep(*jobs)
 
     def activity(self) -> tuple[Counter[str], Sequence[float]]:
@@ -12623,6 +13760,7 @@ class View:
         self.backlog = Backlog(scope)
         self.review = Review(scope)
         self.automatic_review = AutomaticReview(scope)
+        self.sync = Sync(scope)
         self.outbox = Outbox(scope)
         self.embedding = Embedding(scope)
         self.sharing = Sharing(scope)
@@ -12780,6 +13918,10 @@ class Reply(NamedTuple):
         return Reply(f"{self.text}\n{notice}", data)
 
 
+class QueuedError(Exception):
+    """Ends a tool whose save was queued, and so has no id to go on with."""
+
+
 class Tool(NamedTuple):
     """All that is known of a tool."""
 
@@ -12837,6 +13979,9 @@ class Tool(NamedTuple):
         tools = self.owner(view)
         try:
             result = self.run(tools, **{snake_case(name): value for name, value in arguments.items()})
+        except QueuedError as queued:
+            data = {"ok": True, "success": True, "queued": True, "id": None, "warning": str(queued)}
+            return Reply(dump_json(data), lambda: data)
         except NotFoundError as error:  # it may be among what a replica has yet to pull
             raise NotFoundError(" ".join([str(error), *view.upkeep.notices()])) from None
         reply = result if isinstance(result, Reply) else tools.reply(self, arguments, result)
@@ -13094,6 +14239,30 @@ def entry_heading(entry: Entry) -> str:
     return f"{entry.address}\n" + one_line("; ".join(f"{name}: {value}" for name, value in facts.items() if value))
 
 
+def machine_lines(machines: list[Json]) -> list[str]:
+    """When each other machine was last heard from, which is when it last had something new to write."""
+    return [f"Last heard from {one_line(machine['name'])}: {machine['heardAt']}" for machine in machines[:MAX_REPORTED]]
+
+
+def sync_report(report: Json) -> str:
+    if not report["present"]:
+        return f"{report['folder']} is not there, so nothing was synced."
+    lines = [f"Synced with {report['folder']}: received {report['received']}, sent {report['sent']}."]
+    if report["conflicts"]:
+        lines.append(
+            f"{plural(len(report['conflicts']), 'conflict')}. The later version holds, and `recall` shows the other"
+            f" until the note is saved again: {shorten(' '.join(dict.fromkeys(report['conflicts'])), 1_500)}"
+        )
+    lines += [
+        *report["skipped"],
+        *list(dict.fromkeys(report["notes"]))[:MAX_REPORTED],
+        *machine_lines(report["machines"]),
+    ]
+    if report["batch"]:
+        lines.append(f"To undo what came, on every machine, run `rollback --batch {report['batch']}`.")
+    return "\n".join(lines)
+
+
 def waiting_text(counts: Mapping[str, int]) -> str:
     places = shorten(", ".join(f"{name} {count}" for name, count in counts.items()), 600)
     return plural(sum(counts.values()), "message") + (f" ({places})" if places else "")
@@ -13251,12 +14420,21 @@ class CoreTools(ToolSet):
             f" {link.target.address}: {shorten(headline(far), 100)}"
             for _, link, far in steps
         ]
-        links = fit(links, 2_500, "… more links were cut ({} or more). Recall a linked entry to see its own.")
-        heading = entry_heading(entry)[:2_800]
+        links = fit(links, 2_000, "… more links were cut ({} or more). Recall a linked entry to see its own.")
+        heading = entry_heading(entry)[:2_000]
         evidence, gone = self.view.reader.evidence(entry), self.view.reader.gone_files(entry)
         said = [f"- {local_day(moment)} {in_quotes(shorten(words, 600))}" for moment, words in evidence[-3:]]
-        parts = {"Files": [gone] if gone else [], "From": said, "Links": links} if not offset else {}
-        ending = "".join("\n".join([f"\n\n{title}:", *lines]) for title, lines in parts.items() if lines)
+        conflicts = self.view.reader.conflicts(entry)
+        parts = {
+            "Conflict. Another machine wrote this without seeing it. Save the key again to settle that": [
+                f"- {local_time(other.updated_at)}: {shorten(headline(other), 500) if other.alive else '(forgotten)'}"
+                for other in conflicts[:2]
+            ],
+            "Files": [gone] if gone else [],
+            "From": said,
+            "Links": links,
+        }
+        ending = "".join("\n".join([f"\n\n{title}:", *lines]) for title, lines in parts.items() if lines and not offset)
         details = dump_json(entry.details, indent=1) if isinstance(entry.details, dict) else entry.details
         body = f"{entry.content}\n\nDetails:\n{details}" if details else entry.content
         if offset >= len(body):
@@ -13266,7 +14444,12 @@ class CoreTools(ToolSet):
             ending = f"\n… cut at character {end} of {len(body)}. For the rest, recall with offset={end}.{ending}"
         return Reply(
             f"{heading}\n\n{body[offset:end]}{ending}",
-            lambda: {"entry": entry_json(entry), "links": steps_json(steps), "from": evidence_json(evidence)},
+            lambda: {
+                "entry": entry_json(entry),
+                "links": steps_json(steps),
+                "from": evidence_json(evidence),
+                "conflicts": list(map(entry_json, conflicts)),
+            },
         )
 
     @tool(
@@ -13448,7 +14631,7 @@ class CoreTools(ToolSet):
         KEY._replace(required=False),
         NAMESPACE,
         Arg("version", "integer", "Default: the one before the last change", lowest=1),
-        Arg("batch", "string", "In place of a key: a review, an import, or a forget of many"),
+        Arg("batch", "string", "In place of a key: a review, an import, a sync, or a forget of many"),
         effect="adds",
         unlisted=SEEN,
     )
@@ -13519,6 +14702,9 @@ class CoreTools(ToolSet):
         ]
         if stats["sharedStore"]:
             lines.append(f"Shared store: {stats['sharedStore']} ({stats['queued']} queued on this machine)")
+        if stats["conflicts"]:
+            lines.append(f"Notes in conflict, which the dashboard's Review page lists: {stats['conflicts']}")
+        lines += machine_lines(stats["machines"])
         lines += [f"Problem with {problem}" for problem in stats["problems"]]
         return Reply("\n".join(lines), lambda: stats)
 
@@ -13823,6 +15009,13 @@ class Adapter(ToolSet):
         """Some of the arguments, under the names that they were declared with."""
         return {name: given[snake_case(name)] for name in names if snake_case(name) in given}
 
+    def _store(self, draft: Draft, **options: Any) -> Saved:
+        """Save a draft. If it can only be queued, that is the tool's whole reply."""
+        saved = self.view.outbox.save(draft, **options)
+        if saved.queued:
+            raise QueuedError(saved.warning)
+        return saved
+
     def _namespace(self, name: str) -> str:
         """The namespace that the set calls `name`."""
         return self.view.caller.user if name.strip() in ("", self.USER_ALIAS) else checked_name(name, "namespace")
@@ -13968,7 +15161,7 @@ class PulseTools(Adapter):
             episode=filing.get("session_id"),
             tags=filing.get("tags"),
         )
-        saved = self.view.editor.save(draft._replace(links=links))
+        saved = self._store(draft._replace(links=links))
         automatic = self._link_to_alike(saved.entry) if saved.created else 0
         return {
             "id": self._id(saved.entry),
@@ -14408,7 +15601,7 @@ class EpisodeTools(Adapter):
         draft = Draft.check(
             content, namespace=level, type=entity_type, details=present(reason=reason), episode=episode and episode.key
         )
-        saved = self.view.editor.save(draft)
+        saved = self._store(draft)
         notice = self.view.inspector.want_of_project(draft, saved.entry)
         return self._entity_json(saved.entry) | present(warning=saved.warning, _tip=notice)
 
@@ -14670,7 +15863,7 @@ class EntryTools(Adapter):
         namespace = self._namespace(given["project"]) if "project" in given else None
         days = checked_integer(ttl, "ttl", 0, MAX_TTL_DAYS * SECONDS_A_DAY) / SECONDS_A_DAY
         key = id or f"{slug(title) or 'entry'}-{os.urandom(3).hex()}"
-        with self.view.editor.transaction():
+        with nullcontext() if self.view.sharing.is_behind() else self.view.editor.transaction():
             if key.startswith("mem:") and not self.view.finder.namesakes(key):
                 key = key.removeprefix("mem:") or key
             place, name = checked_address(key, None)
@@ -14680,7 +15873,7 @@ class EntryTools(Adapter):
             place = namespace or place or (old.namespace if old else self.view.caller.user)
             meta = (old.meta if old and old.alive else {}) | {"title": title}
             draft = Draft.check(body, format_address(place, name), ttl=days, meta=meta, **{"source": "", **given})
-            saved = self.view.editor.save(draft, over=old, soft_cap=self.SOFT_CAP)
+            saved = self._store(draft, over=old, soft_cap=self.SOFT_CAP)
         operation = "created" if saved.created else "modified"
         return {"ok": True, "id": saved.entry.key, "operation": operation, "warning": saved.warning}
 
@@ -14905,7 +16098,7 @@ class BoxTools(Adapter):
             raise InputError("text or raw_content is required.")
         text = self._stamped(text, type, date.today()) if text and given.get("format", True) else text
         fields = self._fields(text, {"source_type": "llm_plugin", **given}, {})
-        saved = self.view.editor.save(
+        saved = self._store(
             Draft.check(**fields, type=type, namespace=self._bucket_namespace(given.get("bucket_id", "")))
         )
         entry, warning = saved.entry, f"\n\nWarning: {saved.warning}" if saved.warning else ""
@@ -15429,8 +16622,8 @@ class Memory:
     def for_user(self, user: str) -> Memory:
         """Return one user's view of this Memory, which can neither name nor reach anything that is not theirs.
 
-        It has the same methods, but for `rename` and `backup`. It shares this Memory's file and threads, so it is cheap
-        to make one for each request.
+        It has the same methods, but for `rename`, `sync` and `backup`. It shares this Memory's file and threads, so
+        it is cheap to make one for each request.
 
         :param user: Their name or id, which is also the namespace of their notes and messages.
         """
@@ -15498,7 +16691,7 @@ class Memory:
         return self._view.editor.rollback(key, namespace, version)
 
     def undo(self, batch: str) -> Json:
-        """Undo a review or an import. Returns the `count` of entries restored, and of those `skipped` as changed since.
+        """Undo a review, an import or a sync. Returns the `count` of entries restored, and of those `skipped`.
 
         :param batch: Its name, as its result gave it.
         """
@@ -15563,7 +16756,9 @@ class Memory:
         :param key: Its key or address.
         :param namespace: Where to look for the key.
         """
-        return self._view.reader.recall(key, namespace)
+        view = self._view
+        with view.outbox.as_if_delivered():
+            return view.reader.recall(key, namespace)
 
     def search(
         self,
@@ -15589,7 +16784,8 @@ class Memory:
         :param also: Up to 5 other wordings of the query. Each is searched for, and the results are merged.
         """
         view, wanted = self._view, checked_filter(namespace, tags, type, since, until)
-        hits = view.reader.search(query, wanted, limit, also=also)
+        with view.outbox.as_if_delivered():
+            hits = view.reader.search(query, wanted, limit, also=also)
         hits.notice = " ".join(filter(None, [*view.upkeep.notices(), hits.notice])) or None
         return hits
 
@@ -15629,7 +16825,9 @@ class Memory:
         :param offset: How many to skip.
         """
         wanted = checked_filter(namespace, tags, type, since, until, status or "active")
-        return self._view.reader.page(wanted, checked_choice(sort, "sort", SORTS), limit, offset)[0]
+        view = self._view
+        with view.outbox.as_if_delivered():
+            return view.reader.page(wanted, checked_choice(sort, "sort", SORTS), limit, offset)[0]
 
     def history(self, key: str, *, namespace: str | None = None) -> builtins.list[Entry]:
         """Return a memory's versions, newest first, even if it was forgotten.
@@ -15766,6 +16964,17 @@ class Memory:
         """
         records = (entry_record(raw, f"entry {number}") for number, raw in enumerate(entries, 1))
         return self._view.transfer.import_records(records, ImportOptions(namespace, overwrite))
+
+    def sync(self, folder: str | os.PathLike[str], *, only: Iterable[str] | None = None) -> Json:
+        """Bring this store and a folder into step. A folder that is not there is no error, and is not created.
+
+        Returns the counts `received`, `sent` and `purged`, the addresses in `conflicts`, the files `skipped`, `notes`,
+        the other `machines`, whether the folder is `present`, and the `batch` that `undo` takes.
+
+        :param folder: Any folder that the machines share, by a sync service, by git or on a stick.
+        :param only: Only these namespaces, and of them only what someone saved on purpose, as for a team.
+        """
+        return self._view.sync.run(folder, only or ())
 
     def backup(self, path: str | os.PathLike[str] | None = None) -> str:
         """Make a verified copy of the database, and return its path. Rotation never removes it.
@@ -15910,7 +17119,8 @@ class Local(Backend):
             view = View(self.archive, caller or self.caller)
         else:
             view = self.open(caller)
-        return tool.call(view, arguments).shown(as_data)
+        with view.outbox.as_if_delivered() if tool.effect == "reads" else nullcontext():
+            return tool.call(view, arguments).shown(as_data)
 
     def send_turn(self, turn: Turn) -> Json:
         """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
@@ -15960,7 +17170,7 @@ class Remote(Backend):
         self.url = settings.url.rstrip("/").removesuffix("/mcp")
         self.caller = caller
         self.timeout = timeout
-        self.token = settings.auth_token or ServedTokens().get(self.url)
+        self.token = settings.auth_token
 
     @staticmethod
     def _identity(caller: Caller) -> dict[str, str]:
@@ -15980,7 +17190,7 @@ class Remote(Backend):
         from urllib.error import URLError
 
         server = without_login(self.url)
-        headers = self._identity(self.caller) | bearer(self.token) | headers
+        headers = self._identity(self.caller) | bearer(self.token or ServedTokens().get(self.url)) | headers
         try:
             with http_request(self.url + path, body, headers, timeout) as reply:
                 is_ours = "Memory-Mcp" in reply.headers  # a sign-in page says 200 too
@@ -17555,6 +18765,9 @@ class Doctor:
                 f"{plural(queued, 'queued item' if self.settings.store_url else 'hook event')} still to be stored",
             )
         yield "ok", f"waiting for review: {waiting_text(view.backlog.counts())}"
+        if self.settings.sync_dir and not os.path.isdir(self.settings.sync_dir):
+            yield "warn", f"the folder to sync with is not there at present: {self.settings.sync_dir}"
+        yield from (("ok", line) for line in machine_lines(view.sync.machines()))
         yield from (("warn", f"a problem with {problem}") for problem in view.upkeep.problems())
 
     def _backups(self, view: View) -> Iterator[tuple[str, str]]:
@@ -17631,6 +18844,7 @@ settings (a flag beats its variable: --backup-hours is MEMORY_MCP_BACKUP_HOURS):
   --store-url URL, --store-prefix NAME                         share a store on PostgreSQL or Valkey (none, memory_mcp)
   --capture all|facts|off, --message-days N                    what hooks keep, and how long (all, 90)
   --inject on|off              whether hooks give briefings and reminders (on)
+  --sync-dir FOLDER, --sync-only NAMESPACES                    where a running server syncs, and what (none, all)
   --exclude FOLDERS            where hooks keep and tell nothing, parted as in PATH
   --review on|off              whether the assistant is asked to review messages (on)
   --review-url URL, --review-model NAME, --review-key KEY, --review-batches N   or a chat model does (20 a day)
@@ -17826,6 +19040,16 @@ class Invocation:
             except EmbedderError as error:
                 log(f"the entries are saved, but {error}. Run `embed` later.")
 
+    def sync(self) -> None:
+        folder = self.options.folder or self.settings.sync_dir
+        if not folder:
+            raise InputError("Give the folder to sync with, or set MEMORY_MCP_SYNC_DIR.")
+        is_usual = self.settings.sync_dir and origin_of(folder) == origin_of(self.settings.sync_dir)
+        report = (
+            self._local().open().sync.run(folder, self.options.only or (self.settings.sync_only if is_usual else ()))
+        )
+        self._show(sync_report(report), report)
+
     def embed(self) -> None:
         embedding = self._local().open().embedding
         with progress_meter("Embedded") as progress:
@@ -17963,6 +19187,17 @@ def commands(catalog: Catalog) -> dict[str, Command]:
                 "--sync": switch("Retire or mend what came from this file before, unless it was changed here since"),
                 "--only": {"default": "", "help": "Only these of the file's namespaces (a,b), or '*' for all"},
                 "--messages": switch("Bring a database's conversations into a shared store too"),
+            },
+        ),
+        "sync": Command(
+            "Bring this machine's notes and a shared folder into step.",
+            Invocation.sync,
+            {
+                "folder": {
+                    "nargs": "?",
+                    "help": "In Dropbox, Syncthing or git, or on a stick. Default: MEMORY_MCP_SYNC_DIR",
+                },
+                "--only": {"help": "Only these namespaces (a,b), and nothing that hooks captured, as for a team"},
             },
         ),
         "backup": Command(
