@@ -102,13 +102,10 @@ def test_every_tool_that_takes_a_key_takes_an_address(stdio):
         assert "[shop:a]" in stdio.call(tool, key="[shop:a]")
 
 
-@pytest.mark.parametrize(
-    ("content", "telling"), [("The deploy script lives in tools", "deploy"), ("用户喜欢深色主题", "用户"), ("🎉!", "")]
-)
-def test_a_missing_key_is_generated_short_and_readable(memory, content, telling):
-    key = memory.remember(content).entry.key
-    assert telling in key
-    assert 0 < len(key) <= 40
+@pytest.mark.parametrize("content", ["The deploy script lives in tools", "用户喜欢深色主题", "🎉!"])
+def test_a_missing_key_is_generated_short_and_states_nothing(memory, content):
+    key = memory.remember(content, type="fact").entry.key
+    assert re.fullmatch("fact-[0-9a-f]{6}", key)
     assert memory.recall(key).content == content
 
 

@@ -64,7 +64,7 @@ def test_the_frozen_export_has_every_kind_of_record(release):
 
 
 def test_every_record_is_there_with_every_field(old, release, tmp_path):
-    old.export(tmp_path / "export.json")
+    old.export(tmp_path / "export.json", everyone=True)
     frozen, fresh = frozen_json(release, "export.json"), frozen_json(tmp_path, "export.json")
     for name in LISTS:
         fields = frozen[name][0].keys() - {"id"}  # an import gives out its own ids, and later releases may add fields
@@ -82,7 +82,7 @@ def test_the_records_mean_what_they_meant(old):
     assert [entry.key for entry in old.list(tags=["family"])] == ["pet"]
     assert [entry.meta["role"] for entry in old.list(type="message", sort="oldest")] == ["user", "assistant"]
     assert old.stats()["namespaces"]["empty"] == 0
-    assert "unfinished: TODO: migrate the old invoices." in old.summarize("shop")
+    assert "last conversation: “The exporter rounds again. TODO: migrate the old invoices.”" in old.summarize("shop")
 
 
 def test_the_indexes_find_them(old):

@@ -89,7 +89,7 @@ def fill(folder):
     command("create_bucket", "empty")
     with memory_mcp.Memory(db, upkeep=False, project="", embed=embed_topics) as memory:
         memory.embed()
-        memory.export(folder / "export.json")
+        memory.export(folder / "export.json", everyone=True)
     assert not (folder / "memory.db-wal").exists(), "the database must be one file"
 
 

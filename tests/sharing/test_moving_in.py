@@ -20,7 +20,7 @@ def own(tmp_path):
         for port in (5432, 5433):
             memory.remember(f"Orders listen on {port}", "port", type="config", keywords=["socket"])
         memory.remember("No releases on Fridays", "rule", namespace="blog")
-        memory.remember("zqprivate: my salary review is in March", "salary")
+        memory.remember("zqprivate: my salary review is in March", "[default:salary]")
         memory.remember("An old idea", "idea", namespace="shop")
         memory.forget("idea")
         memory.link("port", "[blog:rule]")

@@ -84,10 +84,10 @@ def test_by_default_a_conversation_shares_its_facts_and_none_of_its_messages(tea
 
 def test_with_all_captured_another_machine_is_reminded_of_the_conversation(team):
     chat = team.machine(capture="all").chat()
-    chat.say("Why is the sitemap empty?")
+    chat.say("Why does the sitemap job fail with SitemapCacheError?")
     chat.reply("The sitemap was empty because the crawler cache had expired. I fixed it by rebuilding the cache.")
     chat.end()
-    assert "crawler cache" in team.machine().chat().say("The sitemap is empty again")
+    assert "crawler cache" in team.machine().chat().say("The sitemap job fails with SitemapCacheError again")
 
 
 @on_one

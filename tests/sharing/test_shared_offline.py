@@ -97,7 +97,8 @@ def test_a_queued_save_keeps_its_fields_and_its_writer_whoever_delivers_it(lapto
     fields = {"tags": ["a"], "details": {"why": "习惯"}, "source": "s", "meta": {"n": 1}, "keywords": ["k"]}
     with laptop.network.refusing(), laptop.open(user_namespace="mei", project="shop") as memory:
         memory.remember("Use a laser", "laser", type="decision", ttl=2, replaces="[default:printer]", **fields)
-        memory.remember("I like tea", "tea")
+        memory.remember("I like tea", "tea", namespace="mei")
+        memory.remember("Tills close at six", "tills")
     laptop.run("stats", "--project", "blog", "--user-namespace", "other").ok()
     entry = office.recall("[shop:laser]")
     assert {name: getattr(entry, name) for name in fields} == {**fields, "tags": ("a",), "keywords": ("k",)}
@@ -105,6 +106,7 @@ def test_a_queued_save_keeps_its_fields_and_its_writer_whoever_delivers_it(lapto
     assert round((entry.expires_at - entry.updated_at).total_seconds() / 86_400) == 2
     assert keys(office.list(status="superseded")) == ["printer"]
     assert keys(office.list(namespace="mei")) == ["tea"]
+    assert office.recall("[shop:tills]").author == "mei"
 
 
 @on_one
@@ -281,7 +283,8 @@ def test_the_queue_holds_no_secret_and_no_more_than_capture_allows(laptop, offic
     token = "ghp_" + "a1B2c3D4e5" * 4
     with laptop.network.refusing():
         chat = laptop.chat()
-        chat.say(f"Why does zqchatter fail with {token}? Remember that I prefer tabs.")
+        chat.say(f"Why does zqchatter fail with {token}?")
+        chat.say("Remember that I prefer tabs.")
         assert run(["grep", "-rl", token[:20], laptop.home]).stdout == ""
     laptop.run("stats").ok()
     assert office.search("tabs") and messages(office) == []

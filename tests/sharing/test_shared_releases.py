@@ -11,12 +11,12 @@ from support.reading import exported
 def test_every_record_is_there_and_can_be_changed(team, release):
     load_shared(FOLDER / release, team.engine, team.prefix)
     memory, frozen = team.open(), frozen_json(release, "export.json")
-    fresh = exported(memory)
+    fresh = exported(memory, everyone=True)
     for name in ("entries", "history", "links", "groups", "namespaces"):
         fields = frozen[name][0].keys() - {"id"}
         now, then = ([{field: record[field] for field in fields} for record in side[name]] for side in (fresh, frozen))
         assert now == then, name
-    assert memory.search("通勤")[0].entry.address == "[ana:commute]"
+    assert memory.search("通勤", namespace="ana")[0].entry.address == "[ana:commute]"
     assert memory.remember("The staging database moved to Oslo", "[shop:staging]").entry.version == 5
     team.assert_agreed(memory)
 

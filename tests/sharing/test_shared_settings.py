@@ -160,8 +160,9 @@ def test_setup_saves_the_store_for_the_server_the_hooks_and_the_commands(team, h
     start_stdio(command=command(entry("claude-code"))).call("remember", content="from the server")
     fire("UserPromptSubmit", prompt="Remember that I prefer tabs.")
     here("remember", "from a command").ok()
-    shared = contents(team.open().list(namespace="mei"))
-    assert {"from the server", "from a command"} < set(shared) and "tabs" in " ".join(shared)
+    shared = contents(team.open(user_namespace="mei").list())
+    assert {"from the server", "from a command", "I prefer tabs."} <= set(shared)
+    assert team.open().list() == []
     assert TELLTALE not in said.stdout + said.stderr + repr(clients_files())
     assert (home / ".memory-mcp" / "settings.json").stat().st_mode & 0o077 == 0
 

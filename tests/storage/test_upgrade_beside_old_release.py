@@ -1,4 +1,4 @@
-"""An earlier release, still running or started again after an upgrade, is told why it is refused and damages nothing."""
+"""An earlier release, still running or started again after an upgrade, is told why it is refused and harms nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -96,7 +96,7 @@ class Machine:
 
 def state_of(memory):
     """The whole export but for hits, which travel in batches."""
-    document = exported(memory)
+    document = exported(memory, everyone=True)
     for record in (*document["entries"], *document.get("history", ())):
         record.pop("hits", None)
     return document
