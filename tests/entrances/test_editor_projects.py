@@ -1,5 +1,6 @@
 """Editors start a user-level server outside the workspace. It must still know the project, or say that it has none."""
 
+import json
 from contextlib import ExitStack
 
 import pytest
@@ -103,6 +104,31 @@ def test_vs_code_is_asked_for_its_roots_and_again_when_they_change(rooted, works
 @pytest.mark.parametrize("roots", [None, [], [7], ["vscode-vfs://github/shop"]], ids=str)
 def test_roots_that_name_no_folder_give_no_project(rooted, roots):
     assert NO_PROJECT in decide(rooted(roots))
+
+
+def test_saves_that_come_before_the_roots_wait_for_them(rooted, workspace):
+    server = rooted(None)
+    calls = [
+        server.message("tools/call", {"name": "remember", "arguments": {"content": key, "key": key}}) for key in "ab"
+    ]
+    answer = {"jsonrpc": "2.0", "id": "roots", "result": {"roots": [{"uri": workspace("shop").as_uri()}]}}
+    server.send("".join(json.dumps(message) + "\n" for message in (*calls, answer)).encode())
+    for call, key in zip(calls, "ab"):
+        reply = server.receive()
+        assert reply["id"] == call["id"] and f"[shop:{key}]" in reply["result"]["content"][0]["text"]
+
+
+def test_roots_that_come_too_late_count_from_then_on(rooted, workspace):
+    server = rooted(None)
+    assert "[default:database]" in decide(server)
+    server.send({"jsonrpc": "2.0", "id": "roots", "result": {"roots": [{"uri": workspace("shop").as_uri()}]}})
+    assert "[shop:later]" in server.call("remember", content="Redis", key="later")
+
+
+def test_a_save_that_is_waiting_is_not_lost_when_the_client_leaves(rooted, memory):
+    server = rooted(None)
+    server.send(server.message("tools/call", {"name": "remember", "arguments": {"content": "Kept", "key": "k"}}))
+    assert server.close() == 0 and memory.recall("k").content == "Kept"
 
 
 def test_a_client_may_refuse_to_list_its_roots(rooted):

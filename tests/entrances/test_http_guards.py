@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from support.http_server import HttpServer
+from support.http_server import OWN_TOKEN, HttpServer
 from support.loopback import held_port
 from support.product import PATIENCE, python_command, wait_for
 
@@ -92,12 +92,17 @@ def test_some_routes_stay_open_and_hold_no_memories(guarded, path):
     assert "zebra" not in response.text
 
 
-@pytest.mark.parametrize(("bind", "token"), [("0.0.0.0", None), ("0.0.0.0", "  "), ("", None), ("0", None)])
-def test_binding_beyond_loopback_needs_a_token(cli, bind, token):
+@pytest.mark.parametrize("bind", ["0.0.0.0", "", "0"])
+def test_running_open_is_only_for_loopback(cli, bind):
     with held_port(listening=True) as port:  # taken, so that nothing listens even if the guard fails
-        done = cli("serve", "--bind", bind, "--port", port, env={"MEMORY_MCP_AUTH_TOKEN": token})
+        done = cli("serve", "--no-token", "--bind", bind, "--port", port)
     assert done.returncode == 2
-    assert "MEMORY_MCP_AUTH_TOKEN" in done.stderr
+    assert "loopback" in done.stderr
+
+
+def test_a_blank_token_does_not_open_the_server(start_server):
+    server = start_server(token=OWN_TOKEN, env={"MEMORY_MCP_AUTH_TOKEN": "  "})
+    assert statuses(server, {"Authorization": None}) == statuses(server, {"Authorization": "Bearer  "}) == {401}
 
 
 def test_a_token_that_no_client_could_send_is_refused(cli):

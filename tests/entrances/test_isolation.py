@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 import pytest
 
@@ -51,9 +50,3 @@ def test_no_project_is_detected_but_keywords_still_count(monkeypatch, tmp_path):
     monkeypatch.setenv("MEMORY_STORAGE", "postgresql")
     with Memory(":memory:", isolated=True) as plain, Memory(":memory:", isolated=True, project="shop") as named:
         assert (plain.stats()["project"], named.stats()["project"]) == (None, "shop")
-
-
-def test_the_documentation_warns_that_an_address_overrides_the_namespace(memory):
-    assert memory.remember("Theirs", "[other:k]", namespace="mine").entry.namespace == "other"
-    paragraphs = [" ".join(text.split()) for text in f"{Memory.__doc__}\n\n{Memory.remember.__doc__}".split("\n\n")]
-    assert any("address" in text and re.search("overrides?|beats|wins", text) for text in paragraphs)

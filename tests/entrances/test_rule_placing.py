@@ -2,24 +2,24 @@
 
 import pytest
 
-from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of
+from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of, stored
 from support.product import here
 
-OF_THE_PROJECT = ("decision", "solution", "session", "architecture", "file", "code", "error", "config")
-OF_THE_USER = ("note", "preference", "habit")
+NOTES = ("decision", "solution", "session", "config", "note", "preference", "rule", "habit")
 CALLERS = {
-    "in a project": ({"project": "shop"}, "shop", "default", "shop"),
-    "with a user": ({"project": "shop", "user_namespace": "ann"}, "shop", "ann", "shop"),
-    "without a project": ({}, "default", "default", "unfiled"),
+    "in a project": ({"project": "shop"}, "shop", "shop"),
+    "with a user": ({"project": "shop", "user_namespace": "ann"}, "shop", "shop"),
+    "without a project": ({}, "default", "unfiled"),
+    "with a user alone": ({"user_namespace": "ann"}, "ann", "unfiled"),
 }
 
 
 @every_entrance
 @pytest.mark.parametrize("tool", ["remember", "import"])
 @pytest.mark.parametrize("who", CALLERS)
-def test_the_type_decides_where_an_entry_goes(enter, memory, who, tool):
-    settings, project, user, conversations = CALLERS[who]
-    homes = {**dict.fromkeys(OF_THE_PROJECT, project), **dict.fromkeys(OF_THE_USER, user), "message": conversations}
+def test_a_new_entry_goes_to_the_nearest_namespace(enter, memory, who, tool):
+    settings, nearest, conversations = CALLERS[who]
+    homes = {**dict.fromkeys(NOTES, nearest), "message": conversations}
     entries, caller = [{"content": f"<{kind}>", "type": kind} for kind in homes], enter(**settings)
     for arguments in entries if tool == "remember" else [{"json": entries}]:
         caller.call(tool, **arguments)
@@ -27,14 +27,25 @@ def test_the_type_decides_where_an_entry_goes(enter, memory, who, tool):
 
 
 @every_entrance
-def test_an_address_beats_a_namespace_which_beats_a_known_key_which_beats_the_type(enter, memory):
-    memory.remember("first", "known", namespace="shop")
+def test_an_address_or_a_namespace_beats_a_known_key_which_beats_the_project(enter, memory):
+    memory.remember("first", "known")
     caller = enter(project="shop")
-    caller.call("remember", content="by key", key="known", type="preference")
-    caller.call("remember", content="by namespace", key="known", namespace="named", type="decision")
-    caller.call("remember", content="by address", key="[addressed:known]", namespace="named")
-    places = [places_of(memory, f"by {way}") for way in ("key", "namespace", "address")]
-    assert places == [["shop"], ["named"], ["addressed"]]
+    caller.call("remember", content="by key", key="known", type="decision")
+    caller.call("remember", content="by namespace", key="known", namespace="named")
+    caller.call("remember", content="by address", key="[addressed:known]")
+    caller.call("remember", content="by both", key="[agreed:known]", namespace="agreed")
+    places = [places_of(memory, f"by {way}") for way in ("key", "namespace", "address", "both")]
+    assert places == [["default"], ["named"], ["addressed"], ["agreed"]]
+
+
+@every_entrance
+def test_an_address_that_contradicts_the_namespace_is_refused(enter, memory):
+    memory.remember("Theirs", "[other:k]")
+    caller = enter()
+    for tool in ("remember", "recall", "history", "forget"):
+        with pytest.raises(Refused, match="namespace"):
+            caller.call(tool, key="[other:k]", namespace="mine", **({"content": "Mine"} if tool == "remember" else {}))
+    assert [(entry.content, entry.version) for entry in stored(memory)] == [("Theirs", 1)]
 
 
 @every_entrance
@@ -90,5 +101,5 @@ def test_imported_links_and_history_follow_their_entries_into_the_project(memory
         "links": [{"from": {"key": "queue"}, "to": {"key": "why"}}],
     }
     assert here("import", "-", "--project", "shop", "--json", stdin=document).json()["notes"] == []
-    assert [link.target.address for link in memory.links("[shop:queue]")] == ["[default:why]"]
+    assert [link.target.address for link in memory.links("[shop:queue]")] == ["[shop:why]"]
     assert [entry.version for entry in memory.history("[shop:queue]")] == [2, 1]

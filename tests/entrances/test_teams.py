@@ -1,4 +1,4 @@
-"""Several people on one store: who wrote each version, and whose own memories an assistant is given."""
+"""Several people on one store: who wrote each text, and whose memories each is given."""
 
 import json
 
@@ -44,22 +44,25 @@ def person(request, tmp_path, start_server):
 def people(person):
     """Two users, of whom the first has saved something personal and something for the project."""
     first, second = person("user-a"), person("user-b")
-    first.run("remember", SALARY, "--key", "salary", "--tags", "pinned")
+    first.run("remember", SALARY, "--key", "salary", "--tags", "pinned", "--namespace", "user-a")
     first.run("remember", DECISION, "--key", "orders", "--type", "decision")
     return first, second
 
 
-def test_each_version_shows_who_wrote_it_and_with_what(people, start_stdio):
+def test_each_version_shows_who_wrote_its_text_and_with_what(people, start_stdio):
     first, second = people
     start_stdio(env=second.env).call("remember", content="Orders moved to SQLite.", key="orders")
     assert all(word in first.run("recall", "orders") for word in ("user-b", "tests"))
+    first.run("remember", "--key", "orders", "--tags", "pinned")
     first.run("forget", "orders")
     second.run("rollback", "orders", "--version", "1")
-    expected = [("user-b", "command line"), ("user-a", "command line"), ("user-b", "tests"), ("user-a", "command line")]
+    second.run("remember", "Orders use Valkey.", "--replaces", "orders")
+    by_first, by_second = ("user-a", "command line"), ("user-b", "tests")
+    expected = [by_first, by_first, by_second, by_second, by_second, by_first]
     versions = first.json("history", "orders")["versions"]
     assert [(version["writtenBy"], version["writtenWith"]) for version in versions] == expected
     lines = [line for line in first.run("history", "orders").splitlines() if line.startswith("version")]
-    assert [(author in line, client in line) for line, (author, client) in zip(lines, expected)] == [(True, True)] * 4
+    assert [(author in line, client in line) for line, (author, client) in zip(lines, expected)] == [(True, True)] * 6
 
 
 def test_what_a_hook_saves_has_its_writer_too(person):
@@ -95,19 +98,22 @@ def test_the_other_tool_sets_have_the_same_tact(people, start_stdio):
 
 def test_they_are_there_for_whoever_names_them(people):
     _, second = people
-    for command in (
-        "summarize --namespace user-a",
-        "search salary --namespace user-a",
-        "recall [user-a:salary]",
-        "list",
-    ):
+    for command in ("summarize --namespace user-a", "search salary --namespace user-a", "recall [user-a:salary]"):
         assert "March" in second.run(*command.split()), command
 
 
-def test_someone_with_no_namespace_of_their_own_sees_everything_and_hides_nothing(people, person):
+@pytest.mark.parametrize("name", ["user-b", "default"])
+def test_no_listing_or_export_has_them_unasked(people, person, start_stdio, name):
+    other = person(name)
+    told = [other.run(*command.split()) for command in ("list", "summarize", "export", "export --format markdown")]
+    told += [other.chat().start(), other.run("search", "salary orders"), start_stdio(env=other.env).call("export")]
+    assert [("PostgreSQL" in text, "March" in text) for text in told] == [(True, False)] * len(told)
+    assert "March" in other.run("export", "--everyone")
+
+
+def test_what_someone_with_no_namespace_of_their_own_saves_is_for_all(people, person):
     nameless = person("default")
-    assert "March" in nameless.run("search", "salary review")
-    nameless.run("remember", "The office closes at six")
+    nameless.run("remember", "The office closes at six", "--namespace", "default")
     assert "six" in people[1].run("search", "office") and "six" in people[1].run("summarize")
 
 
@@ -119,26 +125,48 @@ def test_saving_in_a_teammates_namespace_does_not_make_it_mine(people):
 
 
 @pytest.mark.parametrize("capture", ["facts", "all"])
-def test_something_personal_is_not_copied_into_the_projects_episode(person, capture):
-    first, second = person("user-a"), person("user-b")
+@pytest.mark.parametrize("name", ["user-b", "default"])
+def test_what_hooks_capture_is_the_speakers_alone_until_they_save_it_for_the_team(person, capture, name):
+    first, second = person("user-a"), person(name)
     chat = first.chat(MEMORY_MCP_CAPTURE=capture)
-    chat.say(f"Remember that {SALARY}.")
-    chat.reply("Noted.")
+    chat.say("Remember that I'm interviewing elsewhere.")
+    chat.reply("Good luck with interviewing.")
+    chat.say("Never mention the interviewing to my boss.")
     chat.say(DECISION)
     chat.end()
-    assert "March" in first.run("list", "--namespace", "user-a")
-    episodes = second.run("list", "--type", "episode", "--json")
-    assert "PostgreSQL" in episodes and "March" not in episodes
-    assert "March" not in second.chat().start() + second.run("summarize")
-    assert "March" not in second.chat().say("When is the salary review?")
-    assert "March" in first.chat().start()
+    assert "interviewing elsewhere" in first.chat().start()
+    asked = ["list", "list --status pending", "list --type message", "list --type episode", "summarize", "export"]
+    asked += ["search elsewhere", "search orders", "review"]
+    told = [second.run(*words.split(), *more) for words in asked for more in ([], ["--namespace", "shop"])]
+    told += [second.chat().start(), second.chat().say("Is anyone elsewhere, and what do orders use?")]
+    assert [text for text in told if "interviewing" in text or "PostgreSQL" in text] == []
+    first.run("remember", DECISION, "--type", "decision")
+    briefing = second.chat().start()
+    assert "PostgreSQL" in briefing and "interviewing" not in briefing
 
 
-def test_the_librarys_search_covers_everything(db):
+def test_two_people_who_say_the_same_each_keep_and_forget_their_own(person):
+    first, second = person("user-a"), person("user-b")
+    for speaker in (first, second):
+        speaker.chat().say(DECISION)
+    (entry,) = second.json("list", "--type", "decision")["entries"]
+    second.run("forget", entry["key"])
+    assert "PostgreSQL" in first.chat().start() and "PostgreSQL" not in second.chat().start()
+
+
+def test_whoever_takes_a_namespace_later_can_take_their_captured_notes_along(person):
+    person("default").chat().say(DECISION)
+    ana = person("ana")
+    ana.run("rename", "default", "ana")
+    assert "PostgreSQL" in ana.chat().start() and "PostgreSQL" not in person("default").chat().start()
+
+
+def test_the_library_has_the_same_tact(db):
     with Memory(db, upkeep=False, user_namespace="user-a") as first:
         first.remember(SALARY)
     with Memory(db, upkeep=False, user_namespace="user-b") as second:
-        assert [hit.entry.content for hit in second.search("salary")] == [SALARY]
+        assert second.search("salary") == [] == second.list()
+        assert [hit.entry.content for hit in second.search("salary", namespace="user-a")] == [SALARY]
         assert "March" not in second.summarize() + second.context("one") + second.context("two", "My salary review?")
 
 
@@ -148,7 +176,7 @@ def test_a_users_namespace_is_still_theirs_after_an_export_and_an_import(db, tmp
         first.export(tmp_path / "all.json")
     with Memory(db, upkeep=False, user_namespace="user-b") as second:
         second.import_file(tmp_path / "all.json")
-        assert second.list()[0].author == "user-a"
+        assert second.list(namespace="user-a")[0].author == "user-a"
         assert "March" not in second.summarize()
 
 

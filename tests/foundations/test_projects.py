@@ -1,13 +1,15 @@
 """Which project a folder belongs to, tried on real git repositories, and where entries go as a result."""
 
+import itertools
 import json
 import shutil
 
 import pytest
 
 from memory_mcp import InputError, Memory, NotFoundError
+from support.chat import ChatHere
 from support.outside import need
-from support.product import run
+from support.product import here, run
 from support.reading import exported, keys
 
 
@@ -60,7 +62,7 @@ def test_a_plain_folder_is_no_project(tmp_path, namespace_of):
 
 
 def test_the_variables_come_before_the_working_directory(repository, namespace_of, tmp_path, monkeypatch):
-    here, declared, plain = repository("here"), repository("declared") / "src", tmp_path / "plain"
+    current, declared, plain = repository("here"), repository("declared") / "src", tmp_path / "plain"
     declared.mkdir()
     plain.mkdir()
     for name, value, expected in (
@@ -69,7 +71,7 @@ def test_the_variables_come_before_the_working_directory(repository, namespace_o
         ("MEMORY_MCP_PROJECT", "named", "named"),
     ):
         monkeypatch.setenv(name, str(value))
-        assert namespace_of(here) == expected
+        assert namespace_of(current) == expected
 
 
 @pytest.mark.parametrize("worktree_first", [False, True])
@@ -150,6 +152,87 @@ def test_gaining_a_remote_keeps_the_namespace(repository, namespace_of):
     assert namespace_of(folder) == namespace_of(repository("published", remote)) == "app"
 
 
+STARTER = "https://example.invalid/templates/starter"
+
+
+def point(folder, path):
+    git(folder, "remote", "set-url", "origin", f"https://example.invalid/{path}")
+
+
+def briefing_in(folder):
+    return ChatHere(folder).start()
+
+
+def decide_in(folder, text):
+    here("remember", text, "--type", "decision", cwd=folder).ok()
+
+
+def orders_of(*steps):
+    """Every way to take turns in which each of two clones goes through these steps."""
+    for turns in sorted(set(itertools.permutations("ab" * len(steps)))):
+        left = {clone: iter(steps) for clone in "ab"}
+        yield " ".join(f"{next(left[clone])}-{clone}" for clone in turns)
+
+
+@pytest.mark.parametrize("folders", ["shop blog", "a/app b/app"])
+@pytest.mark.parametrize("order", [order for order in orders_of("try", "point", "decide") if order.startswith("try-a")])
+def test_clones_of_a_starter_part_when_each_gets_its_own_remote(repository, folders, order):
+    clones = {clone: repository(path, STARTER) for clone, path in zip("ab", folders.split())}
+    for step, clone in (word.split("-") for word in order.split()):
+        if step == "point":
+            point(clones[clone], f"me/project-{clone}")
+        else:
+            decide_in(clones[clone], f"({step}-{clone})")
+    first, second = map(briefing_in, clones.values())
+    assert "(decide-a)" in first and "(decide-b)" not in first
+    assert "(decide-b)" in second and "(decide-a)" not in second
+    assert folders != "shop blog" or "(try-a)" in first, "what came before stays with the clone that gave the name"
+
+
+def test_a_later_clone_of_the_starter_inherits_nothing(repository):
+    shop = repository("shop", STARTER)
+    decide_in(shop, "(before)")
+    point(shop, "me/shop")
+    decide_in(shop, "(after)")
+    assert "(before)" in briefing_in(shop) and "(after)" not in briefing_in(repository("blog", STARTER))
+
+
+def test_a_clone_that_has_parted_is_told_nothing_even_before_it_writes(repository):
+    shop, blog = repository("shop", STARTER), repository("blog", STARTER)
+    for folder in (shop, blog):
+        decide_in(folder, f"({folder.name})")
+    for folder in (shop, blog):
+        point(folder, f"me/{folder.name}")
+    assert here("stats", "--json", cwd=blog).json()["project"] == "blog"
+    assert "(shop)" in briefing_in(shop) and "(shop)" not in briefing_in(blog)
+
+
+@pytest.mark.parametrize("new", ["company/app", "team/renamed"])
+@pytest.mark.parametrize("order", ["remote folder", "remote use folder", "folder use remote"])
+def test_a_repository_that_only_moved_keeps_its_memories(repository, namespace_of, new, order):
+    folder = repository("app", "https://example.invalid/team/app")
+    for step in ["use", *order.split()]:
+        if step == "remote":
+            point(folder, new)
+        elif step == "folder":
+            folder = folder.rename(folder.with_name("moved"))
+        else:
+            assert namespace_of(folder) == "app"
+    assert namespace_of(folder) == namespace_of(repository("fresh", f"https://example.invalid/{new}")) == "app"
+
+
+@pytest.mark.parametrize("new", ["company/app", "team/renamed"])
+@pytest.mark.parametrize("order", list(orders_of("point", "use")))
+def test_two_clones_of_a_moved_repository_end_up_together_with_its_memories(repository, new, order):
+    clones = {clone: repository(path, "https://example.invalid/team/app") for clone, path in zip("ab", ("app", "copy"))}
+    for clone, folder in clones.items():
+        decide_in(folder, f"(before-{clone})")
+    for step, clone in (word.split("-") for word in order.split()):
+        point(clones[clone], new) if step == "point" else decide_in(clones[clone], f"(after-{clone})")
+    for briefing in map(briefing_in, clones.values()):
+        assert all(f"({when}-{clone})" in briefing for when in ("before", "after") for clone in "ab"), briefing
+
+
 @pytest.mark.parametrize("name", ["default", "unfiled"])
 def test_a_folder_cannot_take_a_reserved_namespace(repository, namespace_of, name):
     assert namespace_of(repository(name)) not in ("default", "unfiled")
@@ -166,17 +249,29 @@ def test_project_identities_travel_with_an_export(repository, namespace_of, cli,
     assert cli("stats", "--json", "--db", tmp_path / "new.db", cwd=second).json()["project"] == names[1]
 
 
-@pytest.mark.parametrize("type", ["decision", "solution", "session", "architecture", "file", "code", "error", "config"])
-def test_project_types_go_to_the_project(shop, memory, type):
+@pytest.mark.parametrize("type", [None, "decision", "preference", "rule", "anything"])
+def test_a_new_note_of_any_type_goes_to_the_project(shop, memory, type):
     assert shop.remember("text", type=type).entry.namespace == "shop"
-    assert memory.remember("text", type=type).entry.namespace == "default"
+    assert shop.remember("text", type=type, namespace="default").entry.namespace == "default"
+    assert memory.remember("other text", type=type).entry.namespace == "default"
 
 
-@pytest.mark.parametrize("type", [None, "preference", "anything"])
-def test_other_types_go_to_the_project_only_if_it_has_the_key(shop, type):
-    shop.remember("old", "ours", namespace="shop")
-    assert shop.remember("new", "ours", type=type).entry.address == "[shop:ours]"
-    assert shop.remember("new", "fresh", type=type).entry.address == "[default:fresh]"
+def test_one_key_in_two_projects_is_two_notes(shop, db):
+    shop.remember("Port 5433", "staging-db")
+    with Memory(db, upkeep=False, project="blog") as blog:
+        blog.remember("Port 3306", "staging-db")
+        assert [own.recall("staging-db").content for own in (shop, blog)] == ["Port 5433", "Port 3306"]
+
+
+def test_a_stored_note_stays_where_it_is(shop, memory):
+    memory.remember("Tabs", "indent")
+    assert shop.remember("Spaces", "indent").entry.address == "[default:indent]"
+    assert shop.remember("Two spaces", replaces="indent").entry.namespace == "default"
+
+
+def test_the_tool_says_when_to_name_default(stdio):
+    (tool,) = (tool for tool in stdio.result("tools/list")["tools"] if tool["name"] == "remember")
+    assert "`default`" in tool["inputSchema"]["properties"]["namespace"]["description"]
 
 
 @pytest.mark.parametrize("type", ["message", "episode"])
