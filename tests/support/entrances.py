@@ -49,7 +49,8 @@ class Library(Entrance):
 class Command(Entrance):
     def call(self, tool, /, **arguments):
         stdin = json.dumps(arguments.pop("json")) if tool == "import" else ""
-        words = ["-"] if stdin else [as_word(arguments.pop(name)) for name in SURFACE[f"command {tool}"]["required"]]
+        positional = SURFACE.get(f"command {tool}", {}).get("required", [])
+        words = ["-"] if stdin else [as_word(arguments.pop(name)) for name in positional if name in arguments]
         for name, value in arguments.items():
             flag = "--" + re.sub("([A-Z])", r"-\1", name).lower().replace("_", "-")
             words += [flag] if value is True else [flag, as_word(value)]
