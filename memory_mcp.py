@@ -3862,7 +3862,7 @@ class Backups:
                 self._note_place(self.folder)
                 # Verifying takes far longer than copying. A process that ends first still leaves a whole copy.
                 fresh = [backup.path for backup in filter(is_fresh, self.of_kind("unchecked"))]
-                unchecked = fresh[0] if fresh else self._snapshot(self._new_path("unchecked"), verify=False)
+                unchecked = fresh[0] if fresh else self.snapshot(self._new_path("unchecked"), verify=False)
                 self._remove(backup.path for backup in self.of_kind("unchecked") if backup.path != unchecked)
                 self._verify_and_name(unchecked)
                 self._remove([backup.path for backup in self.of_kind("") if backup.made_at <= now()][keep:])
@@ -3884,7 +3884,7 @@ class Backups:
             raise InputError(f"{path} already exists. Choose a new name for the backup.")
         with self._turn(WRITE_TIMEOUT):
             self._note_place(os.path.abspath(path or self.folder))
-            made = self._snapshot(os.path.abspath(path) if path else self._new_path("manual"), verify=True)
+            made = self.snapshot(os.path.abspath(path) if path else self._new_path("manual"), verify=True)
             if not path:
                 self._remove(backup.path for backup in self.of_kind("unchecked"))
             return made
@@ -3988,7 +3988,8 @@ class Backups:
         stamp = re.sub(r"[-:.]", "", iso_utc(now()))
         return os.path.join(self.folder, "-".join(filter(None, (self.stem, stamp, kind))) + ".db")
 
-    def _snapshot(self, path: str, *, verify: bool) -> str:
+    def snapshot(self, path: str, *, verify: bool) -> str:
+        """Copy the database to a path, and return that. It keeps no writer waiting."""
         with self.db.borrowed() as source:
             self._write_copy(source, path, verify=verify)
         return path
@@ -6601,106 +6602,141 @@ class Searcher:
 
 # ---- Recognising a file ----------------------------------------------------------------------------------------------
 
-SAMPLE_SIZE = 64 * 1024
 MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
-DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".toml", ".xml", ".html", ".sql", ".py")
-BYTE_ORDER_MARKS = {  # a mark stands before any that it starts with
-    b"\xff\xfe\0\0": "utf-32-le",
-    b"\0\0\xfe\xff": "utf-32-be",
-    b"\xff\xfe": "utf-16-le",
-    b"\xfe\xff": "utf-16-be",
-    b"\x84\x31\x95\x33": "gb18030",
+FORMAT_SUFFIXES = {
+    "json": (".json", ".jsonl", ".ndjson", ""),
+    "csv": (".csv", ".tsv", ".tab"),
+    "markdown": MARKDOWN_SUFFIXES,
 }
-# Markdown may open with a bracket too: [a link](...), [[a page]], [2026-03-14], {{a template}}.
-JSON_OPENING = r"""\{(?!\{ ?\w|%)|\[[\[\s]*(?:[{"']|\Z|\][\s\]]*\Z|(?:-?[\d.]+|null|true|false)\s*(?:,|\][\s\]]*\Z))"""
-READABLE_FORMATS = (
-    "Import reads JSON, JSON Lines, CSV, Markdown notes, transcripts, and our and Memory Pulse's databases."
-)
+SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+MAX_UNPACKED_BYTES = 4096 * MIB  # of the files that are read from an archive
 
 
-def read_records(path: str) -> Iterator[Record]:
-    """What a file or a folder of notes holds, and then a remark for each kind of thing that was left out."""
-    omitted: dict[tuple[str, str], list[str]] = {}
+class Reading(NamedTuple):
+    """How the user says that a file is to be read."""
+
+    format: str = ""  # a key of FORMAT_SUFFIXES. The default goes by the file's name
+    encoding: str = ""  # the default is UTF-8
+
+
+def read_records(path: str, reading: Reading) -> Iterator[Record]:
+    """Yield what a file, an archive or a folder holds."""
     try:
-        for record in recognised_records(path):
-            if record.kind == "omitted":
-                omitted.setdefault((record.fields["noun"], record.fields["why"]), []).append(record.place)
-            else:
-                yield record
+        yield from with_omissions(folder_records(path, reading) if os.path.isdir(path) else file_records(path, reading))
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
-    for (noun, why), places in omitted.items():
-        yield remark(f"Left out {plural(len(places), noun)} {why}. See {shorten('; '.join(places[:5]), 300)}.")
 
 
-def recognised_records(path: str) -> Iterator[Record]:
-    """The content decides the format."""
-    if os.path.isdir(path):
-        return folder_records(path)
-    if leading_bytes(path).startswith(b"SQLite format 3\0"):
-        return pulse_records(path)
-    return Transcript.records(path) if Transcript.is_one(path) else text_records(path)
+def with_omissions(records: Iterable[Record]) -> Iterator[Record]:
+    """Yield the records, and in place of those that were omitted a remark for each kind."""
+    counts: Counter[tuple[str, str]] = Counter()
+    places: dict[tuple[str, str], list[str]] = {}
+    for record in records:
+        if record.kind != "omitted":
+            yield record
+            continue
+        kind = record.fields["noun"], record.fields["why"]
+        counts[kind] += 1
+        places[kind] = [*places.get(kind, ()), record.place][:5]
+    for (noun, why), count in counts.items():
+        yield remark(f"Left out {plural(count, noun)} {why}. See {shorten('; '.join(places[noun, why]), 300)}.")
 
 
-def leading_bytes(path: str) -> bytes:
+def file_records(path: str, reading: Reading) -> Iterator[Record]:
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe can be read only once
         raise InputError(f"{path} is not a regular file. To import from a pipe, give - as the file.")
     with open(path, "rb") as file:
-        return file.read(SAMPLE_SIZE)
+        signature = file.read(16)
+    if path.lower().endswith(SPREADSHEET_SUFFIXES):
+        raise InputError("This is a spreadsheet. Save it as CSV (UTF-8), and import that.")
+    if signature == b"SQLite format 3\0":
+        return pulse_records(path)
+    if signature.startswith(b"PK\3\4"):
+        return archive_records(path)
+    return text_records(path, reading)
 
 
-def text_records(path: str, name: str = "") -> Iterator[Record]:
-    """`name` is what a folder calls the file. Such a file is notes, however it starts."""
-    encoding, suffix = encoding_of(path), os.path.splitext(path)[1].lower()
-    if encoding == "gb18030":
-        yield remark(f"{name or 'The file'} is not UTF-8, and was read as GB18030 (Chinese).")
+def format_of(path: str) -> str:
+    """The format that a file's name says it has."""
+    suffix = os.path.splitext(path)[1].lower()
+    if is_rule_file(path):
+        return "markdown"
+    for format, suffixes in FORMAT_SUFFIXES.items():
+        if suffix in suffixes:
+            return format
+    raise InputError(
+        f"A name that ends in {shorten(suffix, 20)} does not tell the format. Give --format json, csv or markdown."
+    )
+
+
+def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record]:
+    """Yield the records of a text file. `name` is what a folder calls it."""
+    format = checked_choice(reading.format, "format", tuple(FORMAT_SUFFIXES)) if reading.format else format_of(path)
     try:
-        with open(path, encoding=encoding) as file:
-            opening = file.read(SAMPLE_SIZE).lstrip("\ufeff \t\n")
+        with open(path, encoding=checked_encoding(reading.encoding)) as file:
+            opening = file.read(64 * 1024).lstrip("\ufeff \t\n")
+            if opening.count("\0") > len(opening) // 10:
+                raise UnicodeError
             file.seek(0)
-            if opening.startswith(MARKDOWN_EXPORT_MARK):
-                yield from markdown_export_records(numbered_lines(file))
-            elif name or (is_rule_file(path) and suffix not in MARKDOWN_SUFFIXES):
-                yield from NotesFile(numbered_lines(file), path, name).records()
-            elif re.match(JSON_OPENING, opening) or not opening:
+            if format == "csv":
+                yield from Table(file, opening).records()
+            elif format == "json" and Transcript.is_one(file):
+                yield from Transcript(file).records(os.path.basename(path))
+            elif format == "json":
                 yield from streamed_records(JsonStream(file.read))
-            elif table := Table.find(opening, suffix):
-                yield from table.records(line + "\n" for _, line in numbered_lines(file))
-            elif reason := why_not_notes(opening, suffix):
-                raise InputError(f"{reason} {READABLE_FORMATS}")
+            elif opening.startswith(MARKDOWN_EXPORT_MARK):
+                yield from markdown_export_records(numbered_lines(file))
+            elif opening.startswith(tuple(CHAT_LOGS)):
+                yield from chat_log_records(next(filter(opening.startswith, CHAT_LOGS)), numbered_lines(file), path)
             else:
                 yield from NotesFile(numbered_lines(file), path, name).records()
-    except UnicodeError as error:
-        raise InputError(f"The file starts as {encoding.upper()} text, but is damaged or cut short.") from error
+    except UnicodeError:
+        raise InputError(
+            f"The file is not {reading.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with --encoding:"
+            " gb18030 for Chinese from Windows, utf-16 or cp1252, for example."
+        ) from None
 
 
-def why_not_notes(opening: str, suffix: str) -> str:
-    """Any text is valid Markdown, so a broken or foreign file would otherwise become nonsense memories."""
-    if suffix in MARKDOWN_SUFFIXES:
-        return ""
-    lines = [line for line in opening.partition("```")[0].split("\n") if line.strip()][:20]
-    if re.match(r"```\w*\s*[\[{]", opening):
-        return "Line 1: the JSON is inside a code fence. Remove the ``` lines."
-    if opening.startswith(("//", "/*")):
-        return "Line 1 is a comment, which JSON does not allow. Remove it."
-    if 2 * sum(bool(re.search(r'"\w+" ?: ?["\[{\dtfn]|^\s*[\[\]{}]+,?$', line)) for line in lines) >= max(
-        len(lines), 1
-    ):
-        return "Line 1: this looks like JSON, but does not start with { or [."
-    rows = lines[1:] if len(lines) > 2 else lines  # a title may come first
-    tabs = {row.strip().count("\t") for row in rows}
-    has_tabs = len(rows) > 1 and 0 not in tabs and len(tabs) < 3
-    marks = [{len(re.findall(rf"{mark}\S", line)) for line in lines} for mark in ",;"]
-    has_marks = len(lines) > 2 and any(len(counts) == 1 and 0 not in counts for counts in marks)
-    has_header = re.match(r'"?\w[\w ]*"?(?:[,;\t]"?\w[\w ]*"?)+\n', opening)
-    if suffix in TABLE_SUFFIXES or has_header or has_tabs or has_marks:
-        return "Line 1 looks like the start of a CSV table, but no column is headed `content`. Give one that name."
-    if suffix in DATA_SUFFIXES or re.match(r"(?i)<\?xml|<!doctype|<html|%PDF|#!", opening):
-        return f"Line 1 starts neither JSON nor notes: {shorten(opening, 40)!r}."
-    if suffix != ".txt" and not re.search(r"(?m)\A---\n|^(?:#{1,6}|[-*+]|\d+\.) +\S|^===+$", opening):
-        return "The file is not JSON, and has no Markdown heading or list. If it holds notes, name it *.md."
-    return ""
+def checked_encoding(name: str) -> str:
+    try:
+        "".encode(name or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"encoding must be a name such as utf-16 or gb18030, not {shorten(name, 40)!r}.") from None
+    return name or "utf-8"
+
+
+def archive_records(path: str) -> Iterator[Record]:
+    """Yield the conversations and memories of a data export from ChatGPT or Claude.ai. Nothing is unpacked to disk."""
+    import io
+    import zipfile
+    import zlib
+
+    wanted = r"(?!__MACOSX)(.*/)?(conversations(-\d+)?|memories|memories/[^/]+)\.json"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if re.fullmatch(wanted, member.filename)]
+            if not members:
+                raise InputError(
+                    "The archive has no conversations.json or memories.json. Unpack it, and name a file or a folder."
+                )
+            if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"Unpacked, the archive is larger than the limit of {MAX_UNPACKED_BYTES // MIB:,} MiB."
+                )
+            for member in members:
+                with io.TextIOWrapper(archive.open(member), encoding="utf-8") as file:
+                    yield from located(member.filename, streamed_records(JsonStream(file.read)))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+        raise InputError(f"The archive is damaged, cut short or encrypted ({shorten(str(error), 100)}).") from None
+
+
+def located(name: str, records: Iterable[Record]) -> Iterator[Record]:
+    """Yield the records of one file among several, with its name in their places and in any error."""
+    try:
+        for record in records:
+            yield record._replace(place=", ".join(filter(None, [name, record.place])))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
@@ -6717,67 +6753,6 @@ def remark(text: str) -> Record:
 def omission(noun: str, why: str, place: str) -> Record:
     """One thing that an import leaves out. Its report counts them."""
     return Record("omitted", place, {"noun": noun, "why": why})
-
-
-# ---- Encodings -------------------------------------------------------------------------------------------------------
-
-
-def encoding_of(path: str) -> str:
-    head = leading_bytes(path)
-    if marked := next(filter(head.startswith, BYTE_ORDER_MARKS), None):
-        return BYTE_ORDER_MARKS[marked]
-    if b"\0" in head and not is_legible(head.decode(errors="replace").replace("\0", "", 1)):
-        readings = {encoding: head.decode(encoding, "replace") for encoding in ("utf-16-le", "utf-16-be")}
-        encoding = max(readings, key=lambda encoding: sum(map(str.isascii, readings[encoding])))
-        if is_legible(readings[encoding]) and re.search(r"[\n {\[]", readings[encoding]):
-            return encoding
-        raise InputError(f"The file is binary, not text. If it is an archive, unpack it. {READABLE_FORMATS}")
-    line = first_undecodable_line(path, "utf-8")
-    if not line:
-        return "utf-8"
-    if not first_undecodable_line(path, "gb18030") and is_likely_chinese(path):
-        return "gb18030"
-    raise InputError(
-        f"line {line}: the text is not UTF-8, and its encoding cannot be told for sure (it may be Windows-1252, "
-        "Shift JIS or another, or be damaged). Save the file as UTF-8."
-    )
-
-
-def is_legible(text: str) -> bool:
-    illegible = sum(char == "\ufffd" or unicodedata.category(char) in ("Cc", "Co") for char in "".join(text.split()))
-    return illegible <= len(text) // 50
-
-
-def decoded_chunks(path: str, encoding: str) -> Iterator[str]:
-    """The text of a file, with a lone surrogate for each byte that does not fit `encoding`."""
-    with open(path, encoding=encoding, errors="surrogateescape") as file:
-        yield from iter(partial(file.read, MIB), "")
-
-
-def first_undecodable_line(path: str, encoding: str) -> int | None:
-    line = 1
-    for chunk in decoded_chunks(path, encoding):
-        try:
-            chunk.encode()
-        except UnicodeEncodeError as error:
-            return line + chunk.count("\n", 0, error.start)
-        line += chunk.count("\n")
-    return None
-
-
-def is_likely_chinese(path: str) -> bool:
-    """Most legacy encodings, and damaged UTF-8, also decode as GB18030, but to characters that Chinese seldom uses."""
-
-    def sample(encoding: str) -> list[str]:
-        found = (match[0] for chunk in decoded_chunks(path, encoding) for match in re.finditer(r"[^\0-\x7f]", chunk))
-        return list(islice(found, 2000))
-
-    as_utf8, codes = sample("utf-8"), [char.encode("gb18030") for char in sample("gb18030")]
-    mostly_utf8 = 2 * sum(map(str.isprintable, as_utf8)) >= len(as_utf8)
-    everyday = [code for code in codes if re.fullmatch(rb"[\xa1-\xa3\xa8\xb0-\xd7][\xa1-\xfe]|(?s:.{4})", code)]
-    rows = [code[0] for code in everyday if code[0] >= 0xB0]
-    korean = len(rows) >= 12 and max(rows) <= 0xC8  # Hangul fills only the first rows of the everyday characters
-    return len(everyday) >= 0.6 * len(codes) and not korean and not mostly_utf8
 
 
 # ---- JSON as a stream ------------------------------------------------------------------------------------------------
@@ -6904,7 +6879,7 @@ def json_records(text: str) -> Iterator[Record]:
     """What a string in any of the JSON formats holds."""
     import io
 
-    return streamed_records(JsonStream(io.StringIO(text, newline=None).read))
+    return with_omissions(streamed_records(JsonStream(io.StringIO(text, newline=None).read)))
 
 
 def streamed_records(stream: JsonStream) -> Iterator[Record]:
@@ -6917,7 +6892,7 @@ def streamed_records(stream: JsonStream) -> Iterator[Record]:
         elif opening != "{":
             raise stream.invalid("a comma is not allowed between records" if opening == "," else "expecting { or [")
         elif (raw := stream.small_record()) is not None:
-            yield any_record(raw, place)
+            yield from any_records(raw, place)
         else:
             yield from wrapped_records(stream, place)
 
@@ -6933,8 +6908,10 @@ def listed_records(stream: JsonStream, kind: str) -> Iterator[Record]:
         elif kind == "passage" and isinstance(raw, dict):
             project = raw.pop("project", None)
             yield Record(kind, place, {**entry_record(raw, place).fields, "project": project})
+        elif kind in ("entry", "passage"):
+            yield from any_records(raw, place)
         else:
-            yield any_record(raw, place) if kind in ("entry", "passage") else plain_record(kind, raw, place)
+            yield plain_record(kind, raw, place)
 
 
 def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
@@ -6959,7 +6936,7 @@ def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
             if size > MAX_MESSAGE_BYTES or len(others) > 1000:
                 raise InputError(f"{place}: the object is too large for one record, and is not an export.")
     if not has_lists:
-        yield any_record(others, place)
+        yield from any_records(others, place)
         return
     check_export_version(others)
     if "exportedAt" in others and "schema" not in others:
@@ -7052,8 +7029,32 @@ def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
     return known, unknown
 
 
+def any_records(raw: object, place: str) -> Iterator[Record]:
+    """Yield what one JSON object holds. It shows by its own fields which program wrote it."""
+    fields = raw if isinstance(raw, dict) else {}
+    state = str(fields.get("state", "")).lower()
+    try:
+        if "mapping" in fields and "content" not in fields:
+            yield from chatgpt_records(fields, place)
+        elif "chat_messages" in fields:
+            yield from claude_records(fields, place)
+        elif fields.keys() & {"conversations_memory", "project_memories", "memory_files"}:
+            yield from claude_memory_records(fields, place)
+        elif state == "deleted" or any(
+            fields.get(name) for name in ("deleted_at", "deletedAt", "is_deleted", "isForgotten")
+        ):
+            yield omission("memory", "that the other program had deleted", place)
+        else:
+            record = any_record(raw, place)
+            yield record._replace(fields=record.fields | {"status": "superseded"}) if state == "archived" else record
+    except (TypeError, AttributeError, KeyError) as error:
+        raise InputError(
+            f"{place}: it is not as the program that exports such records writes them ({error!r:.100})."
+        ) from None
+
+
 def any_record(raw: object, place: str) -> Record:
-    """Each record shows by its own fields which program wrote it."""
+    """An entry or a link, of ours or of another memory server."""
     if isinstance(raw, dict) and "memory" in raw and "content" not in raw:  # mem0
         ours = {"categories": "tags", "expiration_date": "expiresAt"}
         renames = {theirs: name for theirs, name in ours.items() if name not in raw}
@@ -7254,7 +7255,7 @@ def pulse_records(path: str) -> Iterator[Record]:
     tables = read_foreign_tables(path, ("memories", "memory_relations", "project_groups"))
     memories = tables.get("memories", [])
     if "memories" not in tables or (memories and not memories[0].keys() >= {"id", "projectId", "summary"}):
-        raise InputError(f"This SQLite database has no `memories` table as Memory Pulse writes it. {READABLE_FORMATS}")
+        raise InputError("This SQLite database has no `memories` table as Memory Pulse writes it.")
     addresses: dict[Any, Json] = {}
     for number, row in enumerate(memories, 1):
         record = pulse_entry(row, f"memories row {number} ({shorten(str(row['id']), 40)})")
@@ -7312,86 +7313,126 @@ def pulse_links(memories: list[Json], relations: list[Json], addresses: dict[Any
 # ---- Tables ----------------------------------------------------------------------------------------------------------
 
 
-class Table(NamedTuple):
-    """A sheet that was saved as text, with a memory in each row."""
+class Table:
+    """A sheet that was saved as text, with a memory in each row. No cell is lost: the rest go to the details."""
 
-    delimiter: str
-    header_row: int  # titles may stand above it
+    DAY_AND_MONTH = r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b"
+
+    def __init__(self, file: IO[str], opening: str) -> None:
+        import csv
+
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
+        self._file = file
+        self._delimiter, self._title_rows = self._layout(opening)
+        self._header = next(islice(self._rows(), self._title_rows, None))[1]
+        self._columns = self._columns_in(self._header)
+        self._is_day_first = {field: self._day_comes_first(field) for field in self._columns if field.endswith("At")}
 
     @staticmethod
-    def columns(header: Sequence[str]) -> dict[str, int]:
-        """Where each field is. If several columns could be one field, its likeliest name wins."""
+    def _columns_in(header: Sequence[str]) -> dict[str, list[int]]:
+        """The columns of each field. Without one that is named for the content, all that hold prose make it up."""
         names = [plain_name(re.sub(r"[(（].*|[*:：]", "", cell)) for cell in header]
         found = {
             field: [names.index(name) for name in known.split() if name in names] for field, known in COLUMNS.items()
         }
-        return {field: places[0] for field, places in found.items() if places}
+        prose = sorted(found.pop("prose"))
+        columns = {field: places[:1] for field, places in found.items() if places}
+        return present(content=prose) | columns
 
     @classmethod
-    def find(cls, opening: str, suffix: str) -> Table | None:
-        """The table that a file opens with, if it has a column for the content."""
+    def _layout(cls, opening: str) -> tuple[str, int]:
+        """The delimiter, and the number of rows above the header. That is the row with the most names that we know."""
         import csv
 
         candidates = []
-        usual = "," if suffix == ".csv" else "\t"
-        for delimiter in ",;\t" if suffix not in MARKDOWN_SUFFIXES else "":
+        for delimiter in ",;\t":
             rows: list[list[str]] = []
             with suppress(csv.Error):
                 rows += islice(csv.reader(opening.splitlines(keepends=True), delimiter=delimiter), 12)
             widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
             for index, row in enumerate(rows):
-                columns = cls.columns(row)
-                is_tabular = len(row) > 1 and row[1][:1] != " " and len(row) in map(len, rows[index + 1 : index + 3])
+                columns = cls._columns_in(row)
                 # Below a row that is as full, a cell that says "note" is a value and no column's name.
                 is_data = len(columns) == 1 and any(width >= max(widths[index], 2) for width in widths[:index])
-                if "content" in columns and not is_data and (is_tabular or suffix in TABLE_SUFFIXES):
-                    merit = len(columns), widths[index], -index, delimiter == usual
-                    candidates.append((merit, cls(delimiter, sum(map(bool, widths[:index])))))
-        return max(candidates)[1] if candidates else None
+                if columns.keys() & {"content", "title"} and not is_data:
+                    merit = len(columns), widths[index], -index, delimiter == ","
+                    candidates.append((merit, delimiter, sum(map(bool, widths[:index]))))
+        if not candidates:
+            raise InputError("No column of the table is headed `content`, or `title`. Give one of them that name.")
+        return max(candidates)[1:]
 
-    def records(self, lines: Iterable[str]) -> Iterator[Record]:
+    def _rows(self) -> Iterator[tuple[str, list[str]]]:
+        """Yield each row that is not empty, after its place, from the top."""
         import csv
 
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
-        reader = csv.reader(lines, delimiter=self.delimiter, strict=True, skipinitialspace=True)
-        rows = ([cell.strip() for cell in row] for row in reader if any(map(str.strip, row)))
+        self._file.seek(0)
+        lines = (line + "\n" for _, line in numbered_lines(self._file))
+        reader = csv.reader(lines, delimiter=self._delimiter, strict=True, skipinitialspace=True)
         try:
-            for _ in islice(rows, self.header_row):
-                yield omission("row", "above the header", f"line {reader.line_num}")
-            header = next(rows, [])
-            columns = self.columns(header)
-            hidden = 0
-            for row in rows:
-                if row not in (header, ["```"]):  # sheets may be joined, or pasted from a chat with their fence
-                    yield (record := self._record(header, columns, row, f"line {reader.line_num}"))
-                    hidden += record.fields.get("status", "active").lower() != "active"
-            if hidden:
-                yield remark(f"The status column keeps {plural(hidden, 'row')} out of searches and briefings.")
+            for row in reader:
+                if any(map(str.strip, row)):
+                    yield f"line {reader.line_num}", [cell.strip() for cell in row]
         except csv.Error as error:
             raise InputError(
                 f"line {reader.line_num}: not valid CSV ({error}). A quotation mark may be unmatched."
             ) from None
 
-    @staticmethod
-    def _record(header: list[str], columns: dict[str, int], row: list[str], place: str) -> Record:
-        """The cells of other columns go to the details, where search finds them."""
-        if any(row[len(header) :]):
+    def _day_comes_first(self, field: str) -> bool | None:
+        """Whether a column's dates start with the day, if some of them show it and none shows otherwise."""
+        (index,) = self._columns[field]
+        dates = filter(None, (re.match(self.DAY_AND_MONTH, row[index]) for _, row in self._rows() if index < len(row)))
+        orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[2])) > 12}
+        return orders.pop() if len(orders) == 1 else None
+
+    def records(self) -> Iterator[Record]:
+        """Yield a record for each row, and remarks on how the columns were read."""
+        rows, hidden, sample = self._rows(), 0, ""
+        for place, _ in islice(rows, self._title_rows):
+            yield omission("row", "above the header", place)
+        for place, row in rows:
+            if row not in (self._header, ["```"]):  # sheets may be joined, or pasted from a chat with their fence
+                record = self._record(row, place)
+                hidden += record.fields.get("status", "active") != "active"
+                sample = sample or ": ".join(
+                    filter(None, [record.fields.get("meta", {}).get("title"), record.fields["content"]])
+                )
+                yield record
+        fields = {index: field for field, places in self._columns.items() for index in places}
+        uses = ", ".join(f"{name} → {fields.get(index, 'details')}" for index, name in enumerate(self._header) if name)
+        yield remark(f"Columns: {shorten(uses, 600)}. The first row reads {in_quotes(shorten(redact(sample), 200))}.")
+        if hidden:
+            yield remark(f"The status column keeps {plural(hidden, 'row')} out of searches and briefings.")
+
+    def _record(self, row: list[str], place: str) -> Record:
+        if any(row[len(self._header) :]):
             raise InputError(
                 f"{place} has more cells than the header. Put quotation marks around a cell that has a comma."
             )
-        fields: Json = {field: row[index] for field, index in columns.items() if index < len(row) and row[index]}
-        if "content" not in fields:
-            return omission("row", "with no content", place)
-        status = simplified(fields.get("status", "")).lower()
-        if status not in STATUSES:  # such as "done"
-            fields.pop("status", None)
-        used = [columns[field] for field in fields]
+        cells = {index: cell for index, cell in enumerate(row) if cell}
+        fields: Json = present(
+            **{
+                field: "\n".join(cells[index] for index in places if index in cells)
+                for field, places in self._columns.items()
+            }
+        )
+        status = simplified(fields.pop("status", "")).lower()
+        if status in STATUSES:  # and not such as "done"
+            fields["status"] = status
+        used = {index for field in fields for index in self._columns[field]}
         if re.match(RETIRED_STATUS, status):
             fields["status"] = "superseded"
+        others: Json = {}
+        for index in sorted(cells.keys() - used):
+            name = self._header[index]
+            others[name if name and name not in others else f"{name or 'column'} {index + 1}"] = cells[index]
+        if "content" not in fields:
+            fields["content"] = fields.pop("title", "") or flatten(others) or " ".join(cells.values())
+        return foreign_entry(self._parsed(fields, others), place)
+
+    def _parsed(self, fields: Json, others: Json) -> Json:
+        """A row's fields as an entry has them, with the `others` in its details."""
         if re.fullmatch(r"(?i)don['’]?t|do not|never|avoid|forbidden|禁止|不要", fields.get("type", "")):
             fields["content"] = f"{fields.pop('type')}: {fields['content']}"
-        cells = enumerate(zip(header, row))
-        others = {name or f"column {index + 1}": cell for index, (name, cell) in cells if cell and index not in used}
         if fields.get("details", "").startswith("{"):
             with suppress(InputError):
                 fields["details"] = parse_json(fields["details"], "details")
@@ -7399,77 +7440,245 @@ class Table(NamedTuple):
             fields["details"] = as_object(fields.get("details")) | others
         for field in fields.keys() & {"tags", "keywords"}:
             fields[field] = checked_list(re.sub("[;；|\n]", ",", fields[field]), field)
-        return foreign_entry(fields, place)
+        for field, is_day_first in self._is_day_first.items():
+            if field in fields and is_day_first is not None:
+                fields[field] = re.sub(
+                    f"^{self.DAY_AND_MONTH}", r"\3-\2-\1" if is_day_first else r"\3-\1-\2", fields[field]
+                )
+        return fields
 
 
-# ---- Transcripts -----------------------------------------------------------------------------------------------------
+# ---- Conversations ---------------------------------------------------------------------------------------------------
+# Each reader yields a "said" record for each prompt, and for the last text of each reply, as hooks would have seen them.
+
+
+class Said(NamedTuple):
+    """One message of a conversation that another program kept."""
+
+    session: str
+    role: str  # "user" or "assistant"
+    text: str
+    at: datetime
+    folder: str = ""
+    branch: str = ""
+    scripted: bool = False
+
+
+def said_records(messages: Iterable[Said], place: str) -> Iterator[Record]:
+    """Yield the messages that have text, in order of time. Of several replies in a row only the last counts."""
+    latest = EPOCH
+    for (_, role), run in groupby((said for said in messages if said.text.strip()), lambda said: said[:2]):
+        for said in list(run)[-1:] if role == "assistant" else run:
+            latest = max(said.at, latest + MILLISECOND) if said.at > latest - timedelta(minutes=1) else said.at
+            yield Record("said", place, {"said": said._replace(at=latest)})
+
+
+def text_of(content: Any) -> str:
+    """The text of a message whose content is text, or a list of texts and blocks of any type."""
+    if isinstance(content, str) or not content:
+        return content or ""
+    blocks = ({"type": "text", "text": block} if isinstance(block, str) else block or {} for block in content)
+    kinds = ("text", "audio_transcription")
+    return "\n".join(
+        block["text"] for block in blocks if str(block.get("type") or block.get("content_type")).lower() in kinds
+    )
+
+
+def kept_branch(nodes: Mapping[str, Json], parent: str, last: str | None) -> list[Json]:
+    """The nodes from the root of a chat down to its `last`. Edits and retries leave other branches, which are not read."""
+    branch: dict[str, Json] = {}
+    while last in nodes and last not in branch:
+        branch[last] = nodes[last]
+        last = nodes[last].get(parent)
+    return list(branch.values())[::-1]
+
+
+def chatgpt_records(chat: Json, place: str) -> Iterator[Record]:
+    """Yield one conversation of ChatGPT's data export."""
+    nodes, session = chat["mapping"], f"chatgpt {chat.get('conversation_id') or chat.get('id') or chat['create_time']}"
+    last = chat.get("current_node")
+    if last not in nodes:
+        last = max(nodes, key=lambda name: (nodes[name].get("message") or {}).get("create_time") or 0, default=None)
+    messages, moment = [], chat.get("create_time")
+    for message in filter(None, (node.get("message") for node in kept_branch(nodes, "parent", last))):
+        moment, role = message.get("create_time") or moment, message["author"]["role"]
+        is_hidden = (message.get("metadata") or {}).get("is_visually_hidden_from_conversation")
+        is_for_user = message.get("recipient") in (None, "all") and message.get("channel") in (None, "final")
+        if role in ("user", "assistant") and is_for_user and not is_hidden:
+            text = re.sub("\ue200[^\ue201]*\ue201", "", text_of(message["content"].get("parts")))  # citations
+            messages.append(Said(session, role, text, parse_time(moment, f"{place}: create_time")))
+    return said_records(messages, place)
+
+
+def claude_records(chat: Json, place: str) -> Iterator[Record]:
+    """Yield one conversation of Claude.ai's data export. That marks no branch as kept, so the newest is taken."""
+    messages = chat["chat_messages"]
+    if any(message.get("parent_message_uuid") for message in messages):
+        newest = max(reversed(messages), key=lambda message: parse_time(message["created_at"], f"{place}: created_at"))
+        messages = kept_branch(
+            {message["uuid"]: message for message in messages}, "parent_message_uuid", newest["uuid"]
+        )
+    said = (
+        Said(
+            f"claude {chat['uuid']}",
+            "user" if message["sender"] == "human" else "assistant",
+            text_of(message.get("content") or message.get("text")),
+            parse_time(message.get("created_at") or chat["created_at"], f"{place}: created_at"),
+        )
+        for message in messages
+    )
+    return said_records(said, place)
+
+
+def claude_memory_records(memories: Json, place: str) -> Iterator[Record]:
+    """Yield the notes of Claude.ai's memory, which is Markdown. Each of its projects gets a namespace."""
+    texts = [(None, memories.get("conversations_memory"))]
+    texts += [(None, file["content"]) for file in memories.get("memory_files") or ()]
+    projects = (memories.get("project_memories") or {}).items()
+    for namespace, text in [*texts, *((f"claude-{name[:8]}", text) for name, text in projects)]:
+        for record in NotesFile(enumerate(text.splitlines(), 1), "", "").records() if text else ():
+            fields = {name: value for name, value in record.fields.items() if name != "path"}
+            yield Record(record.kind, f"{place}, {record.place}", fields | present(namespace=namespace))
 
 
 class Transcript:
-    """Reads the conversations that Claude Code and Codex keep. Of a reply only the last text counts, as in a hook."""
+    """Reads the JSON Lines in which Claude Code and Codex keep a conversation."""
 
-    def __init__(self, lines: Iterable[bytes]) -> None:
-        self.said: list[Json] = []  # each has a role, a text, a time, a session and a folder
+    def __init__(self, lines: Iterable[str] | Iterable[bytes]) -> None:
+        self.said: list[Said] = []
         self.damaged = 0
-        self._codex: Json = {}
+        self._codex: Json = {}  # what the first line says of the whole conversation
         self._reply_id: object = None
-        for line, _ in groupby(filter(None, map(bytes.strip, lines))):  # a line may be written twice
+        for line, _ in groupby(filter(None, (line.strip() for line in lines))):  # a line may be written twice
             try:
                 self._read(parse_json(line, "line"))
             except (InputError, AttributeError, TypeError, KeyError):
                 self.damaged += 1
 
     @staticmethod
-    def is_one(path: str) -> bool:
-        head = leading_bytes(path)
-        if b'"session_meta"' in head:
-            return bool(re.search(rb'(?m)^\W{0,3}\{.{0,200}"type": ?"session_meta"', head))
-        kinds = rb"user|assistant|queue-operation|summary|file-history-snapshot"
-        return (
-            b'"sessionId"' in head
-            and bool(re.search(rb'(?m)^.*"type": ?"(?:%s)".*\}\r?$' % kinds, head))
-            and any(field in head for field in (b'"isSidechain"', b'"parentUuid"', b'"queue-operation"'))
-        )
+    def is_one(file: IO[str]) -> bool:
+        """Whether one of a file's first lines is a transcript's. The file is left at its start."""
+        found = False
+        for line in islice(iter(partial(file.readline, MAX_MESSAGE_BYTES), ""), 20):
+            if line.lstrip("\ufeff").startswith("{") and ('"sessionId"' in line or '"session_meta"' in line):
+                with suppress(InputError):
+                    fields = parse_json(line, "line")
+                    found |= fields.get("type") == "session_meta" or {"sessionId", "message"} <= fields.keys()
+                    found |= fields.get("type") == "queue-operation"
+            elif not line.endswith("\n") or line.startswith("["):
+                break
+        file.seek(0)
+        return found
 
-    @classmethod
-    def records(cls, path: str) -> Iterator[Record]:
-        with open(path, "rb") as file:
-            transcript = cls(file)
-        name = os.path.basename(path)
-        yield from (Record("said", name, said) for said in transcript.said if said["session"] and said["at"])
-        if transcript.damaged:
-            yield remark(f"{name}: passed over {plural(transcript.damaged, 'damaged line')}.")
+    def records(self, name: str) -> Iterator[Record]:
+        yield from said_records(self.said, name)
+        if self._codex.get("is_subagent"):
+            yield omission("conversation", "that an agent had with its subagent", name)
+        if self.damaged:
+            yield remark(f"{name}: passed over {plural(self.damaged, 'damaged line')}.")
 
-    @classmethod
-    def last_reply(cls, lines: Iterable[bytes]) -> str:
-        said = cls(lines).said
-        return str(said[-1]["text"]) if said and said[-1]["role"] == "assistant" else ""
+    def last_reply(self) -> str:
+        return self.said[-1].text if self.said and self.said[-1].role == "assistant" else ""
 
     def _read(self, line: Json) -> None:
         kind, payload = line.get("type"), line.get("payload") or {}
         if kind == "session_meta":
-            self._codex = {"session": payload["id"], "folder": payload.get("cwd")}
-        elif kind == "event_msg" and self._codex:
+            origin = payload.get("source")
+            self._codex = self._codex or {
+                "sessionId": payload["id"],
+                "cwd": payload.get("cwd"),
+                "gitBranch": (payload.get("git") or {}).get("branch"),
+                "entrypoint": origin,
+                "is_subagent": isinstance(origin, dict) and "subagent" in origin,
+            }
+        elif kind == "event_msg" and not self._codex.get("is_subagent"):
             item = payload.get("item") or payload  # earlier versions of Codex have no items
             role = {"usermessage": "user", "agentmessage": "assistant"}.get(plain_name(item.get("type", "")))
             if role:
-                self._add(role, item.get("content") or item.get("message"), line, self._codex)
-        elif kind in ("user", "assistant") and not any(map(line.get, ("isSidechain", "isMeta", "isCompactSummary"))):
-            where = {"session": line.get("sessionId"), "folder": line.get("cwd")}
-            self._add(kind, line["message"]["content"], line, where, line["message"].get("id"))
+                self._add(role, text_of(item.get("content") or item.get("message")), line | self._codex)
+        elif not any(map(line.get, ("isSidechain", "isMeta", "isCompactSummary"))):
+            self._read_claude(line)
 
-    def _add(self, role: str, content: Any, line: Json, where: Json, reply_id: object = None) -> None:
-        if not isinstance(content, str):
-            content = "\n".join(block["text"] for block in content if block["type"].lower() == "text")
-        if not content.strip():
+    def _read_claude(self, line: Json) -> None:
+        kind, attachment, result = line.get("type"), line.get("attachment") or {}, line.get("toolUseResult")
+        if attachment.get("type") == "queued_command" and attachment.get("commandMode", "prompt") == "prompt":
+            self._add("user", text_of(attachment["prompt"]), line)  # typed while the assistant was at work
+        elif isinstance(result, dict) and "questions" in result and isinstance(result.get("answers"), dict):
+            for question, answer in result["answers"].items():
+                self._add("assistant", question, line)
+                self._add("user", flatten(answer), line)
+        elif kind in ("user", "assistant"):
+            self._add(kind, text_of(line["message"]["content"]), line, line["message"].get("id"))
+
+    def _add(self, role: str, text: str, line: Json, reply_id: object = None) -> None:
+        if not text.strip():
             return
-        at = line.get("timestamp") and parse_time(line["timestamp"], "timestamp")
-        if role == "assistant" and self.said and self.said[-1]["role"] == role:
-            earlier = self.said.pop()["text"]
-            if reply_id and reply_id == self._reply_id and content != earlier:  # one reply may span several lines
-                content = f"{earlier}\n{content}"
+        if reply_id and reply_id == self._reply_id and text != self.last_reply():  # one reply may span several lines
+            text = f"{self.said.pop().text}\n{text}"
         self._reply_id = reply_id
-        self.said.append({"role": role, "text": content, "at": at, **where})
+        moment = parse_time(line["timestamp"], "timestamp") if "timestamp" in line else now()
+        place = str(line.get("cwd") or ""), str(line.get("gitBranch") or "")
+        self.said.append(
+            Said(str(line.get("sessionId")), role, text, moment, *place, line.get("entrypoint") in ("sdk-cli", "exec"))
+        )
+
+
+def specstory_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each line of a SpecStory history after its speaker, or after "time" a line that may give the time."""
+    role, closer = "", ""
+    for line in lines:
+        if closer:  # tools' output and thoughts are not escaped, and so may hold anything
+            closer = "" if closer in line else closer
+        elif role != "user" and (tag := re.match(r"<(think|tool-use|details)\b", line)):
+            closer = "" if f"</{tag[1]}>" in line else f"</{tag[1]}>"
+        elif marker := re.fullmatch(r"_\*\*(User|Assistant|Agent)\b(.*)\*\*_\s*", line):
+            role = "" if "sidechain" in marker[2] else "user" if marker[1] == "User" else "assistant"
+            yield "time", marker[2]
+        elif not role and line.startswith(("# ", "<!--")):
+            yield "time", line
+        elif role and line != "---" and not line.startswith("<!-- message-id"):
+            yield role, line
+
+
+def aider_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each line of aider's history after its speaker, or after "chat" the start of a conversation."""
+    in_code = False
+    for line in lines:
+        if line.startswith("# aider chat started at "):
+            in_code = False
+            yield "chat", line
+        elif line.startswith("#### ") and not in_code:
+            text = re.sub(r"^/(?:ask|code|architect) ", "", line[5:].rstrip())
+            yield ("time", "") if re.match(r"/[a-z-]+(?: |$)|<blank>$", text) else ("user", text)
+        elif in_code or not line.startswith(">"):
+            in_code ^= line.startswith("```")
+            yield "assistant", line
+
+
+CHAT_LOGS = {"<!-- Generated by SpecStory": specstory_lines, "# aider chat started at ": aider_lines}  # by their starts
+
+
+def chat_log_records(kind: str, lines: Iterable[tuple[int, str]], path: str) -> Iterator[Record]:
+    """Yield the conversations of a history in Markdown. They belong to the repository that the file is in."""
+    folder, name = work_tree_around(os.path.dirname(os.path.realpath(path))) or "", os.path.basename(path)
+    stamp = r"\d{4}-\d\d-\d\d[ _T]\d\d[:-]\d\d(?::\d\d)?(?:Z|[+-]\d{4})?"
+
+    def messages() -> Iterator[Said]:
+        session, moment = name, time_in(name) or from_millis(int(os.path.getmtime(path) * 1000))
+        for role, run in groupby(CHAT_LOGS[kind](line for _, line in lines), lambda pair: pair[0]):
+            text = "\n".join(line for _, line in run)
+            if role in ("user", "assistant"):
+                yield Said(clean(f"{folder_name(folder)} {session}")[-200:], role, text.strip(), moment, folder)
+            else:
+                session, moment = text if role == "chat" else session, time_in(text) or moment
+
+    def time_in(text: str) -> datetime | None:
+        with suppress(InputError):
+            if found := re.search(stamp, text):
+                return parse_time(f"{found[0][:10]} {found[0][11:13]}:{found[0][14:]}", "time")
+        return None
+
+    return said_records(messages(), name)
 
 
 # ---- Markdown notes --------------------------------------------------------------------------------------------------
@@ -7556,46 +7765,63 @@ def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
         folders[:] = sorted(entered)
 
 
-def folder_records(folder: str) -> Iterator[Record]:
-    """The notes in and below `folder`, or the transcripts if it has any."""
-    names, transcripts, left_out = [], [], []
+def folder_records(folder: str, reading: Reading) -> Iterator[Record]:
+    """Yield the notes and the transcripts in and below `folder`."""
+    notes, transcripts = {}, {}
     for path, wanted in walk_notes(folder):
-        name = os.path.relpath(path, folder).replace(os.sep, "/")
+        name = clean(os.path.relpath(path, folder).replace(os.sep, "/"))
         if not wanted:
-            left_out.append(omission("item", "that is hidden, linked or installed", clean(name)))
+            yield omission("item", "that is hidden, linked or installed", name)
         elif os.path.isfile(path) and is_notes_file(path):
-            names.append(name)
-        elif os.path.isfile(path) and path.endswith(".jsonl") and Transcript.is_one(path):
-            transcripts.append(path)
+            notes[name] = path
+        elif os.path.isfile(path) and path.endswith(".jsonl") and is_transcript(path):
+            transcripts[name] = path
         else:
-            left_out.append(omission("file", "that did not end in .md", clean(name)))
-    if transcripts:  # beside them lie a client's own files, which are not the user's notes
-        for path in sorted(transcripts):
-            yield from Transcript.records(path)
-        places = [*map(clean, names), *(record.place for record in left_out)]
-        yield from (omission("file", "that held no conversation", place) for place in places)
-        return
-    if not names:
+            yield omission("file", "that is neither Markdown nor a transcript", name)
+    if not (notes or transcripts):
         raise InputError(
             f"{folder} holds no Markdown (*.md) files or transcripts. To import another format, name the file."
         )
-    homes: dict[str, str] = {}
-    for name in sorted(names):
-        yield from folder_file_records(os.path.join(folder, name), clean(name), homes)
-    yield from left_out
-
-
-def folder_file_records(path: str, name: str, homes: dict[str, str]) -> Iterator[Record]:
-    """`homes` has the file that each key came from: the same words in alice.md and bob.md are two facts."""
-    try:
-        for record in text_records(path, name):
+    for name, path in sorted(transcripts.items()):
+        with open(path, "rb") as file:
+            yield from Transcript(file).records(name)
+    homes: dict[str, str] = {}  # the file that each key came from: the same words in alice.md and bob.md are two facts
+    for name, path in sorted(notes.items()):
+        if transcripts and not is_auto_memory(path):  # the client's other files are not the user's notes
+            yield omission("file", "that lay beside transcripts", name)
+            continue
+        for record in located(name, text_records(path, reading._replace(format="markdown"), name)):
             if record.kind == "passage" and homes.setdefault(record.fields["key"], name) != name:
                 record.fields["key"] += f"-{checksum(name):08x}"
             if record.kind == "entry":  # of a Markdown export
                 record.fields["path"] = path
-            yield record._replace(place=", ".join(filter(None, [name, record.place])))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+            yield record
+
+
+def is_transcript(path: str) -> bool:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return Transcript.is_one(file)
+
+
+def is_auto_memory(path: str) -> bool:
+    """Whether a file is in the memory folder that Claude Code keeps for a project, beside its transcripts."""
+    return bool(re.search(r"[/\\](?:-|[A-Za-z]--)[^/\\]*[/\\]memory[/\\]", os.path.abspath(path)))
+
+
+def folder_of_auto_memory(path: str) -> str:
+    """The folder that such a file is about: as the transcripts beside it say, or as far as its name can be read."""
+    top = re.split(r"[/\\]memory[/\\](?!.*[/\\]memory[/\\])", os.path.abspath(path))[0]
+    for name in filter(lambda name: name.endswith(".jsonl"), names_in(top)):
+        with open(os.path.join(top, name), "rb") as file:
+            if folders := [said.folder for said in Transcript(islice(file, 50)).said if said.folder]:
+                return folders[0]
+    rest = os.path.basename(top)  # the path, with a dash in place of every sign
+    folder, rest = (f"{rest[0]}:{os.sep}", rest[3:]) if rest[0] != "-" else (os.sep, rest[1:])
+    while rest:
+        names = [name for name in names_in(folder) if f"{rest}-".startswith(re.sub("[^A-Za-z0-9]", "-", name) + "-")]
+        name = max(names, key=len, default=rest.partition("-")[0])
+        folder, rest = os.path.join(folder, name), rest[len(name) + 1 :]
+    return folder
 
 
 class NotesFile:
@@ -7820,11 +8046,21 @@ def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
     for note in notes:
         section = re.sub(r"[\W\d_]", "", simplified("".join(note.headings[-1:])).lower())
         in_status = section in ("status", "状态")
-        if re.search(f"(?m)^{RETIRED_STATUS}" if in_status else f"(?m){field}", status_text(note)):
+        found = re.search(f"(?m)^{RETIRED_STATUS}" if in_status else f"(?m){field}", status_text(note))
+        if found and not is_advice(found[0], note.headings[:-1] if in_status else note.headings):
             retired.append(note.headings[:-1] if in_status or section in ("metadata", "元数据") else note.headings)
         if re.search(r"(?i)[(\[（【](?:super[sc]eded|已取代|已作废)", "".join(note.headings[:1])):
             retired.append(note.headings[:1])
     return retired
+
+
+def is_advice(status: str, headings: list[str]) -> bool:
+    """Whether a status says that something which a section describes is deprecated. That is current advice."""
+    is_record = re.search(
+        r"(?i)\badrs?\b|decision|决策|决定|^\W*[a-z]*-?\d{1,4}\b[.:：]? ", "\n".join(headings[-1:] + headings)
+    )
+    is_about_code = len(headings) > 1 or re.search(r"[`(]", "".join(headings))
+    return bool(re.search("deprecated|弃用|废弃", status) and is_about_code and not is_record)
 
 
 def front_matter(lines: list[str], start: int) -> tuple[Json, int]:
@@ -7874,6 +8110,8 @@ def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
     block = Block("rule", start, [])
     fence, size = "", 0
     for index, line in enumerate(lines):
+        if not fence and "- #" in line:
+            line = re.sub(r"^\s*- (?=#{1,6} )", "", line)  # Logseq makes a bullet of a heading too
         if fence:
             fence = "" if re.fullmatch(rf"\s*{fence}+", line) else fence
         elif block.kind in ("text", "label") and len(block.lines) == 1 and re.fullmatch(r"={3,}|-{3,}", line):
@@ -10647,6 +10885,8 @@ def captured_text(text: str) -> str:
     if len(text) > 64_000:  # a secret cut in two would not be recognised, so the last word goes whole
         text = text[:64_000].rstrip("".join(map(chr, range(33, 127)))) + "…"
     text = clean(text).replace("<user_query>", "").replace("</user_query>", "")
+    if text.startswith("# Context from my IDE setup:"):  # Codex's editor puts the open tabs and the selection first
+        text = re.split(r"(?m)^## My request[^\n]*:$", text)[-1]
     for tag in list(dict.fromkeys(re.findall(r"<([a-z]+[-_][a-z_-]+)[ >]", text) if "<" in text else ()))[:50]:
         if PROGRAM_TAG_WORDS.isdisjoint(re.split("[-_]", tag)):
             continue
@@ -10690,6 +10930,7 @@ class Turn(NamedTuple):
     scripted: bool = False  # no person is typing: the prompts are a script's, a schedule's or another agent's
     folder: str = ""
     branch: str = ""
+    kept_from: int = 0  # when it was imported. Its days of keeping count from then
 
     @classmethod
     def of(
@@ -10768,6 +11009,7 @@ class Turn(NamedTuple):
                 message_days=checked_number(turn.message_days, "message_days", 0, MAX_TTL_DAYS),
                 keywords=checked_text(turn.keywords, "keywords") if turn.keywords else "",
                 shown=[checked_integer(number, "shown") for number in turn.shown],
+                kept_from=0,
                 folder=shorten(clean(turn.folder), 500),
                 branch=shorten(clean(turn.branch), 100),
             )
@@ -10776,6 +11018,10 @@ class Turn(NamedTuple):
             raise
         except (TypeError, KeyError, ValueError, AttributeError) as error:
             raise InputError(f"turn is malformed: {error}.") from None
+
+    def ttl(self, days: float) -> float:
+        """The ttl from the turn's own time that keeps something for so many days. 0 is for ever."""
+        return days and min(days + max(0, self.kept_from - self.at) / 1000 / SECONDS_A_DAY, MAX_TTL_DAYS)
 
     @property
     def message_key(self) -> str:
@@ -10864,14 +11110,14 @@ class Capture(Part):
             points = points_of(sentence) + min(2, len(self.conversations_with(sentence) - {episode}))
             if points or not is_question(sentence):
                 days = self.LASTING_DAYS if points else turn.message_days or self.LASTING_DAYS
-                self._keep(turn, episode, sentence, ttl=days, meta={"role": "user", "points": points})
+                self._keep(turn, episode, sentence, ttl=turn.ttl(days), meta={"role": "user", "points": points})
 
     def keep_fix(self, turn: Turn, episode: str, prompt: str) -> None:
         """Quote the fix that a reply reports, with the words of its problem to find it by."""
         if fix := fix_in(turn.text):
             words = sorted(keywords_of(prompt).split(), key=len, reverse=True)[:MAX_TAGS]
             meta = {"role": "assistant", "points": -1}
-            self._keep(turn, episode, fix, ttl=self.LASTING_DAYS, type="solution", keywords=words, meta=meta)
+            self._keep(turn, episode, fix, ttl=turn.ttl(self.LASTING_DAYS), type="solution", keywords=words, meta=meta)
 
     def conversations_with(self, sentence: str, most: int = 12) -> set[str]:
         """The keys of the project's conversations in which the user wrote a clause like one of this sentence's."""
@@ -10975,6 +11221,12 @@ class Episodes(Part):
         wanted = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "superseded"), episode=episode.key)
         return self._store.entries.select(self._scope.visible(wanted), "first created", 100)
 
+    def asked_in(self, episode: Entry) -> str:
+        """The start of a conversation's first prompt, for as long as its messages are kept."""
+        wanted = self._scope.visible(self.messages(episode)._replace(role="user"))
+        prompts = self._store.entries.select(wanted, "first created", 1) if episode.type == "episode" else []
+        return "".join(own_words(prompt.content, 120) for prompt in prompts)
+
     def source_of(self, entry: Entry) -> Entry | None:
         """The project's episode that a fact or a message came from."""
         return self._scope.locate(self._scope.conversations(), entry.episode) if entry.episode else None
@@ -11036,7 +11288,7 @@ class Episodes(Part):
         role = "script" if scripted and turn.kind == "user" else turn.kind
         meta = present(role=role, scripted=scripted, branch=turn.branch, folder=turn.folder)
         fields = {"type": "message", "source": CAPTURED, "episode": episode, "meta": meta}
-        draft = Draft.check(turn.text, turn.message_key, ttl=turn.message_days, **fields)
+        draft = Draft.check(turn.text, turn.message_key, ttl=turn.ttl(turn.message_days), **fields)
         message, _ = Editor(self._scope).write(draft._replace(created_at=from_millis(turn.at)))
         if role == "assistant" and not scripted:
             Capture(self._scope).keep_fix(turn, episode, prompt.content if prompt else "")
@@ -11511,14 +11763,17 @@ class Outbox(Part):
     They are delivered once and in order, whichever process gets to them.
     """
 
+    PATIENCE = 4.0  # seconds that a save waits for an import
+
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._folder = f"{self._db.path}.spool"
+        self._flags = Flags("" if self._db.in_memory else f"{self._db.path}.flags")
         self._delivered: Register[list[str]] = Register(self._db, "delivered")  # the last names, by machine
 
     def waiting(self) -> list[str]:
         """The names of the files, oldest first."""
-        return [name for name in names_in(self._folder) if name.endswith(".json")]
+        return [] if self._db.in_memory else [name for name in names_in(self._folder) if name.endswith(".json")]
 
     def put(self, failure: StoreError | None, **item: object) -> None:
         """Queue a `turn` or a `draft`. If the write that failed turns out to have landed, it is not repeated."""
@@ -11533,14 +11788,18 @@ class Outbox(Part):
             file.write(json.dumps(item).encode())
 
     def save(self, draft: Draft, *, over: Entry | None = None, soft_cap: int = 0) -> Saved:
-        """As `Editor.save`, but a draft that a shared store is out of reach for is queued."""
+        """As `Editor.save`, but the draft is queued if a shared store is out of reach, or an import holds the store."""
         earlier_are_stored = False
         try:
-            if self._archive.replica and not self._db.thread.connection:
-                self.deliver()
-            earlier_are_stored = True
-            return Editor(self._scope).save(draft, over=over, soft_cap=soft_cap)
-        except UnreachableError as error:
+            with self._db.waiting_at_most(self.PATIENCE) if self._may_meet_import() else nullcontext():
+                if not self._db.thread.connection:
+                    self.deliver()
+                earlier_are_stored = True
+                return Editor(self._scope).save(draft, over=over, soft_cap=soft_cap)
+        except (UnreachableError, BusyError) as error:
+            is_busy = isinstance(error, BusyError)
+            if is_busy and not (self._may_meet_import() and self._db.timeout > self.PATIENCE):
+                raise
             failure = error if earlier_are_stored else None
         entry = BLANK_ENTRY._replace(**draft.fields, key=draft.key, version=0, created_at=now(), updated_at=now())
         entry = entry._replace(namespace=draft.namespace or self._scope.home(entry.key, entry.type))
@@ -11552,8 +11811,25 @@ class Outbox(Part):
             "renames": [rename.id for rename in Traces(self._db).renames()],
         }
         self.put(failure, draft=draft, base=base)
-        warnings = "It is queued on this machine, and will be saved when the shared store is back in reach."
+        until = "a long write, such as an import, is done" if is_busy else "the shared store is back in reach"
+        warnings = f"It is queued on this machine, and will be saved when {until}."
         return Saved(entry, False, None, [], f"{warnings} {Inspector(self._scope).warning(entry) or ''}".strip(), True)
+
+    def _may_meet_import(self) -> bool:
+        """Whether an import is running here. Of those on other machines that share the store, nothing is known."""
+        return bool(self._archive.replica) or self._flags.is_set("import")
+
+    @contextmanager
+    def during_import(self) -> Iterator[None]:
+        """Have the saves that meet an import queued, and store them when it is done."""
+        with explained(self._db.path, OSError):
+            self._flags.set("import")
+        try:
+            yield
+        finally:
+            self._flags.clear("import")
+            with suppress(StoreError):
+                self.deliver()
 
     def _drafts(self) -> Iterator[Json]:
         """Yield the queued items that are saves."""
@@ -12383,6 +12659,8 @@ class ImportOptions(NamedTuple):
     only: Sequence[str] = ()
     messages: bool = False
     origin: str = ""  # the file's path on the caller's machine
+    format: str = ""
+    encoding: str = ""
 
 
 # ---- What came from where --------------------------------------------------------------------------------------------
@@ -12557,46 +12835,103 @@ class Follower(Part):
 # ---- Importing -------------------------------------------------------------------------------------------------------
 
 
-class TranscriptImporter(Part):
-    """Adds one conversation from a transcript, as its hooks would have, and only what is not here yet."""
+class ConversationImporter(Part):
+    """Adds the conversations of one import as their hooks would have, oldest first, and only what is not here yet.
 
-    def run(self, turns: list[Turn], purged: PurgedTexts) -> Counter[str]:
-        """Returns how many turns were "added", "skipped", or too "old" to keep as messages."""
-        episodes, key = Episodes(self._scope), Episodes.key_of(turns[0].session)
-        known = self._ledger.at(self._scope.conversations(), key)
-        if purged.are_in(key) or (known and not known.alive):
-            return Counter(skipped=len(turns))
-        imported_until = known.meta.get("importedUntil", 0) if known else 0
-        left_out_until = known.meta.get("leftOutUntil", 0) if known else 0  # as too old, which a longer limit undoes
+    Until the whole file has been read they wait in a temporary file, since years of chats do not fit in memory.
+    """
+
+    def __init__(self, scope: Scope, namespace: str | None, report: ImportReport, spool: IO[bytes]) -> None:
+        super().__init__(scope)
+        self._namespace = namespace
+        self._report = report
+        self._spool = spool
+        self._offsets: dict[str, list[int]] = {}  # by session: its first time, then where each run of its turns starts
+        self._session = ""
+
+    def add(self, fields: Json) -> None:
+        """Take one record of a turn."""
+        turn = checked_object(fields["turn"], "turn", MAX_MESSAGE_BYTES)
+        session = checked_name(turn.get("session"), "session")
+        if session != self._session:
+            self._spool.write(b"\n")
+            self._offsets.setdefault(session, [checked_integer(turn.get("at"), "at")]).append(self._spool.tell())
+            self._session = session
+        self._spool.write(json.dumps([turn, checked_project(fields.get("project"))]).encode() + b"\n")
+
+    def finish(self, progress: Callable[[int], object] | None) -> bool:
+        """Store the conversations. Returns whether there were any."""
+        purged, places = PurgedTexts(self._db), set()
+        self._spool.write(b"\n")
+        for number, (_, *offsets) in enumerate(sorted(self._offsets.values()), 1):
+            items = []
+            for offset in offsets:
+                self._spool.seek(offset)
+                items += map(json.loads, iter(self._spool.readline, b"\n"))
+            turns = [Turn.from_json(fields)._replace(kept_from=to_millis(now())) for fields, _ in items]
+            scope = self._scope_for(turns[0].session, checked_project(items[0][1]))
+            added = self._store_turns(scope, turns, purged)
+            self._report.counts["added"] += added
+            self._report.counts["skipped"] += len(turns) - added
+            if added:
+                self._report.namespaces[scope.conversations()] += added
+                places.add(scope.conversations())
+            if progress and number % 50 == 0:
+                progress(self._report.counts["added"] + self._report.counts["skipped"])
+        self._report.unreviewed = sum(count for name, count in Backlog(self._scope).counts().items() if name in places)
+        return bool(self._offsets)
+
+    def _scope_for(self, session: str, project: Project | None) -> Scope:
+        """The scope of a conversation. One that is here already stays in its namespace."""
+        known = [entry.namespace for entry in self._store.entries.with_key(Episodes.key_of(session))]
+        if namespace := next(iter(known), self._namespace):
+            project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
+        return Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
+
+    def _store_turns(self, scope: Scope, turns: list[Turn], purged: PurgedTexts) -> int:
+        """Store the turns of one conversation that are new, and return how many."""
+        episodes, key = Episodes(scope), Episodes.key_of(turns[0].session)
+        known = self._ledger.at(scope.conversations(), key)
+        if purged.has(key) or (known and not known.alive):
+            return 0
+        meta = known.meta if known else {}
+        # Up to schema 2, an import left out the messages that were old. Those are wanted now.
+        done = range(meta.get("leftOutUntil", 0) + 1, meta.get("importedUntil", 0) + 1)
         parts = self._ledger.parts_of(known, STATUSES) if known else []
         stored = Counter(captured_text(part.content) for part in parts if part.type == "message")
-        counts: Counter[str] = Counter()
-        last_old = 0
+        new = []
         for turn in turns:
-            stored[turn.text] -= 1
-            expiry = expiry_after(turn.message_days, from_millis(turn.at))
-            is_old = bool(turn.text and expiry and expiry <= now())
-            is_wanted_now = turn.at <= left_out_until and turn.text and not is_old
-            is_done = turn.at <= imported_until and not is_wanted_now
-            if is_old:
-                last_old = turn.at
-            if is_done or stored[turn.text] >= 0 or purged.are_in(turn.text or " ".join([turn.note, *turn.quotations])):
-                counts["skipped"] += 1
-                continue
-            episode = episodes.resume(turn.session, from_millis(turn.at))
-            episodes.add(episode, turn._replace(text="") if is_old else turn, revive=False)
-            counts["old" if is_old else "added" if turn.text or not known else "skipped"] += 1
-        if counts["added"] or counts["old"] or (known and not turns[0].text and imported_until < turns[-1].at):
+            words = turn.text or " ".join([turn.note, *turn.quotations])
+            stored[words] -= 1
+            if turn.at not in done and stored[words] < 0 and not purged.are_in(words):
+                new.append(turn)
+        if known and new:
+            scope.ledger.revise(known, "modified", updated_at=known.updated_at)  # so that the import can be undone
+        for turn in new:
+            episodes.add(episodes.resume(turn.session, from_millis(turn.at)), turn, revive=False)
+        if new:
             episode = episodes.resume(turns[-1].session, from_millis(turns[-1].at))
-            marks = {"importedUntil": turns[-1].at, "leftOutUntil": last_old}
-            episode = self._ledger.amend(episode, meta=episode.meta | marks)
+            episode = self._ledger.amend(
+                episode, meta=episode.meta | {"importedUntil": turns[-1].at, "leftOutUntil": 0}
+            )
             episodes.close(episode, moment=episode.updated_at)
-        return counts
+        return len(new)
+
+
+def project_of_folder(folder: str) -> Project | None:
+    """The project of a folder in a transcript. One that has gone, or is another machine's, joins that of its name."""
+    project = project_around(folder, declared=True)
+    if not project or os.path.isdir(folder) or (project.work_tree and os.path.isabs(folder)):
+        return project
+    name = folder_name(folder.replace("\\", "/").rstrip("/"))
+    return None if name in (DEFAULT_NAMESPACE, UNFILED_NAMESPACE) else Project(name)
 
 
 def project_of_notes(path: str, caller: Caller) -> Project | None:
     """Notes in a repository are about it. Outside one, a client's rules are about the project that the caller names."""
     path, home = os.path.realpath(path), os.path.realpath(os.path.expanduser("~"))
+    if is_auto_memory(path):
+        return project_of_folder(folder_of_auto_memory(path))
     named = caller.project if caller.project and not caller.project.marks else None
     around = project_around(os.path.dirname(path), declared=False)
     if around:
@@ -12620,13 +12955,13 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
             continue
         if caller.capture == "off":
             raise InputError("MEMORY_MCP_CAPTURE is off, so nothing of a conversation may be kept.")
-        said = record.fields
-        speaker = caller_in(said["folder"] if isinstance(said["folder"], str) else "")
-        turn = Turn.of(said["role"], said["session"], said["text"], speaker, iso_utc(said["at"]))
+        said: Said = record.fields["said"]
+        speaker = caller_in(said.folder)
+        turn = Turn.of(said.role, said.session, said.text, speaker, iso_utc(said.at), scripted=said.scripted)
         if speaker.capture == "off":
-            left_out.add(said["session"])
+            left_out.add(said.session)
         elif turn.text or turn.note or turn.quotations:
-            turn = turn._replace(at=to_millis(said["at"]), keywords="")
+            turn = turn._replace(at=to_millis(said.at), keywords="", folder=said.folder, branch=said.branch)
             yield Record("turn", record.place, {"turn": turn._asdict(), "project": speaker.project})
     if left_out:
         yield remark(
@@ -12640,7 +12975,7 @@ def caller_at(folder: str, caller: Caller) -> Caller:
         return caller._replace(project=None)
     own = "off" if is_excluded(folder, caller.exclude) else capture_mode_at(folder) or caller.capture
     capture = max(own, caller.capture, key=CAPTURE_MODES.index)
-    return caller._replace(project=project_around(folder, declared=True), capture=capture)
+    return caller._replace(project=project_of_folder(folder), capture=capture)
 
 
 def filed_in(project: Project | None, record: Record) -> Record:
@@ -12661,7 +12996,7 @@ def database_records(path: str) -> Iterator[Record]:
         copy_own_database(path, copy)
         with closing(Archive(Settings(db=copy))) as archive, open(export, "wb") as file:
             Transfer(Scope(archive, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file, everyone=True)
-        yield from read_records(export)
+        yield from read_records(export, Reading())
 
 
 def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shared: bool) -> Iterator[Record]:
@@ -12670,7 +13005,7 @@ def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shar
     Of a whole database, a `shared` store gets only what the user names.
     """
     is_database = is_own_database(path)
-    records = database_records(path) if is_database else read_records(path)
+    records = database_records(path) if is_database else read_records(path, Reading(options.format, options.encoding))
     if is_database and shared and not options.only:
         names = Counter(record.fields["namespace"] for record in records if record.kind == "entry")
         listed = shorten(", ".join(f"{name} ({count})" for name, count in names.most_common()), 2_000)
@@ -12706,6 +13041,8 @@ class ImportReport:
         self.counts = dict.fromkeys(("added", "updated", "skipped", "conflicting", "links", "retired"), 0)
         self.namespaces: Counter[str] = Counter()  # of what was added or updated
         self.notes: list[str] = []
+        self.unreviewed = 0  # messages in the namespaces that conversations went to
+        self._sample: list[str] = []
         self._named: dict[str, list[str]] = {}  # addresses, by what there is to say of them
         self._totals: Counter[str] = Counter()
 
@@ -12721,6 +13058,8 @@ class ImportReport:
     def wrote(self, outcome: str, entry: Entry) -> None:
         self.counts[outcome] += 1
         self.namespaces[entry.namespace] += 1
+        if len(self._sample) < 5 and entry.alive:
+            self._sample.append(shorten(redact(headline(entry)[:400]), 160))
         if entry.alive and looks_secret("\n".join(searchable_text(entry))[:20_000]):
             self.name("secret", entry)
 
@@ -12741,7 +13080,18 @@ class ImportReport:
             count = plural(self._totals[what], "memory") + (" seemed" if what == "secret" else "")
             notes.append(f"{remarks[what].format(count)}: {shorten(', '.join(self._named[what]), 600)}")
         lists = {name: self._named.get(name, []) for name in ("conflicts", "replaced")}
-        return {**self.counts, **lists, "namespaces": dict(self.namespaces.most_common()), "notes": notes}
+        if self.unreviewed:
+            notes.append(
+                f"{plural(self.unreviewed, 'message')} wait for review, which turns them into notes. To start it, give"
+                " your assistant this server's `review` prompt, or set MEMORY_MCP_REVIEW_URL and run `review --all`."
+            )
+        lists |= {"notes": notes, "sample": self._sample}
+        return {
+            **self.counts,
+            **lists,
+            "namespaces": dict(self.namespaces.most_common()),
+            "unreviewed": self.unreviewed,
+        }
 
 
 class EntryImporter(Part):
@@ -12758,6 +13108,7 @@ class EntryImporter(Part):
         self._last_id = self._store.entries.last_id()
         self._keys: dict[tuple[str, str], str] = {}  # with `namespace`, the key for each address in the file
         self._keys_given: set[str] = set()
+        self._first_namespace: str | None = None
 
     def address(self, fields: Json) -> tuple[str | None, str]:
         """The namespace and the key that an address in the file has here."""
@@ -12781,21 +13132,30 @@ class EntryImporter(Part):
         )
 
     def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
-        """When two namespaces are brought into one, the second entry with a key gets its old namespace added."""
+        """When several namespaces are brought into one, the second entry with a key gets its old namespace added."""
         namespace = self._options.namespace
         if not (namespace and new.key) or (own_namespace, new.key) in self._keys:
+            return new
+        self._first_namespace = own_namespace if self._first_namespace is None else self._first_namespace
+        is_first = own_namespace == self._first_namespace  # its keys are not listed, so that memory stays flat
+        if is_first and new.key not in self._keys_given:
             return new
         key = entity_key(f"{new.key}-{own_namespace or DEFAULT_NAMESPACE}")
         earlier = self._store.entries.at(namespace, key)  # the file's order may have changed since
         if not (earlier and earlier.content == new.content):
             key = new.key
-        while key in self._keys_given:
+        while key in self._keys_given or self._has_met(self._store.entries.at(namespace, key)):
             key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
         self._keys[own_namespace, new.key] = key
         self._keys_given.add(key)
         if key != new.key:
             self.report.name("rekeyed", new._replace(key=key))
         return new._replace(key=key)
+
+    def _has_met(self, entry: Entry | None) -> bool:
+        """Whether this import has written an entry, or found it in the file."""
+        batch = self._scope.batch
+        return bool(entry and (self.follower.has_seen(entry) or (batch and self._store.sources.get(entry.id, *batch))))
 
     def home(self, new: Entry) -> str:
         """Where a save would go."""
@@ -12845,6 +13205,7 @@ class EntryImporter(Part):
     def _add_keyless(self, new: Entry, fields: Json) -> None:
         """Take an entry without a key. It is known by its text, even if that was forgotten or reworded here."""
         twins = self._ledger.twins(new, STATUSES, same_time="updatedAt" in fields or "createdAt" in fields)
+        twins = [twin for twin in twins if twin.meta.get("title") in (None, new.meta.get("title"))]
         old = min(twins, key=lambda twin: not twin.alive, default=None)
         if old and old.alive:
             self._repeat(new, old, fields)
@@ -12941,39 +13302,44 @@ class NotesImporter(Part):
         self._entries = entries
         self._follower = entries.follower
         self._sync = sync
-        self._homes = self._earlier_homes() if sync else {}
-        self._passages: list[tuple[Entry, list[str], Json]] = []  # each with the other places where it may be already
-
-    def _earlier_homes(self) -> dict[str, str]:
-        """The namespace that each file went to before, if that was a single one and not the user's own."""
-        places: dict[str, set[str]] = {}
-        for name, entry in self._follower.earlier():
-            places.setdefault(name, set()).add(entry.namespace)
-        return {name: min(found) for name, found in places.items() if len(found) == 1 and self._scope.user not in found}
+        self._homes: dict[str, set[str]] = {}  # the namespaces that each file went to before
+        self._longer_keys: dict[tuple[str, str, str], str] = {}  # given since another file had the same words
+        self._scopes = cache(lambda project: Scope(self._archive, scope.caller._replace(project=project), scope.batch))
+        self.has_notes = False
 
     def add(self, fields: Json) -> None:
-        """A note waits until the whole file has been read, since that tells which entries came from it before."""
+        """Take one record of a note."""
+        if not self.has_notes:
+            self._recall_earlier()
         new = self._entries.checked(fields)
-        places = [self._scope.user] if self._sync or not new.namespace else []
-        new = new._replace(namespace=new.namespace or self._homes.get(new.source, ""))
-        if not new.namespace and (project := checked_project(fields.get("project"))):
-            scope = Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
-            scope.claim()
-            new = new._replace(namespace=scope.conversations())
-        self._passages.append((new._replace(namespace=new.namespace or self._scope.user), places, fields))
+        places = [self._scope.user] if self._sync or not new.namespace else []  # where it may be by mistake
+        key = self._longer_keys.get((new.source, new.key, new.content), new.key)
+        new = new._replace(namespace=new.namespace or self._home(new, fields), key=key)
+        misplaced = filter(None, (self._ledger.at(place, key) for place in places))
+        old = self._ledger.settled(new.namespace, key) or next(filter(self._follower.is_own, misplaced), None)
+        if old and self._follower.has_seen(old) and squeezed(old.content) == squeezed(new.content):
+            self._entries.report.counts["skipped"] += 1  # the file says it twice
+            return
+        if old and old.source and (not new.source or f"/{old.source}".endswith(f"/{new.source}")):
+            new = self._filed_like(new, old)
+        self._entries.put(new, old, fields, is_passage=True)
 
-    def finish(self) -> None:
-        """Put the notes in place."""
-        # A note's key was made longer if another file of its folder had the same words.
-        earlier = self._follower.earlier() if self._passages else iter(())
-        longer_keys = {(name, entry.key[:-9], entry.content): entry.key for name, entry in earlier}
-        for new, places, fields in self._passages:
-            new = new._replace(key=longer_keys.get((new.source, new.key, new.content), new.key))
-            misplaced = filter(None, (self._ledger.at(place, new.key) for place in places))
-            old = self._ledger.settled(new.namespace, new.key) or next(filter(self._follower.is_own, misplaced), None)
-            if old and old.source and f"/{old.source}".endswith(new.source and f"/{new.source}"):
-                new = self._filed_like(new, old)
-            self._entries.put(new, old, fields, is_passage=True)
+    def _recall_earlier(self) -> None:
+        self.has_notes = True
+        for name, entry in self._follower.earlier():
+            self._homes.setdefault(name, set()).add(entry.namespace)
+            if entry.key.endswith(f"-{checksum(name):08x}"):
+                self._longer_keys[name, entry.key[:-9], entry.content] = entry.key
+
+    def _home(self, new: Entry, fields: Json) -> str:
+        """Where a note goes that names no namespace. A sync keeps it where its file went, if that was a project."""
+        earlier = self._homes.get(new.source, set())
+        if self._sync and len(earlier) == 1 and self._scope.user not in earlier:
+            return min(earlier)
+        if project := checked_project(fields.get("project")):
+            self._scopes(project).claim()
+            return self._scopes(project).conversations()
+        return self._scope.user
 
     @staticmethod
     def _filed_like(new: Entry, old: Entry) -> Entry:
@@ -12986,7 +13352,7 @@ class NotesImporter(Part):
 class Importer(Part):
     """One import, which hands each record to whoever takes its kind. It is used once."""
 
-    def __init__(self, scope: Scope, options: ImportOptions) -> None:
+    def __init__(self, scope: Scope, options: ImportOptions, spool: IO[bytes]) -> None:
         super().__init__(scope)
         self._options = options
         self._namespace = options.namespace
@@ -12997,7 +13363,7 @@ class Importer(Part):
         self._is_outdated = False
         self._is_merging = False  # whether the entries say what they have seen
         self.has_purged = False
-        self._conversations: dict[str, tuple[Project | None, list[Turn]]] = {}  # by session
+        self._conversations = ConversationImporter(scope, options.namespace, self._report, spool)
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
@@ -13009,13 +13375,13 @@ class Importer(Part):
                 waiting.append(record)  # a link or an earlier version, whose entries may come later
             if progress and number % 1000 == 0:
                 progress(number)
-        self._notes.finish()
-        self._add_conversations()
+        has_conversations = self._conversations.finish(progress)
         dangling = [record for record in waiting if not self._take(record)]
         if self._is_outdated:
             Schema2Records(self._store, self._last_id_before).convert()
-        # Beside transcripts no notes are read, so none have gone.
-        self._report.counts["retired"], remarks = (0, []) if self._conversations else self._entries.follower.finish()
+        remarks: list[str] = []
+        if self._notes.has_notes or not has_conversations:  # beside transcripts few notes are read, so none have gone
+            self._report.counts["retired"], remarks = self._entries.follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
                 remarks.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
@@ -13045,9 +13411,7 @@ class Importer(Part):
             elif record.kind == "outdated":
                 self._is_outdated = True
             elif record.kind == "turn":
-                turn = Turn.from_json(checked_object(record.fields["turn"], "turn", MAX_MESSAGE_BYTES))
-                project = checked_project(record.fields.get("project"))
-                self._conversations.setdefault(turn.session, (project, []))[1].append(turn)
+                self._conversations.add(record.fields)
             elif not self._namespace:
                 self._register(record.kind, record.fields)
         except InputError as error:
@@ -13063,26 +13427,6 @@ class Importer(Part):
         merger.take_traces(renames, marks, obey=bool(self._options.origin) and not self._namespace)
         self._report.notes += trace_remarks(merger)
         self.has_purged = bool(merger.purged)
-
-    def _add_conversations(self) -> None:
-        """Oldest first, whatever the order of the files. A conversation that is here already stays in its namespace."""
-        too_old = 0
-        purged = PurgedTexts(self._db)
-        for project, turns in sorted(self._conversations.values(), key=lambda item: item[1][0].at):
-            known = [entry.namespace for entry in self._store.entries.with_key(Episodes.key_of(turns[0].session))]
-            if namespace := next(iter(known), self._namespace):
-                project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
-            scope = Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
-            counts = TranscriptImporter(scope).run(turns, purged)
-            self._report.counts["added"] += counts["added"]
-            self._report.counts["skipped"] += counts["skipped"] + counts["old"]
-            self._report.namespaces += Counter({scope.conversations(): counts["added"]})
-            too_old += counts["old"]
-        if too_old:
-            self._report.notes.append(
-                f"{plural(too_old, 'message')} were too old to keep (MEMORY_MCP_MESSAGE_DAYS). Their decisions"
-                " and rules were kept."
-            )
 
     def _version(self, fields: Json) -> bool:
         """An entry that was here before the import keeps its own history."""
@@ -13150,16 +13494,39 @@ class Transfer(Part):
         try:
             if options.sync and not options.origin:
                 raise InputError("sync needs the name of the file, to know what came from it before.")
-            batch = Batch.new("import")
-            with self._db.writing(commit=not options.dry_run):
-                importer = Importer(self._scope.in_batch(batch), options)
-                report = importer.run(records, progress)
+            if options.dry_run and not self._db.in_memory:
+                return self._rehearse(records, options, progress)
+            with Outbox(self._scope).during_import():
+                return self.run_import(records, options, progress)
         except InputError as error:
             raise InputError(f"{error} Nothing was imported.") from None
+
+    def run_import(
+        self, records: Iterable[Record], options: ImportOptions, progress: Callable[[int], object] | None
+    ) -> Json:
+        """Make an import in one transaction, as one batch."""
+        import tempfile
+
+        batch = Batch.new("import")
+        with tempfile.TemporaryFile() as spool, self._db.writing(commit=not options.dry_run):
+            importer = Importer(self._scope.in_batch(batch), options, spool)
+            report = importer.run(records, progress)
         if importer.has_purged and not options.dry_run:
             Eraser(self._scope).scrub()
         has_changes = any(report[name] for name in ("added", "updated", "retired", "links"))
         return report | {"batch": batch.name if has_changes and not options.dry_run else None}
+
+    def _rehearse(
+        self, records: Iterable[Record], options: ImportOptions, progress: Callable[[int], object] | None
+    ) -> Json:
+        """Make a dry run on a copy of the store, so that it keeps no writer waiting."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory() as folder:
+            copy = self._archive.backups.snapshot(os.path.join(folder, "copy.db"), verify=False)
+            settings = Settings(db=copy, max_versions_per_entry=self._archive.settings.max_versions_per_entry)
+            with closing(Archive(settings)) as archive:
+                return Transfer(Scope(archive, self._scope.caller)).run_import(records, options, progress)
 
     def import_file(
         self, path: str | os.PathLike[str], options: ImportOptions, progress: Callable[[int], object] | None = None
@@ -14361,6 +14728,8 @@ def import_report(report: Json, *, dry_run: bool = False) -> str:
             f"{report['conflicting']} of the skipped differ from what is stored and are not newer"
             f" (overwrite replaces them): {shorten(', '.join(report['conflicts']), 3_000)}"
         )
+    if dry_run and report["sample"]:
+        lines += ["For example:", *(f"- {text}" for text in report["sample"])]
     undo = [f"To undo this import, run `rollback --batch {report['batch']}`."] if report["batch"] else []
     return "\n".join(lines + report["notes"] + undo)
 
@@ -14588,13 +14957,17 @@ class CoreTools(ToolSet):
         entries, total = self.view.reader.page(checked_filter(**filters), sort, min(limit, MAX_LISTED), offset)
         if entries:
             width, gone = line_width(len(entries)), self.view.reader.gone_files
-            lines = [entry_line(entry, shorten(headline(entry), width), gone(entry)) for entry in entries]
+            lines = [entry_line(entry, shorten(self._described(entry), width), gone(entry)) for entry in entries]
             text = "\n".join(paged(lines, LIST_BUDGET, offset, total, CUT_NOTE))
         else:
             text = f"No entries here ({total} in all)." if total else "No entries."
             if look_alike := self.view.inspector.look_alike(filters.get("namespace")):
                 text += f" {look_alike}"
         return Reply(text, lambda: {"entries": list(map(entry_json, entries)), "total": total, "offset": offset})
+
+    def _described(self, entry: Entry) -> str:
+        asked = self.view.episodes.asked_in(entry) if entry.type == "episode" else ""
+        return f"{headline(entry)}. Asked: {asked}" if asked else headline(entry)
 
     @tool(
         "forget",
@@ -17010,8 +17383,10 @@ class Memory:
         sync: bool = False,
         only: Iterable[str] | None = None,
         messages: bool = False,
+        format: str | None = None,
+        encoding: str | None = None,
     ) -> Json:
-        """Import a file, all or nothing. Returns counts, `namespaces`, `replaced`, `conflicts` and `notes`.
+        """Import a file, all or nothing. Returns counts, `namespaces`, `conflicts`, `notes`, and a `batch` for `undo`.
 
         :param path: A file in any known format, one of our own databases, or a folder of notes or transcripts.
         :param namespace: Put everything in this namespace.
@@ -17021,9 +17396,11 @@ class Memory:
         :param sync: Retire or mend what an earlier import of this path brought, unless it was changed here since.
         :param only: Only these of the file's namespaces, or "*" for all. A shared store needs this for a database.
         :param messages: Bring a database's conversations into a shared store too.
+        :param format: "json", "csv" or "markdown", where the file's name does not say.
+        :param encoding: The file's encoding, if it is not UTF-8.
         """
-        only = checked_list(only or (), "only")
-        options = ImportOptions(namespace, overwrite, dry_run, sync, only, messages, origin_of(path))
+        only, reading = checked_list(only or (), "only"), (format or "", encoding or "")
+        options = ImportOptions(namespace, overwrite, dry_run, sync, only, messages, origin_of(path), *reading)
         return self._view.transfer.import_file(path, options, progress)
 
     def import_entries(
@@ -17324,7 +17701,7 @@ class Remote(Backend):
         import tempfile
 
         flags = {"overwrite": options.overwrite, "dryRun": options.dry_run, "sync": options.sync}
-        query = self._query(namespace=options.namespace, name=options.origin, **flags)
+        query = self._query(namespace=options.namespace, name=options.origin, format="json", **flags)
         records = list(records_to_import(path, options, self.caller, shared=True))
         records.sort(key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
         notes = [record.fields["text"] for record in records if record.kind == "note"]
@@ -17622,7 +17999,10 @@ class Site:
         flags = (Arg(name, "boolean", "") for name in ("overwrite", "dryRun", "sync", "messages"))
         overwrite, dry_run, sync, messages = (flag.coerce(request.query.get(flag.name, False)) for flag in flags)
         only, origin = checked_list(request.query.get("only", ""), "only"), clean(request.query.get("name", ""))
-        options = ImportOptions(request.query.get("namespace"), overwrite, dry_run, sync, only, messages, origin)
+        reading = request.query.get("format", ""), request.query.get("encoding", "")
+        options = ImportOptions(
+            request.query.get("namespace"), overwrite, dry_run, sync, only, messages, origin, *reading
+        )
         name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", origin)[-1])[-60:].rstrip(". ")
         with tempfile.TemporaryDirectory() as folder:
             with open(path := os.path.join(folder, name or "upload"), "wb") as file:
@@ -18042,7 +18422,7 @@ class HookEvent:
             return reply
         with open(transcript, "rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * MIB))
-            return Transcript.last_reply(file)
+            return Transcript(file).last_reply()
 
     def _send(self, turn: Turn, settings: Settings, caller: Caller) -> str:
         if settings.url:
@@ -19250,11 +19630,13 @@ def commands(catalog: Catalog) -> dict[str, Command]:
         ),
         "import": Command(
             "Import an export, a database, JSON or CSV entries, another memory server's data, Markdown notes or"
-            " transcripts. All or nothing.",
+            " chat histories. All or nothing.",
             Invocation.import_file,
             {
                 "file": {"help": "A file, a folder of notes, or - for stdin"},
                 "--namespace": {"help": "Put everything in this namespace"},
+                "--format": {"choices": list(FORMAT_SUFFIXES), "default": "", "help": "Default: by the name, or json"},
+                "--encoding": {"default": "", "help": "Such as gb18030 or utf-16. Default: UTF-8"},
                 "--overwrite": switch("Replace existing keys whatever their dates"),
                 "--dry-run": switch("Report what would happen, and change nothing"),
                 "--sync": switch("Retire or mend what came from this file before, unless it was changed here since"),
@@ -19438,11 +19820,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 # What the columns of a table may be headed, the likeliest first.
 COLUMNS = {
-    "content": "content memory text fact body note notes rule description 内容 记忆 正文 文本 笔记 规则 描述 备注",
+    "content": "content memory text fact body 内容 记忆 正文 文本",
+    "prose": "note notes rule description 笔记 规则 描述 备注",
     "key": "key 键 键名",
     "namespace": "namespace 命名空间",
     "type": "type memorytype 类型",
-    "title": "title 标题",
+    "title": "title name subject 标题 名称",
     "tags": "tags tag labels 标签",
     "keywords": "keywords 关键词 关键字",
     "details": "details 详情",
