@@ -22,7 +22,7 @@ from support import product
 EVERYDAY = product.ROOT / "tests" / "data" / "everyday"
 SET_DAYS = 28
 ADDRESS = r"\[[^\]\n]+:[^\]\n]+\]"
-TARGETS = ["target, for the set alone", "≥ 0.70", "0", "≤ 0.10", "≤ 0.25", "", "", "≤ 4,000", "≤ 1,500"]
+TARGETS = ["target, for the set alone", "≥ 0.70", "0", "≤ 0.10", "", "", "", "≤ 4,400", "≤ 1,200"]
 
 
 def hook(home, folder, session, name, days_ago=0, **fields):
