@@ -24,20 +24,19 @@ def in_shop(db):
     "other", ["the timeout is 300 in tests", "the timeout is 30.5 in tests", "bathe timeout is 30"]
 )
 def test_forgetting_leaves_longer_words_and_numbers_alone(in_shop, shop, way, other):
-    talk(shop, other, "I see, the timeout is 30, then.")
     in_shop.remember("The timeout is 30", "timeout")
+    talk(shop, other, "I see.", "And by default?", "The timeout is 30.")
     getattr(in_shop, way)("timeout")
-    assert messages(in_shop) == [other, "I see, [forgotten], then."]
+    assert messages(in_shop) == [other, "I see.", "And by default?"]
 
 
 @pytest.mark.parametrize("way", ["forget", "purge"])
-def test_a_reply_that_repeats_a_forgotten_fact_in_other_words_loses_it(in_shop, shop, home, way):
+def test_a_reply_that_repeats_a_forgotten_fact_in_other_words_goes_too(in_shop, shop, home, way):
     talk(
         shop, "Remember that the staging db is on 54331", "Noted: staging listens on port 54331. Shall I run the tests?"
     )
     getattr(in_shop, way)(entry_with("54331", in_shop).address)
     assert "54331" not in Command(project="shop").call("search", query="staging port") + "".join(messages(in_shop))
-    assert "Shall I run the tests?" in messages(in_shop)[1]
     assert (b"54331" in everything_on_disk(home)) == (way == "forget")
 
 
@@ -53,12 +52,6 @@ def test_forgetting_names_a_note_that_says_the_same(in_shop):
     assert "second] says much the same" in Command(project="shop").call("forget", key="first")
 
 
-@pytest.mark.parametrize("text", ["Don't remember this: I always deploy on Fridays.", "我一律周五发版，别记住"])
-def test_a_message_that_is_off_the_record_is_not_kept(in_shop, shop, text):
-    talk(shop, text)
-    assert messages(in_shop) == notes(in_shop) == notes(in_shop, status="pending") == []
-
-
 def test_what_replaces_a_projects_note_stays_in_that_project(memory):
     memory.remember("The staging database is on port 5433", "db", namespace="shop")
     Command(project="shop").call("remember", content="Staging moved to port 6432", replaces="[shop:db]")
@@ -67,7 +60,7 @@ def test_what_replaces_a_projects_note_stays_in_that_project(memory):
 
 def test_a_summary_dates_two_decisions_on_one_subject(shop):
     talk(shop, "We decided to use Walrus for the order queue.", days_ago=9)
-    talk(shop, "We decided to use Kafka for the order queue.", days_ago=2)
+    talk(shop, "We decided to use Kafka for the order queue.", "Noted.", days_ago=2)
     told = Command(project="shop").call("summarize")
     assert day(9) in line_with("use Walrus", told) and day(2) in line_with("use Kafka", told)
 

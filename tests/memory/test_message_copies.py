@@ -45,7 +45,7 @@ def test_a_prompt_that_was_never_answered_is_found_once_its_conversation_is_over
     ("prompt", "query"),
     [
         (DECISION, "PostgreSQL"),
-        ("pls remember orders are kept in PostgreSQL", "PostgreSQL"),
+        ("pls remember that orders are kept in PostgreSQL", "PostgreSQL"),
         ("记住，发布只在周二进行", "发布"),
         ("Why is the checkout test flaky?", "checkout test"),
         ("I prefer small commits with imperative subjects.", "small commits"),

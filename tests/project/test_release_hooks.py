@@ -1,11 +1,14 @@
-"""What a release's hooks stored and queued is still there. tests/releases/freeze_hooks.py shows what that is."""
+"""What a release's hooks stored and queued is still there, and what it hid stays hidden.
+
+tests/releases/freeze_hooks.py shows what that is.
+"""
 
 import pytest
 
 from memory_mcp import Memory
 from releases.frozen import RELEASES, back_to_freezing, hook_facts, place_hook_file
+from releases.hidden import assert_hidden_as_before, assert_rollback_reveals
 from support.chat import messages
-from support.notebook import found
 from support.product import here
 from support.talks import briefing
 
@@ -16,17 +19,21 @@ def release(request, monkeypatch):
     return request.param
 
 
-@pytest.mark.parametrize(
-    ("command", "name"), [(None, "memory.db"), ("restore", "backup.db"), ("import", "export.json")]
+@pytest.fixture(
+    params=[(None, "memory.db"), ("restore", "backup.db"), ("import", "export.json")], ids=lambda way: way[1]
 )
-def test_what_was_kept_is_found_and_what_was_forgotten_is_not(release, db, tmp_path, command, name):
-    path, facts = place_hook_file(release, name, tmp_path / name if command else db), hook_facts(release)["local"]
-    if command:
-        here(command, path).ok()
-    with Memory(db, upkeep=False, project="shop") as memory:
-        for case in ("hook note", "fix"):
-            assert any(facts["shown"][case] in text for text in found(memory, facts["shown"][case]))
-        assert not any("Walrus" in text for text in found(memory, "Walrus"))
+def upgraded(request, release, db, tmp_path):
+    command, name = request.param
+    path = place_hook_file(release, name, tmp_path / name if command else db)
+    here(*([command, path] if command else ["stats"])).ok()
+
+
+def test_what_was_kept_is_found_and_what_was_hidden_is_not(upgraded, release):
+    assert_hidden_as_before(here, hook_facts(release)["local"])
+
+
+def test_a_rollback_brings_back_what_the_release_hid(upgraded, release):
+    assert_rollback_reveals(here, hook_facts(release)["local"])
 
 
 def test_the_queue_is_delivered(release, db, tmp_path):

@@ -86,10 +86,10 @@ def listed(project, *filters):
     return json.loads(command("list", "--namespace", project, "--limit", 100, "--json", *filters))["entries"]
 
 
-def entry_of(case, project="shop", status="active"):
-    entries = listed(project, "--status", status)
-    (entry,) = [entry for entry in entries if TEXTS[case] in entry["content"] and entry["type"] != "episode"]
-    return entry
+def entry_of(case, project="shop"):
+    """The note that holds a case's text, or else the quotation."""
+    entries = listed(project) + listed(project, "--status", "pending")
+    return next(entry for entry in entries if TEXTS[case] in entry["content"] and entry["type"] != "episode")
 
 
 def talk(session, project, days_ago, *texts, end=True):
@@ -115,9 +115,9 @@ def fill():
     command("remember", TEXTS["forgotten saved note"], "--key", "[shop:alarm]")
     command("remember", TEXTS["forgotten in bulk"], "--key", "[blog:newsletter]", "--tags", "trial")
     command("remember", "Comments are moderated by Lapwing", "--key", "[blog:comments]", "--tags", "trial")
-    pending = ("rejected quotation", "second of two rejected sentences", "quotation before its rewording")
-    active = ("forgotten hook note", "forgotten saved note", "purged sentence")
-    entries = {case: entry_of(case, status="pending") for case in pending} | {case: entry_of(case) for case in active}
+    quotations = ("rejected quotation", "second of two rejected sentences", "quotation before its rewording")
+    others = ("forgotten hook note", "forgotten saved note", "purged sentence")
+    entries = {case: entry_of(case) for case in (*quotations, *others)}
     entries |= {case: entry_of(case, "blog") for case in ("superseded note", "forgotten in bulk")}
     address = {case: entry["address"] for case, entry in entries.items()}
     assert TEXTS["first of two rejected sentences"] in entries["second of two rejected sentences"]["content"]
@@ -160,7 +160,7 @@ def pack(db, target):
 
 def freeze_local(folder):
     db, addresses = HOME / ".memory-mcp" / "memory.db", fill()
-    command("export", HOME / "export.json")
+    command("export", HOME / "export.json", "--everyone")
     command("backup", HOME / "backup.db")
     for path in (db, HOME / "backup.db", HOME / "export.json"):
         pack(path, folder / path.name)
