@@ -111,9 +111,15 @@ def test_a_filler_in_every_optional_argument_changes_nothing(stdio, tool, needed
     assert stdio.call(tool, **padded) == stdio.call(tool, **needed)
 
 
-def test_the_word_null_can_be_saved_and_found(stdio):
-    stdio.call("remember", key="word", content="null")
+def test_the_word_null_can_be_saved_by_a_person_and_found_by_a_model(stdio, cli):
+    cli("remember", "null", "--key", "word").ok()
     assert "[default:word]" in stdio.call("search", query="null")
+
+
+def test_null_from_a_model_does_not_overwrite_a_note(stdio, memory):
+    memory.remember("Kept", "k")
+    stdio.call("remember", key="k", content="null", tags=["pinned"])
+    assert (memory.recall("k").content, memory.recall("k").tags) == ("Kept", ("pinned",))
 
 
 @pytest.mark.parametrize(

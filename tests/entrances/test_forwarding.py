@@ -53,8 +53,8 @@ def clone(folder, remote):
     return folder
 
 
-def without_times(result):
-    return re.sub(r"\d{4}-\d\d-\d\d[ T][\d:.]+", "TIME", json.dumps(result, ensure_ascii=False))
+def without_times_or_batches(result):
+    return re.sub(r"\d{4}-\d\d-\d\d[ T][\d:.]+|--batch \w+", "…", json.dumps(result, ensure_ascii=False))
 
 
 CALLS = [
@@ -88,7 +88,7 @@ def test_a_forwarding_stdio_server_answers_as_a_local_one_does(start_stdio, env,
     requests += [("resources/read", {"uri": local.result("resources/list")["resources"][0]["uri"]})]
     requests += [("prompts/get", {"name": local.result("prompts/list")["prompts"][0]["name"]})]
     for request in requests:
-        assert without_times(remote.result(*request)) == without_times(local.result(*request))
+        assert without_times_or_batches(remote.result(*request)) == without_times_or_batches(local.result(*request))
 
 
 @pytest.mark.parametrize("suffix", ["", "/", "/mcp"])
@@ -126,13 +126,12 @@ def test_clones_share_a_project_and_namesakes_do_not(cli, env, wire, tmp_path):
     assert "walrus" not in wire.everything_seen
 
 
-def test_teammates_share_decisions_but_not_preferences(cli, env, team, tmp_path):
+def test_teammates_share_the_projects_notes_but_not_their_own(cli, env, tmp_path):
     alice, bob = ({**env, "MEMORY_MCP_USER_NAMESPACE": name} for name in ("alice", "小波"))
     cli("remember", "Indent with tabs", "--key", "indent", env=alice).ok()
     cli("remember", "Indent with spaces", "--key", "indent", env=bob).ok()
     assert "tabs" in cli("recall", "indent", env=alice).stdout
-    Chat(tmp_path / "shop", alice).say(f"{DECISION} I prefer small commits.")
-    assert team.list(status="pending")[0].namespace == "alice"
+    cli("remember", DECISION, env=alice, cwd=clone(tmp_path / "shop", "git@git.invalid:team/shop.git")).ok()
     briefing = Chat(tmp_path / "shop", bob).start()
     assert DECISION in briefing
     assert "spaces" in briefing
@@ -141,7 +140,8 @@ def test_teammates_share_decisions_but_not_preferences(cli, env, team, tmp_path)
 
 def test_by_default_messages_stay_on_this_machine(env, wire, team, tmp_path):
     chat = Chat(tmp_path / "shop", env)
-    chat.say(f"Why is the checkout test so flaky? {DECISION}")
+    chat.say(DECISION)
+    chat.say("Why is the checkout test so flaky?")
     chat.reply("The wombat fixture leaks state.")
     chat.end()
     assert [entry.content for entry in team.list(type="decision")] == [DECISION]

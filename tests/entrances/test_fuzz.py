@@ -152,7 +152,8 @@ def test_http_survives_bad_framing(shared_server, noise, faults):
 # ---- Tool arguments
 
 TURN = {"kind": "user", "session": "s", "at": 1_800_000_000_000, "capture": "all", "message_days": 1, "id": "1"}
-TURN |= {"text": "hi", "findings": [["note", "a fact", 0.9, True]], "open": ["a"], "keywords": "alpha", "shown": [1]}
+TURN |= {"text": "hi", "note": "a fact", "note_type": "rule", "quotations": ["Never do so"], "branch": "main"}
+TURN |= {"findings": [["note", "a fact", 0.9, True]], "folder": "/shop", "keywords": "alpha", "shown": [1]}
 OBJECT = {"summary": "alpha", "content": "beta", "title": "t", "type": "decision", "tags": ["a"], "data": {"b": 1}}
 
 
@@ -194,7 +195,6 @@ UNLISTED = {  # the routes of the dashboard and of forwarded commands, which no 
     ),
     "preview": record_of({"prompt": "string"}),
     "forget-many": record_of({**FILTERS, "importedFrom": "string", "yes": "boolean"}),
-    "rollback-many": record_of({"batch": "string"}, ["batch"]),
     "whereabouts": record_of({}),
     "capture": record_of({"turn": "object"}, ["turn"]),
     "rename": record_of({"old": "string", "new": "string"}, ["old", "new"]),
@@ -204,6 +204,7 @@ RELEASED = {
     for name, item in frozen_json("1.1.0", "surface.json").items()
     if "fields" in item and not name.startswith("internal ")
 }
+ROUTES = [*RELEASED, *UNLISTED, "review", "prompt.review"]
 
 
 @pytest.fixture(scope="module")
@@ -212,10 +213,10 @@ def schemas(shared_server):
 
 
 def test_every_route_is_fuzzed(schemas):
-    assert schemas.keys() == {*RELEASED, *UNLISTED}
+    assert schemas.keys() == set(ROUTES)
 
 
-@pytest.mark.parametrize("route", [*RELEASED, *UNLISTED])
+@pytest.mark.parametrize("route", ROUTES)
 def test_no_arguments_cause_an_internal_error(shared_server, schemas, noise, faults, route):
     fields, required = schemas[route]["fields"], schemas[route]["required"]
     if route in ("forget", "rollback", "link"):
@@ -229,8 +230,14 @@ def test_no_arguments_cause_an_internal_error(shared_server, schemas, noise, fau
         if route == "edit":  # with any other version it would get no further than that check
             entry = shared_server.api("remember", key="[default:alpha]", content=noise.text(DATES) + "x")["entry"]
             given |= {"key": entry["address"], "version": entry["version"], "updatedAt": entry["updatedAt"]}
-        if route == "rollback-many":
+        if route == "rollback" and "batch" in given:
             given["batch"] = shared_server.api("forget-many", namespace="default", yes=True)["batch"]
+        if route == "review" and "batch" in given:  # likewise a real batch, and a source in it
+            turn = TURN | {"text": f"Never {noise.text(WORDS)} alpha.", "id": str(noise.random())}
+            shared_server.api("capture", turn=turn)
+            batch = shared_server.api("review")
+            change = {"content": "alpha 注释", "from": next((item["id"] for item in batch["messages"]), 1)}
+            given |= {"batch": batch["batch"], "changes": [noise.altered(change)]}
         given = noise.altered(given)
         as_text = noise.random() < 0.3
         response = shared_server.post(f"/api/{route}", given, {"Accept": "text/plain" if as_text else None})
@@ -396,13 +403,14 @@ def test_a_long_query_that_nearly_matches_everywhere_takes_linear_time(memory, s
     assert "[default:" in stdio.call("search", query="a" * (MILLION // 2) + "b")
 
 
-def test_redaction_and_distilling_take_linear_time():
+def test_redaction_and_quoting_take_linear_time():
     """A hook keeps only the start of a long prompt, which would hide a slow pattern, so this calls them directly."""
     program = """
 import json, memory_mcp
 for piece in json.load(sys.stdin):
     text = piece * (300_000 // len(piece))
-    print(len(memory_mcp.redact(text)) + len(memory_mcp.distill(text)))
+    readers = memory_mcp.redact, memory_mcp.note_in, memory_mcp.quotations_in, memory_mcp.fix_in
+    print(sum(len(read(text)) for read in readers))
 """
     pieces = [*REPEATED, *SECRETS, "key=", "://a", 'password="', "mysql -u a ", "ok "]
     done = run(python_command(program), stdin=json.dumps(pieces), timeout=2 * PATIENCE)

@@ -1,8 +1,12 @@
-"""Reminders find a prompt together with its reply, and tell what the two concluded."""
+"""Reminders find a prompt together with its reply, and tell what the two concluded. A fix outlives both."""
+
+import json
 
 import pytest
 
-from support.talks import briefing, day, line_with, reminder, talk
+from support.chat import DAY, command_at
+from support.product import run
+from support.talks import day, line_with, reminder, talk
 
 LOG = "\n".join(f"2026-03-01 10:00:{n:02} ERROR worker-{n} invoice export timed out" for n in range(40))
 CAUSE = "The cause was a missing index on customer_id."
@@ -24,17 +28,27 @@ def shop(tmp_path):
 def test_a_fix_is_found_by_its_problem(shop, tmp_path, problem, fix, later):
     talk(shop, "rename the cart module", "Renamed.", problem, fix, "thanks", "You're welcome.", days_ago=9)
     line = line_with(fix, reminder(shop, later))
-    assert day(9) in line and line.endswith(f"user: “{problem}” assistant: “{fix}”")
-    assert fix not in briefing(shop)
+    assert day(9) in line and "assistant" in line and line.endswith(f"“{fix}”")
     assert reminder(tmp_path / "blog", later) == ""
 
 
-@pytest.mark.parametrize("answer", ["ok do it", "好", "no, leave it as it is"])
-def test_a_proposal_comes_with_the_user_s_answer(shop, answer):
-    proposal = "I suggest moving the thumbnails to a background queue."
-    talk(shop, "uploads feel slow", proposal, answer, "Right.")
-    told = reminder(shop, "where are the thumbnails of uploads made?")
-    assert line_with(proposal, told).endswith(f"assistant: “{proposal}” user: “{answer}”")
+@pytest.mark.parametrize("days", [80, 91, 365])
+def test_a_fix_outlives_its_message_as_a_quotation(shop, days):
+    talk(shop, "the invoice export times out", CAUSE)
+    line = line_with(CAUSE, reminder(shop, "invoice export is timing out again", days_later=days))
+    assert day() in line and "assistant" in line
+    assert ("unconfirmed" in line) or days < 90
+    (hit,) = run(command_at(days * DAY, "search", "missing index", "--project", "shop", "--json")).json()["hits"]
+    assert CAUSE in json.dumps(hit)
+
+
+def test_an_exchange_is_not_told_on_weak_evidence(shop):
+    talk(
+        shop,
+        "uploads feel slow",
+        "I suggest moving the thumbnails to a background queue, which takes them off the path.",
+    )
+    assert reminder(shop, "add a progress bar to the uploads page of the admin area") == ""
 
 
 def test_the_conclusion_of_a_long_reply_is_shown(shop):
@@ -64,7 +78,7 @@ def test_a_fix_is_found_by_the_error_that_was_pasted(shop):
 def test_a_reply_is_not_paired_with_a_prompt_of_another_conversation(shop):
     talk(shop, "the invoice export times out")
     talk(shop, "the sitemap is empty", "The cause was a crawler that skipped drafts.")
-    assert reminder(shop, "invoice export is timing out again") == ""
+    assert "crawler" not in reminder(shop, "invoice export is timing out again")
 
 
 def test_the_same_conclusion_is_told_once_and_many_fit_the_budget(shop):
@@ -72,4 +86,4 @@ def test_the_same_conclusion_is_told_once_and_many_fit_the_budget(shop):
         talk(shop, "the invoice export times out", CAUSE)
         talk(shop, "the sitemap export is empty " * 30, f"The cause was crawler {number}, " + "very " * 65 + "slow.")
     assert reminder(shop, "invoice export is timing out again").count(CAUSE) == 1
-    assert 500 < len(reminder(shop, "the sitemap export is empty")) <= 1_500
+    assert 300 < len(reminder(shop, "the sitemap export is empty")) <= 1_200

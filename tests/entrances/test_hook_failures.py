@@ -75,7 +75,7 @@ def test_a_busy_store_still_reminds_and_gets_the_events_later(chat, tmp_path, db
     ]
     (episode,) = memory.list(type="episode", namespace="shop")
     assert episode.meta["state"] == "closed"
-    assert DECISION in episode.content
+    assert memory.list(type="decision")[0].episode == episode.key
     assert "hook events" not in cli("doctor").stdout
 
 

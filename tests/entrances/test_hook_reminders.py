@@ -121,4 +121,4 @@ def test_a_conversation_is_never_reminded_of_its_own_words(tmp_path):
 def test_many_long_matches_fit_the_budget(tmp_path, memory):
     entries = ({"content": f"Stripe webhook rule {n}: " + "detail " * 300, "key": f"{n}" * 200} for n in range(9))
     memory.import_entries(entries, namespace="shop")
-    assert 0 < len(ChatHere(tmp_path / "shop").say("Debug the stripe webhook")) <= 1_500
+    assert 0 < len(ChatHere(tmp_path / "shop").say("Debug the stripe webhook")) <= 1_200

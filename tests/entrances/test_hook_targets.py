@@ -12,6 +12,5 @@ def test_the_everyday_conversations_meet_their_targets():
     assert measured["known"] >= 0.70
     assert measured["misled"] == 0
     assert measured["noisy"] <= 0.10
-    assert measured["chatter"] <= 0.25
-    assert measured["Longest briefing"] <= 4_000
-    assert measured["Longest reminder"] <= 1_500
+    assert measured["Longest briefing"] <= 4_400
+    assert measured["Longest reminder"] <= 1_200

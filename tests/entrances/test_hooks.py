@@ -1,4 +1,4 @@
-"""What hooks store: messages, episodes and their summaries."""
+"""What hooks store: messages and episodes."""
 
 import json
 
@@ -22,13 +22,14 @@ def episodes(memory):
 @pytest.mark.parametrize("query", ["orders", "what did we pick for orders?", "发布"])
 def test_a_fact_ranks_above_the_conversation_that_it_came_from(shop, memory, query):
     chat = Chat(shop)
-    chat.say(f"{DECISION} 记住，发布只在周二。")
+    chat.say(DECISION)
+    chat.say("记住，发布只在周二。")
     chat.reply("I still need to add an index on orders.")
     chat.end()
-    assert memory.search(query)[0].entry.type in ("decision", "note", "preference")
+    assert memory.search(query)[0].entry.type in ("decision", "note", "rule")
 
 
-def test_a_conversation_is_stored_and_summarised(shop, memory):
+def test_a_conversation_is_stored_and_its_episode_copies_none_of_it(shop, memory):
     chat = Chat(shop)
     reply = "I froze the clock:\n```python\nwith freeze():\n    run()\n```\nI still need to add an index on orders."
     assert "No memories yet." in chat.start()
@@ -39,10 +40,7 @@ def test_a_conversation_is_stored_and_summarised(shop, memory):
 
     (episode,) = episodes(memory)
     assert (episode.namespace, episode.meta["state"]) == ("shop", "closed")
-    asked, decided, still_open = episode.content.splitlines()
-    assert "checkout test flaky" in asked
-    assert DECISION in decided
-    assert "index on orders" in still_open
+    assert [word for word in ("checkout", "PostgreSQL", "index") if word in repr(episode)] == []
     stored = memory.list(type="message", sort="oldest")
     assert [entry.content for entry in stored] == ["Why is the checkout test flaky?", reply, DECISION]
     assert [entry.meta["role"] for entry in stored] == ["user", "assistant", "user"]
@@ -51,36 +49,14 @@ def test_a_conversation_is_stored_and_summarised(shop, memory):
     assert {(entry.namespace, entry.episode) for entry in [*stored, decision]} == {("shop", episode.key)}
 
 
-def test_a_chinese_conversation_is_summarised(tmp_path, memory):
+def test_a_chinese_conversation_is_kept_whatever_the_console_s_encoding(tmp_path, memory):
     chat = Chat(tmp_path / "博客", env={"PYTHONIOENCODING": "gbk"})
     chat.say("帮我看一下为什么首页加载很慢🎉")
     chat.say("我们决定用 Redis 做缓存，不用 Memcached。")
     chat.reply("缓存已经加好了。还需要给缓存加失效逻辑。")
     chat.end()
-    asked, decided, still_open = episodes(memory)[0].content.splitlines()
-    assert "首页加载很慢🎉" in asked
-    assert "不用 Memcached" in decided
-    assert "失效逻辑" in still_open
+    assert "首页加载很慢🎉" in messages(memory)[0]
     assert "不用 Memcached" in Chat(tmp_path / "博客", env={"PYTHONIOENCODING": "ascii"}).start()
-
-
-@pytest.mark.parametrize("mode", ["all", "facts"])
-def test_a_task_finished_in_the_conversation_is_not_left_open(shop, mode):
-    chat = Chat(shop, env={"MEMORY_MCP_CAPTURE": mode})
-    chat.reply("I still need to add the index on customer_id. Next step: backfill the old invoices.")
-    chat.reply("I added the index on customer_id.")
-    chat.end()
-    briefing = Chat(shop).start()
-    assert "backfill the old invoices" in briefing
-    assert "customer_id" not in briefing
-
-
-def test_asking_about_a_task_does_not_finish_it(shop):
-    chat = Chat(shop)
-    chat.say("TODO: add rate limiting to the login endpoint.")
-    chat.say("Is the rate limiting on the login endpoint done?")
-    chat.end()
-    assert any("unfinished" in line and "add rate limiting" in line for line in Chat(shop).start().splitlines())
 
 
 def test_a_conversation_in_which_nothing_happened_leaves_nothing(shop, memory):
@@ -96,8 +72,8 @@ def test_the_assistant_s_words_are_never_facts(shop, memory):
     assert memory.list(status="pending") == []
 
 
-def test_outside_a_project_conversations_are_unfiled(shop, memory):
-    Chat(shop, env={"CLAUDE_PROJECT_DIR": None}).say("Why is the checkout test flaky?")
+def test_outside_a_project_conversations_are_unfiled(home, memory):
+    Chat(home, env={"CLAUDE_PROJECT_DIR": None}).say("Why is the checkout test flaky?")
     assert {entry.namespace for entry in memory.list() + memory.list(type="message")} == {"unfiled"}
 
 
@@ -118,8 +94,6 @@ def test_interleaved_conversations_never_mix(shop, memory):
     second.end()
 
     one, two = episodes(memory)
-    assert [word in one.content for word in ("checkout", "clock", "German", "PostgreSQL")] == [True, True, False, False]
-    assert [word in two.content for word in ("checkout", "clock", "German", "PostgreSQL")] == [False, False, True, True]
     assert [entry.episode for entry in memory.list(type="message", sort="oldest")] == [one.key, two.key] * 2
 
 
@@ -132,8 +106,7 @@ def test_a_resumed_conversation_continues_its_episode(shop, memory):
     chat.say("Translate the landing page into German")
     chat.end()
     (episode,) = episodes(memory)
-    assert "checkout" in episode.content
-    assert "German" in episode.content
+    assert [entry.episode for entry in memory.list(type="message")] == [episode.key] * 2
 
 
 def test_an_abandoned_episode_is_closed_by_a_later_hook(shop, tmp_path, memory):
@@ -142,22 +115,23 @@ def test_an_abandoned_episode_is_closed_by_a_later_hook(shop, tmp_path, memory):
     assert episodes(memory)[0].meta["state"] == "open"
     Chat(tmp_path / "blog", later=180 * MINUTE).start()
     assert episodes(memory)[0].meta["state"] == "closed"
-    assert "checkout" in episodes(memory)[0].content
+    assert messages(memory) == ["Why is the checkout test flaky?"]
 
 
 def test_an_abandoned_episode_is_closed_by_a_server(shop, memory, start_stdio):
     Chat(shop, later=-180 * MINUTE).say("Why is the checkout test flaky?")
     start_stdio()
     wait_for(lambda: episodes(memory)[0].meta["state"] == "closed")
-    assert "checkout" in episodes(memory)[0].content
+    assert messages(memory) == ["Why is the checkout test flaky?"]
 
 
-def test_an_event_delivered_five_times_is_stored_once(shop, memory):
+@pytest.mark.parametrize(("prompt", "status"), [(DECISION, "active"), ("I prefer small commits.", "pending")])
+def test_an_event_delivered_five_times_is_stored_once(shop, memory, prompt, status):
     chat = Chat(shop)
     for _ in range(5):
-        chat.say(f"{DECISION} I prefer small commits.")
-    assert len(messages(memory)) == 1
-    assert [entry.version for entry in memory.list(type="decision") + memory.list(status="pending")] == [1, 1]
+        chat.say(prompt)
+    assert messages(memory) == [prompt]
+    assert [entry.version for entry in memory.list(status=status) if entry.type != "episode"] == [1]
 
 
 def test_the_same_words_typed_twice_are_two_messages(shop, memory):

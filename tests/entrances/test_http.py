@@ -312,21 +312,21 @@ def test_a_taken_port_is_explained(shared, cli):
 
 
 @pytest.mark.parametrize(
-    "finding",
+    "fields",
     [
-        [None, "A fact", 0.9, True],
-        ["note", None, 0.9, True],
-        [None, None, None, None],
-        ["note", "", 0.9, True],
-        ["note", ["A fact"], 0.9, True],
-        ["note", "A fact"],
-        {"type": "note"},
-        7,
+        {"note": ["A fact"]},
+        {"note": "A fact", "note_type": ["note"]},
+        {"quotations": [None]},
+        {"quotations": [""]},
+        {"quotations": [["A fact"]]},
+        {"quotations": 7},
+        {"findings": [["note", "A fact"]]},
+        {"findings": [7]},
     ],
     ids=str,
 )
-def test_a_malformed_finding_is_a_bad_request(server, finding):
-    turn = {"kind": "user", "session": "s", "at": 1, "capture": "all", "message_days": 1, "findings": [finding]}
+def test_a_malformed_turn_is_a_bad_request(server, fields):
+    turn = {"kind": "user", "session": "s", "at": 1, "capture": "all", "message_days": 1, **fields}
     response = server.post("/api/capture", {"turn": turn})
     assert response.status == 400, response.text
     assert server.get("/export").json()["entries"] == []

@@ -4,7 +4,7 @@ import pytest
 
 from memory_mcp import InputError, Memory
 from support.chat import everything_on_disk, messages
-from support.talks import GUIDANCE, briefing, notes, quotations, reminder
+from support.talks import briefing, notes, quotations, reminder
 
 DECISION = "We decided to use PostgreSQL for orders."
 RULE = "never use default exports in this repo"
@@ -23,9 +23,9 @@ def test_what_is_recorded_comes_back_as_the_hooks_would_give_it(tmp_path):
     with host() as memory:
         assert messages(memory, "shop") == [text for _, text in TURNS]
         opening = memory.context("second")
-        assert DECISION in opening and quotations(opening) == [RULE]
+        assert DECISION in opening and RULE in quotations(opening)
         assert opening == briefing(tmp_path / "shop")
-        told = memory.context("second", "invoice export is timing out again")
+        told = memory.context("third", "invoice export is timing out again")
         assert FIX in told
         assert told == reminder(tmp_path / "shop", "invoice export is timing out again")
 
@@ -39,7 +39,7 @@ def test_it_works_with_no_file_at_all(home):
 
 def test_getting_the_context_records_nothing():
     with Memory(upkeep=False) as memory:
-        assert GUIDANCE in memory.context("chat", RULE)
+        assert memory.context("chat", RULE) == ""
         assert memory.context("chat", DECISION) == ""
         assert memory.list() == memory.list(type="message") == memory.list(status="pending") == []
 

@@ -11,7 +11,7 @@ from support.talks import ReleasedChat, briefing, notes, quotations, reminder, t
 DECISION = "We decided to use PostgreSQL for orders."
 RULE = "I prefer small commits with imperative subjects."
 PROBLEM, FIX = "the invoice export times out", "The cause was a missing index. I still need to backfill the invoices."
-TEXTS = [f"{DECISION} {RULE}", "Noted.", PROBLEM, FIX]
+TEXTS = [DECISION, "Noted.", RULE, "Fine.", PROBLEM, FIX]
 MISSED_BY_OLD_RULES = "why is SECRET_KEY_BASE=xK9mQ2vLwalrus7Tb4Zr8 refused?"
 
 
@@ -35,7 +35,7 @@ def test_queued_turns_are_taken_after_the_upgrade(shop, db, request):
     queue_and_upgrade(shop, db, *TEXTS)
     memory, told = request.getfixturevalue("memory"), briefing(shop)
     assert notes(memory) == [("shop", DECISION)]
-    assert quotations(told) == [RULE]
+    assert RULE in quotations(told)
     assert "backfill the invoices" in told
     assert [episode.meta["state"] for episode in memory.list(type="episode")] == ["closed"]
     assert messages(memory) == TEXTS

@@ -21,7 +21,7 @@ from support.stdio_server import StdioServer
 MIB = 1024 * 1024
 META = "io.modelcontextprotocol/"
 READERS = {"recall", "search", "list", "summarize", "history", "stats", "export"}
-WRITERS = {"remember", "forget", "rollback", "link", "import"}
+WRITERS = {"remember", "forget", "rollback", "link", "import", "review"}
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS = -32700, -32600, -32601, -32602
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX terminals and signals")
 
@@ -155,10 +155,10 @@ def test_an_unsupported_version_is_told_which_are_supported(modern):
     assert MODERN in error["data"]["supported"]
 
 
-def test_the_tool_list_has_twelve_tools_in_8500_bytes(each):
+def test_the_tool_list_has_thirteen_tools_in_9500_bytes(each):
     each.send(each.message("tools/list"))
     line = each.receive_line()
-    assert len(line) <= 8_500
+    assert len(line) <= 9_500
     assert sorted(tool["name"] for tool in json.loads(line)["result"]["tools"]) == sorted(READERS | WRITERS)
 
 
@@ -168,7 +168,12 @@ def test_schemas_keep_to_what_every_client_accepts(legacy):
         assert tool["description"]
         assert "outputSchema" not in tool
         assert {"type", "properties"} <= set(schema) <= {"type", "properties", "required"}
-        for argument in schema["properties"].values():
+        arguments = dict(schema["properties"])
+        if tool["name"] == "review":  # the one list of objects, whose fields are as plain as any argument
+            change = arguments.pop("changes")["items"]
+            assert change["type"] == "object"
+            arguments |= {f"change {name}": field for name, field in change["properties"].items()}
+        for argument in arguments.values():
             assert {"type", "description"} <= set(argument) <= {"type", "description", "enum", "items"}
             assert argument.get("items", argument)["type"] in ("string", "integer", "number", "boolean")
 
@@ -178,14 +183,15 @@ def test_the_tools_take_the_documented_arguments(legacy):
         return {name + "*" * (name in schema.get("required", ())) for name in schema["properties"]}
 
     documented = {
-        "remember": "content* key namespace tags ttl type details keywords replaces",
+        "remember": "content key namespace tags ttl type details keywords replaces",
         "recall": "key* namespace depth offset",
         "search": "query* also namespace tags type since until limit",
         "list": "namespace tags type since until status sort limit offset",
         "forget": "key* namespace",
         "summarize": "namespace",
         "history": "key* namespace",
-        "rollback": "key* namespace version",
+        "rollback": "key namespace version batch",
+        "review": "batch changes namespace",
         "link": "key* to* relation namespace remove",
         "stats": "",
         "export": "namespace cursor",

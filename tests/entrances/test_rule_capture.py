@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.entrances import Command, every_entrance_with_sets, places_of
+from support.chat import messages
+from support.entrances import Command, every_entrance_with_sets
 from support.loopback import reverse_proxy
 from support.product import here
 
@@ -31,7 +32,7 @@ def test_the_mode_rules_a_logged_message(enter, memory, mode):
     reply = caller.json("memory_cache_message", role="user", content=CHATTER)
     caller.call("memory_cache_message", role="user", content=FACT)
     assert kept_in(here("export").ok().stdout) == KEPT[mode]
-    assert places_of(memory, CHATTER) == (["shop"] if mode == "all" else [])
+    assert messages(memory, "shop") == ([CHATTER, FACT] if mode == "all" else [])
     assert (reply["id"] is not None, reply["role"]) == (mode == "all", "user")
 
 

@@ -41,7 +41,7 @@ WAYS = {
         ("default", "habit", "decision"),
     ],
 )
-def test_a_candidate_lands_in_one_namespace_whichever_tool_confirms_it(enter, memory, namespace, detected, confirmed):
+def test_a_confirmed_candidate_stays_put_unless_its_tool_set_has_levels(enter, memory, namespace, detected, confirmed):
     numbers = {tool: propose(memory, namespace, detected, text=tool, key=tool) for tool in WAYS}
     caller = enter(project="shop")
     with Route(project="shop") as dashboard:
@@ -51,7 +51,8 @@ def test_a_candidate_lands_in_one_namespace_whichever_tool_confirms_it(enter, me
     assert sorted((entry.key, entry.id) for entry in entries) == sorted(numbers.items())
     assert {(entry.status, entry.type, entry.expires_at) for entry in entries} == {("active", confirmed, None)}
     places = {entry.key: entry.namespace for entry in entries}
-    assert len(set(places.values())) == 1, places
+    level = "shop" if confirmed == "decision" else "default"
+    assert places == {"remember": namespace, "edit": namespace, "memory_confirm_entity": level}
 
 
 @every_entrance

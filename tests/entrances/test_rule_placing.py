@@ -2,6 +2,7 @@
 
 import pytest
 
+from memory_mcp import Memory
 from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of, stored
 from support.product import here
 
@@ -17,13 +18,14 @@ CALLERS = {
 @every_entrance
 @pytest.mark.parametrize("tool", ["remember", "import"])
 @pytest.mark.parametrize("who", CALLERS)
-def test_a_new_entry_goes_to_the_nearest_namespace(enter, memory, who, tool):
+def test_a_new_entry_goes_to_the_nearest_namespace(enter, db, who, tool):
     settings, nearest, conversations = CALLERS[who]
     homes = {**dict.fromkeys(NOTES, nearest), "message": conversations}
     entries, caller = [{"content": f"<{kind}>", "type": kind} for kind in homes], enter(**settings)
     for arguments in entries if tool == "remember" else [{"json": entries}]:
         caller.call(tool, **arguments)
-    assert {kind: places_of(memory, f"<{kind}>") for kind in homes} == {kind: [homes[kind]] for kind in homes}
+    with Memory(db, upkeep=False, user_namespace=settings.get("user_namespace")) as memory:
+        assert {kind: places_of(memory, f"<{kind}>") for kind in homes} == {kind: [homes[kind]] for kind in homes}
 
 
 @every_entrance
@@ -49,7 +51,7 @@ def test_an_address_that_contradicts_the_namespace_is_refused(enter, memory):
 
 
 @every_entrance
-def test_a_key_is_looked_up_in_the_project_then_with_the_user_and_a_tombstone_ends_that(enter, memory):
+def test_a_key_is_looked_up_in_the_project_then_with_the_user_and_a_tombstone_ends_that(enter, memory, anns):
     for address in ("[shop:both]", "[ann:both]", "[ann:own]", "[blog:foreign]", "[default:foreign]"):
         memory.remember(f"kept at {address}", address)
     caller = enter(project="shop", user_namespace="ann")
@@ -60,7 +62,7 @@ def test_a_key_is_looked_up_in_the_project_then_with_the_user_and_a_tombstone_en
     caller.call("forget", key="both")
     with pytest.raises(Refused, match="was deleted"):
         caller.call("forget", key="both")
-    assert places_of(memory, ":both]") == ["ann"]
+    assert places_of(anns, ":both]") == ["ann"]
 
 
 ENTRY = {"title": "Title", "type": "decision", "tags": ["a"]}
@@ -78,12 +80,18 @@ THROUGH_THE_SETS = [  # the tool, the argument that takes the text, the others, 
 ]
 
 
+@pytest.fixture
+def anns(db):
+    with Memory(db, upkeep=False, user_namespace="ann") as memory:
+        yield memory
+
+
 @every_entrance_with_sets
-def test_each_tool_set_places_entries_by_the_rule_or_by_its_own_names(enter, memory):
+def test_each_tool_set_places_entries_by_the_rule_or_by_its_own_names(enter, anns):
     caller = enter(project="shop", user_namespace="ann", capture="all")
     for number, (tool, name, arguments, home) in enumerate(THROUGH_THE_SETS):
         caller.call(tool, **arguments, **{name: f"({number})"})
-        assert places_of(memory, f"({number})") == [home], (tool, arguments)
+        assert places_of(anns, f"({number})") == [home], (tool, arguments)
 
 
 DECISIONS = [

@@ -24,13 +24,13 @@ FACTS = {"fact", "foreignfact"}
 def orchard(memory):
     """One entry of each kind, all about apples."""
     memory.import_entries(
-        {"namespace": "shop", "key": f"k{number}", "type": "decision", "content": f"apples <{kind}>", **KINDS[kind]}
+        {"namespace": "shop", "key": f"k{number}", "type": "decision", "content": f"apples ({kind})", **KINDS[kind]}
         for number, kind in enumerate(KINDS)
     )
 
 
 def shown(reply):
-    return set(re.findall(r"apples <(\w+)>", reply))
+    return set(re.findall(r"apples \((\w+)\)", reply))
 
 
 @every_entrance

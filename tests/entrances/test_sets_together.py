@@ -57,7 +57,7 @@ def test_a_forwarding_client_keeps_its_own_defaults(start_stdio, server, memory)
     client.text("save_memory", text="Two", bucket_id="General")
     client.json("mpulse_store", content="Three", projectId="global")
     client.json("memory_set", title="Four", body="Four", type="state", tags=[], project="")
-    assert memory.stats()["namespaces"] == {"ada": 3, "Inbox": 1}
+    assert [len(memory.list(namespace=name)) for name in ("ada", "Inbox", "default")] == [3, 1, 0]
     assert client.json("memory_list", project="")["count"] == 3
 
 
@@ -71,9 +71,9 @@ def assert_client_safe(schema):
             assert_client_safe(field)
 
 
-def test_all_sixty_tools_have_safe_schemas(start_stdio):
+def test_all_sixty_one_tools_have_safe_schemas(start_stdio):
     tools = start_stdio("--tools", "all").result("tools/list")["tools"]
-    assert len({tool["name"] for tool in tools}) == 60
+    assert len({tool["name"] for tool in tools}) == 61
     for tool in tools:
         jsonschema.Draft202012Validator.check_schema(tool["inputSchema"])
         assert_client_safe(tool["inputSchema"])

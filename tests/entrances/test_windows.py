@@ -176,7 +176,7 @@ def test_serve_answers_and_keeps_its_port_to_itself(wine):
     def fetch(url, body=""):
         return run(wine.inside(sys.executable, "-c", FETCH, url), stdin=body).ok().stdout
 
-    with Child(wine.command(PYTHON, PROGRAM, "serve", "--port", "0")) as server:
+    with Child(wine.command(PYTHON, PROGRAM, "serve", "--no-token", "--port", "0")) as server:
         url, port = wait_for(lambda: re.search(r"http://127\.0\.0\.1:(\d+)", server.stderr)).group(0, 1)
         fetch(f"{url}/api/remember", {"content": TEXT})
         assert TEXT in str(json.loads(fetch(f"{url}/api/search", {"query": "注释"})))

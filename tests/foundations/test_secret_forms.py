@@ -91,3 +91,25 @@ def test_ordinary_conversations_are_kept():
     turns = [*(turn for talk in talks for turn in talk["turns"]), *islice(ordinary.turns(seed=1), 150)]
     texts = [turn[speaker] for turn in turns for speaker in ("user", "assistant")]
     assert [text for text in recorded(texts) if "[redacted]" in text] == []
+
+
+@pytest.mark.parametrize("password", ["Fak3Passw0rd!", "hunter2x", PASSWORD, " Winter2026\n"])
+def test_a_password_that_is_sent_by_itself_does_not_reach_the_disk(tmp_path, home, memory, password):
+    chat = ChatHere(tmp_path / "shop")
+    chat.reply("What is the database's password?")
+    chat.say(password)
+    assert messages(memory)[-1] == "[redacted]"
+    assert password.strip().lower()[:7].encode() not in everything_on_disk(home).lower()
+
+
+def test_a_word_that_is_sent_by_itself_is_kept():
+    words = ["continue", "LGTM", "8080", "v1.2.3", "src/app2.py", "/compact", "README.md", "继续"]
+    assert recorded(words) == words
+
+
+def test_a_login_is_in_no_briefing(tmp_path, home):
+    for prompt in ("Remember that the test db is sa / Fak3Passw0rd!", "always connect with sa / Fak3Passw0rd!"):
+        ChatHere(tmp_path / "shop").say(prompt)
+    told = ChatHere(tmp_path / "shop").start()
+    assert "[redacted]" in told and "Fak3" not in told
+    assert b"fak3" not in everything_on_disk(home).lower()
