@@ -6692,8 +6692,8 @@ def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record
                 yield from NotesFile(numbered_lines(file), path, name).records()
     except UnicodeError:
         raise InputError(
-            f"The file is not {reading.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with --encoding:"
-            " gb18030 for Chinese from Windows, utf-16 or cp1252, for example."
+            f"The file is not {reading.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with"
+            " --encoding: gb18030 for Chinese from Windows, utf-16 or cp1252, for example."
         ) from None
 
 
@@ -7449,7 +7449,7 @@ class Table:
 
 
 # ---- Conversations ---------------------------------------------------------------------------------------------------
-# Each reader yields a "said" record for each prompt, and for the last text of each reply, as hooks would have seen them.
+# Each reader yields a "said" record for each prompt and for the last text of each reply, as hooks would have seen them.
 
 
 class Said(NamedTuple):
@@ -7485,9 +7485,9 @@ def text_of(content: Any) -> str:
 
 
 def kept_branch(nodes: Mapping[str, Json], parent: str, last: str | None) -> list[Json]:
-    """The nodes from the root of a chat down to its `last`. Edits and retries leave other branches, which are not read."""
+    """The nodes from the root of a chat down to its `last`, without the branches that edits and retries left."""
     branch: dict[str, Json] = {}
-    while last in nodes and last not in branch:
+    while last and last in nodes and last not in branch:
         branch[last] = nodes[last]
         last = nodes[last].get(parent)
     return list(branch.values())[::-1]
@@ -8188,7 +8188,7 @@ MARKDOWN_EXPORT_MARK = "<!-- memory-mcp export -->"
 
 
 def write_json(records: Iterable[Record], exported_at: datetime) -> Iterator[str]:
-    """An export, one record a line. `records` come grouped by kind, in the order of EXPORT_LISTS."""
+    """Yield an export, one record a line. Each run of records of one kind makes a list, and is read back as one."""
     yield f'{{"version":{EXPORT_VERSION},"schema":{SCHEMA_VERSION},"exportedAt":"{iso_utc(exported_at)}"'
     has_entries = False
     for kind, group in groupby(records, lambda record: record.kind):
@@ -11503,10 +11503,10 @@ class Briefing:
         return has_tasks
 
     def _add_last_words(self) -> None:
-        """Quote how the last conversation that a person had here ended."""
+        """Quote how the last conversation that a person had here ended, unless that was long ago, as an import's is."""
         own = Episodes.key_of(self._session) if self._session else None
         prompts = self._wanted(self._focus[:1], "message")._replace(role="user", not_episode=own)
-        for prompt in self._entries.select(prompts, "last created", 1):
+        for prompt in self._entries.select(prompts._replace(since=now() - timedelta(days=90)), "last created", 1):
             reader = Reader(self._scope)
             last = [message for message in reader.exchange(prompt) if message.alive][-1]
             if last.id == prompt.id and reader.made_from(prompt):  # its note or its quotation tells it
@@ -12864,7 +12864,7 @@ class ConversationImporter(Part):
         purged, places = PurgedTexts(self._db), set()
         self._spool.write(b"\n")
         for number, (_, *offsets) in enumerate(sorted(self._offsets.values()), 1):
-            items = []
+            items: list[Any] = []
             for offset in offsets:
                 self._spool.seek(offset)
                 items += map(json.loads, iter(self._spool.readline, b"\n"))
@@ -17697,18 +17697,23 @@ class Remote(Backend):
                 raise OSError("the download was cut short")
 
     def import_file(self, path: str, options: ImportOptions, progress: Callable[[int], object]) -> Json:
-        """Formats are read here, so that folders and databases can be imported too."""
+        """Read a file here, so that folders and databases can be imported too, and send its records."""
         import tempfile
 
         flags = {"overwrite": options.overwrite, "dryRun": options.dry_run, "sync": options.sync}
         query = self._query(namespace=options.namespace, name=options.origin, format="json", **flags)
-        records = list(records_to_import(path, options, self.caller, shared=True))
-        records.sort(key=lambda record: [*EXPORT_LISTS, "note"].index(record.kind))
-        notes = [record.fields["text"] for record in records if record.kind == "note"]
-        progress(len(records))
+        notes: list[str] = []
+
+        def records() -> Iterator[Record]:
+            for number, record in enumerate(records_to_import(path, options, self.caller, shared=True), 1):
+                progress(number)
+                if record.kind == "note":
+                    notes.append(record.fields["text"])
+                else:
+                    yield record
+
         with tempfile.TemporaryFile() as file:
-            for piece in write_json(records[: len(records) - len(notes)], now()):
-                file.write(piece.encode(errors="replace"))
+            file.writelines(piece.encode(errors="replace") for piece in write_json(records(), now()))
             headers = {"Content-Type": "application/octet-stream", "Content-Length": str(file.tell())}
             file.seek(0)
             with self._request(
