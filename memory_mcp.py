@@ -477,6 +477,10 @@ SECRET_SETTINGS = ("auth_token", "embed_key", "review_key", "store_url")  # thes
 STORAGE_VARIABLES = {"postgresql": "DATABASE_URL", "valkey": "VALKEY_URL"}  # by the value of MEMORY_STORAGE
 
 
+def usual_glossary() -> str:
+    return os.path.join(home_folder(), "glossary.txt")
+
+
 def usual_backup_folder(db: str) -> str:
     return os.path.join(os.path.dirname(db), "backups")
 
@@ -490,6 +494,41 @@ def without_misplaced_secrets(saved: Json, chosen: Mapping[str, object]) -> Json
     return kept
 
 
+# The options that a shared store's URL may have, with their values if those are few. Any other is refused.
+POSTGRES_OPTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("user", "password", "dbname", "options", "application_name", "connect_timeout"), ()),
+    **dict.fromkeys(("sslrootcert", "sslcert", "sslkey", "sslpassword"), ()),
+    "sslmode": ("disable", "allow", "prefer", "require", "verify-ca", "verify-full"),
+    "ssl": ("true",),
+    "channel_binding": ("disable", "prefer", "require"),
+    "gssencmode": ("disable", "prefer"),
+    "target_session_attrs": ("any",),
+}
+VALKEY_TLS_OPTIONS = ("sslrootcert", "sslcert", "sslkey", "sslpassword")
+VALKEY_OPTIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("user", "username", "password", "db", *VALKEY_TLS_OPTIONS), ()),
+    "ssl": ("true",),
+}
+
+
+def checked_url_options(query: str, known: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Return the options in the query of a shared store's URL. One that would not be obeyed is refused by name."""
+    options = {}
+    for pair in filter(None, query.split("&")):
+        name, _, value = map(percent_decode, pair.partition("="))
+        if name in ("host", "hostaddr", "port"):
+            raise InputError(f"The shared store's URL must name a TCP server as HOST:PORT, not by the option {name}.")
+        if name not in known:
+            shown = name if re.fullmatch(r"[A-Za-z_-]{1,30}", name) else "…"  # it may be the end of a password
+            raise InputError(f"The shared store's URL cannot have the option {shown}. It takes: {', '.join(known)}.")
+        if known[name] and value not in known[name]:
+            raise InputError(f"In the shared store's URL, {name} must be {' or '.join(known[name])}.")
+        if name in ("db", "connect_timeout") and not re.fullmatch(r"[0-9]{1,9}", value):
+            raise InputError(f"In the shared store's URL, {name} must be a whole number.")
+        options[name] = value
+    return options
+
+
 class StoreAddress(NamedTuple):
     """Where a shared store is."""
 
@@ -501,12 +540,13 @@ class StoreAddress(NamedTuple):
     database: str
     options: Mapping[str, str]
     prefix: str  # of its tables or keys
+    path_database: str  # the database that the URL would name without its options
 
     @classmethod
     def parse(cls, url: str, prefix: str) -> StoreAddress:
-        """The login runs to the last @ before the query, so that no part of an unescaped password becomes a host."""
+        """Read a URL. Its login runs to the last @ before the query, so no part of a password can become the host."""
         found = re.fullmatch(
-            r"(?P<scheme>postgres(?:ql)?|rediss?|valkeys?)://(?:(?P<login>(?:(?!\?[a-z_]{3,}=).)*)@)?"
+            r"(?P<scheme>postgres(?:ql)?|rediss?|valkeys?)://(?:(?P<login>(?:(?!\?[a-z_]{2,}=).)*)@)?"
             r"(?P<host>\[[\w:.]+\]|[\w.-]*)(?::(?P<port>\d{1,5}))?(?:/(?P<database>[^?/]*))?(?:\?(?P<query>.*))?",
             url.strip(),
         )
@@ -517,19 +557,36 @@ class StoreAddress(NamedTuple):
             )
         if not re.fullmatch(r"[a-z_][a-z0-9_]{0,39}", prefix):
             raise InputError("MEMORY_MCP_STORE_PREFIX must be up to 40 lower-case letters, digits and underscores.")
-        scheme = "postgresql" if url.strip().startswith("postgres") else found["scheme"].replace("valkey", "redis")
-        pairs = (pair.partition("=") for pair in (found["query"] or "").split("&"))
-        options = {name: percent_decode(value) for name, _, value in pairs}
-        if options.keys() & {"host", "hostaddr", "port"}:
-            raise InputError("The shared store's URL must name a TCP server as HOST:PORT, and not in its query.")
+        is_postgres = found["scheme"].startswith("postgres")
+        options = checked_url_options(found["query"] or "", POSTGRES_OPTIONS if is_postgres else VALKEY_OPTIONS)
         user, _, password = map(percent_decode, (found["login"] or "").partition(":"))
-        user, password = options.get("user", user), options.get("password", password)
-        port, database = (5432, user) if scheme == "postgresql" else (6379, "0")
-        port, database = int(found["port"] or port), percent_decode(found["database"] or "") or database
-        return cls(scheme, user, password, found["host"] or "localhost", port, database, options, prefix)
+        user = options.get("user") or options.get("username") or user
+        if is_postgres:
+            scheme, port, path_database = "postgresql", 5432, user
+        else:
+            scheme, port, path_database = found["scheme"].replace("valkey", "redis"), 6379, "0"
+        if scheme == "redis" and "ssl" in options:
+            scheme = "rediss"
+        for name in options.keys() & VALKEY_TLS_OPTIONS if scheme == "redis" else ():
+            raise InputError(f"The option {name} needs TLS. Start the shared store's URL with rediss://.")
+        path_database = percent_decode(found["database"] or "") or path_database
+        database = options.get("dbname") or options.get("db") or path_database
+        host, port, password = (
+            found["host"] or "localhost",
+            int(found["port"] or port),
+            options.get("password", password),
+        )
+        return cls(scheme, user, password, host, port, database, options, prefix, path_database)
+
+    def without_placing_options(self) -> StoreAddress:
+        """Return the address without the options that choose a database or a schema, which release 1.1.0 ignored."""
+        options = {name: value for name, value in self.options.items() if name != "options"}
+        if "search_path" not in self.options.get("options", "").replace("-", "_").lower():
+            options = dict(self.options)
+        return self._replace(database=self.path_database, options=options)
 
     def __repr__(self) -> str:
-        """The address as it may be shown."""
+        """Return the address as it may be shown."""
         return f"{self.scheme}://{self.host}:{self.port}/{self.database}"
 
 
@@ -634,7 +691,7 @@ class Settings(NamedTuple):
             raise InputError('A shared store keeps its replica beside the database, so that cannot be ":memory:".')
         self.store_address()
         db = absolute_path(self.db or os.path.join(home_folder(), "memory.db"))
-        glossary = os.path.join(home_folder(), "glossary.txt") if self.glossary is None else self.glossary
+        glossary = usual_glossary() if self.glossary is None else self.glossary
         excluded = self.exclude.split(os.pathsep)
         excluded += [part for folder in excluded if "," in folder for part in folder.split(",")]  # either may be meant
         return self._replace(
@@ -1841,6 +1898,8 @@ class Flags:
         return os.path.exists(self._path(name)) if self._folder else name in self._in_memory
 
     def set(self, name: str) -> None:
+        if self.is_set(name):
+            return
         if not self._folder:
             self._in_memory.add(name)
             return
@@ -2591,6 +2650,10 @@ class Database:
         """A transaction that everyone who uses the store will see. A Replica has more to do here."""
         return self.transaction(durable=durable, commit=commit)
 
+    def queue_folders(self) -> list[str]:
+        """Return the folders in which writes wait for this store. New ones go to the first."""
+        return [] if self.in_memory else [f"{self.path}.spool"]
+
     def clock(self) -> datetime:
         """The time by which expired entries are removed."""
         return now()
@@ -2770,7 +2833,7 @@ def empty_log(connection: sqlite3.Connection) -> bool:
 class Register(Generic[T]):
     """One kind of small JSON value that is not a memory, by name. Each kind has one class that writes it."""
 
-    SHARED_KINDS = ("namespace", "group", "usage", "user", "purged", "purge", "delivered", "review", "mark", "rename")
+    SHARED_KINDS = word_set("identity namespace group usage user purged purge delivered review mark rename")
 
     def __init__(self, db: Database, kind: str) -> None:
         self.db = db
@@ -4124,15 +4187,25 @@ class Page(NamedTuple):
     records: list[Json]
     is_outdated: bool  # whether an earlier release wrote them
 
+    def follows(self, cursor: Cursor) -> bool:
+        """Tell whether the store's history has the write that `cursor` stands at. One too old to check is believed."""
+        if not cursor.writes or self.head.writes - cursor.writes >= WRITES_KEPT:
+            return True
+        return self.head.writes >= cursor.writes and self.write_id == cursor.write_id
+
 
 class Wire:
     """A socket on which no wait outlasts what `time_left` returns."""
 
     PIECE = 64 * 1024
 
-    def __init__(self, address: StoreAddress, time_left: Callable[[], float]) -> None:
+    def __init__(self, address: StoreAddress, time_left: Callable[[], float], round_trips: list[float]) -> None:
+        """Connect. The seconds that the first few replies take are added to `round_trips`."""
         import socket
 
+        self.certificate = b""  # the server's, once TLS has begun
+        self._round_trips = round_trips
+        self._sent_at = 0.0
         self._address = address
         self._time_left = time_left
         self._buffer = bytearray()
@@ -4154,14 +4227,15 @@ class Wire:
             else:
                 context.load_verify_locations(os.path.expanduser(root))
             if "sslcert" in options:
-                context.load_cert_chain(options["sslcert"], options.get("sslkey"), password="")
+                context.load_cert_chain(options["sslcert"], options.get("sslkey"), options.get("sslpassword", ""))
         except OSError as error:
             raise StoreError(f"Cannot read the certificate file (sslrootcert={root}, or sslcert): {error}.") from None
         if self._buffer:  # it came in the clear, and would pass for part of the encrypted stream
             raise ValueError("it sent data before TLS began")
         try:
             self._socket.settimeout(self._time_left())
-            self._socket = context.wrap_socket(self._socket, server_hostname=self._address.host.strip("[]"))
+            secured = context.wrap_socket(self._socket, server_hostname=self._address.host.strip("[]"))
+            self._socket, self.certificate = secured, secured.getpeercert(binary_form=True) or b""
         except ssl.SSLCertVerificationError as error:
             raise StoreError(
                 f"The certificate of {self._address} is not trusted: {error.verify_message}. Check the host's name, or"
@@ -4172,6 +4246,7 @@ class Wire:
         for start in range(0, len(data), self.PIECE):
             self._socket.settimeout(self._time_left())
             self._socket.sendall(data[start : start + self.PIECE])
+        self._sent_at = time.monotonic()
 
     def read(self, size: int) -> bytes:
         while len(self._buffer) < size:
@@ -4189,6 +4264,9 @@ class Wire:
         self._socket.settimeout(self._time_left())
         if not (data := self._socket.recv(self.PIECE)):
             raise ConnectionError("the connection was closed")
+        if self._sent_at and len(self._round_trips) < 20:
+            self._round_trips.append(time.monotonic() - self._sent_at)
+        self._sent_at = 0
         self._buffer += data
 
     def close(self) -> None:
@@ -4210,6 +4288,7 @@ class Engine(ABC):
         self.owner = owner
         self.timeout = 0.0  # seconds that each wait for the network may take
         self.timed_out = False
+        self.round_trips: list[float] = []  # in seconds
         self._deadline = deadline
         self._grace = 0.0  # and as many more, while the engine is known to be at work
         self._locked = False
@@ -4279,6 +4358,11 @@ class Engine(ABC):
         with self._talking():
             return list(self._warnings())
 
+    def has_store(self) -> bool:
+        """Tell whether anything has been written at this address. Unlike `fetch`, this creates nothing there."""
+        with self._talking():
+            return self._has_store()
+
     def close(self) -> None:
         if self._wire:
             self._wire.close()
@@ -4292,7 +4376,9 @@ class Engine(ABC):
             self.timed_out, self._grace = False, 0
             try:
                 if not self._wire:
-                    self._wire = Wire(self.address, self._time_left)
+                    self._grace = int(self.address.options.get("connect_timeout", 0))
+                    self._grace = self._grace and self._grace - self.timeout
+                    self._wire = Wire(self.address, self._time_left, self.round_trips)
                     self._log_in()
                 self._grace = grace
                 yield
@@ -4335,6 +4421,9 @@ class Engine(ABC):
     def _log_in(self) -> None: ...
 
     @abstractmethod
+    def _has_store(self) -> bool: ...
+
+    @abstractmethod
     def _fetch(self, slot: int, after: int, limit: int, lock_wait: float | None) -> tuple[list[Any], list[str]]:
         """The head's format, sequence, writes, last id, clock and write id, and the id in `slot`; then the records."""
 
@@ -4354,13 +4443,36 @@ class Engine(ABC):
 # ---- PostgreSQL ------------------------------------------------------------------------------------------------------
 
 
+def certificate_digest(certificate: bytes) -> bytes:
+    """Hash a DER certificate as RFC 5929 says: by the hash of its own signature, or else by SHA-256."""
+    import hashlib
+
+    def content_at(start: int) -> tuple[int, int]:
+        size, first = certificate[start + 1], start + 2
+        if size < 128:
+            return first, first + size
+        return first + size - 128, first + size - 128 + int.from_bytes(certificate[first : first + size - 128], "big")
+
+    _, end_of_signed_part = content_at(content_at(0)[0])
+    algorithm = certificate[slice(*content_at(end_of_signed_part))].hex()
+    identifiers = {  # with RSA, with ECDSA, and among the parameters of RSA-PSS
+        "sha224": ("2a864886f70d01010e", "2a8648ce3d040301", "608648016503040204"),
+        "sha384": ("2a864886f70d01010c", "2a8648ce3d040303", "608648016503040202"),
+        "sha512": ("2a864886f70d01010d", "2a8648ce3d040304", "608648016503040203"),
+    }
+    names = [name for name, known in identifiers.items() if any(identifier in algorithm for identifier in known)]
+    return hashlib.new(names[0] if names else "sha256", certificate).digest()
+
+
 class Scram:
     """The client's side of SCRAM-SHA-256 (RFC 7677), by which each side proves that it knows the password."""
 
     def __init__(self, password: str) -> None:
         self._password = self._prepared(password).encode()
         self._nonce = os.urandom(18).hex()
-        self.opening = f"n=,r={self._nonce}"
+        self._opening = f"n=,r={self._nonce}"
+        self._binding = b""
+        self.is_bound = False  # whether the login is tied to the server's certificate
         self.expected = b""  # the server's proof
 
     @staticmethod
@@ -4373,7 +4485,18 @@ class Scram:
         forbidden = any(stringprep.in_table_a1(char) or not char.isprintable() for char in prepared)
         return password if forbidden else prepared
 
+    def begin(self, mechanisms: bytes, certificate: bytes) -> tuple[bytes, bytes]:
+        """Return the chosen mechanism and its first message. With a `certificate`, the login is tied to that."""
+        self.is_bound = bool(certificate) and b"SCRAM-SHA-256-PLUS" in mechanisms.split(b"\0")
+        if self.is_bound:
+            header = b"p=tls-server-end-point,,"
+            self._binding = header + certificate_digest(certificate)
+            return b"SCRAM-SHA-256-PLUS", header + self._opening.encode()
+        self._binding = b"y,," if certificate else b"n,,"  # "y" lets the server notice an offer that was tampered with
+        return b"SCRAM-SHA-256", self._binding + self._opening.encode()
+
     def answer(self, challenge: str) -> bytes:
+        """Return the proof that answers the server's challenge."""
         import base64
         import hashlib
         import hmac
@@ -4383,8 +4506,8 @@ class Scram:
             raise ValueError("its challenge is for another login")
         salted = hashlib.pbkdf2_hmac("sha256", self._password, base64.b64decode(fields["s"]), int(fields["i"]))
         client_key, server_key = (hmac.digest(salted, name, "sha256") for name in (b"Client Key", b"Server Key"))
-        answer = f"c=biws,r={fields['r']}".encode()
-        transcript = f"{self.opening},{challenge},".encode() + answer
+        answer = b"c=" + base64.b64encode(self._binding) + f",r={fields['r']}".encode()
+        transcript = f"{self._opening},{challenge},".encode() + answer
         signature = hmac.digest(hashlib.sha256(client_key).digest(), transcript, "sha256")
         self.expected = b"v=" + base64.b64encode(hmac.digest(server_key, transcript, "sha256"))
         return answer + b",p=" + base64.b64encode(bytes(a ^ b for a, b in zip(client_key, signature)))
@@ -4403,7 +4526,6 @@ class PostgresError(Exception):
 class Postgres(Engine):
     """PostgreSQL, by its own protocol. Nothing outlives a transaction, so that a pooler may stand in between."""
 
-    SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
     BATCH = 1_000  # records in a statement
     # In these statements, @ stands for the prefix. Times are milliseconds since 1970, and a record that was erased
     # keeps only its id or name.
@@ -4418,10 +4540,16 @@ class Postgres(Engine):
         );
         CREATE TABLE @_items (name text PRIMARY KEY, sequence bigint UNIQUE NOT NULL, value text);
         INSERT INTO @_head VALUES ({SHARED_FORMAT}, 0, 0, '', 0)"""
+    # Hosts such as Supabase grant every new table to the roles of their web API, which nobody logs in as.
+    MAY_USE = (
+        "current_user NOT IN ('anon', 'authenticated')"
+        " AND (current_user = session_user OR current_setting('application_name') = 'memory-mcp')"
+    )
+    IS_EXPOSED = "EXISTS (SELECT FROM pg_class WHERE oid = to_regclass('@_head') AND NOT relrowsecurity)"
     # A dump fills the tables in the order of their names, so the head counts only once its write is in the last.
     HEAD = f"""SELECT json_build_array(
         format, sequence, writes, last_id, (extract(epoch FROM clock_timestamp()) * 1000)::bigint, write_id,
-        (SELECT id FROM @_writes WHERE slot = $1)
+        (SELECT id FROM @_writes WHERE slot = $1), {IS_EXPOSED}
     )::text AS record, 0 AS sequence FROM @_head
         WHERE writes = 0 OR write_id = (SELECT id FROM @_writes WHERE slot = writes % {WRITES_KEPT})"""
     PAGE = f"""{HEAD}
@@ -4429,60 +4557,83 @@ class Postgres(Engine):
         UNION ALL (SELECT to_json(i)::text, sequence FROM @_items i WHERE sequence > $2 ORDER BY 2 LIMIT $3)
         ORDER BY 2 LIMIT $3 + 1"""
 
+    _has_tried_to_protect = False
+
     def _log_in(self) -> None:
         self._negotiate_tls()
-        fields = {"user": self.address.user, "database": self.address.database}
-        fields |= {"client_encoding": "UTF8", "application_name": "memory-mcp"}
+        options = self.address.options
+        fields = {"user": self.address.user, "database": self.address.database, "client_encoding": "UTF8"}
+        fields |= present(
+            application_name=options.get("application_name", "memory-mcp"), options=options.get("options")
+        )
         texts = "".join(f"{name}\0{value}\0" for name, value in fields.items())
         self.wire.send(self._message(b"", b"\0\3\0\0" + texts.encode() + b"\0"))
         with self._explained():
             self._authenticate()
             self._results()
 
+    def _ssl_mode(self) -> str:
+        """Return the URL's sslmode, or the one that its other options imply."""
+        options = self.address.options
+        if options.get("sslrootcert") == "system":
+            if options.get("sslmode", "verify-full") != "verify-full":
+                raise StoreError("With sslrootcert=system, sslmode must be verify-full.")
+            return "verify-full"
+        return options.get("sslmode", "require" if options.keys() & {"ssl", "sslrootcert"} else "prefer")
+
     def _negotiate_tls(self) -> None:
-        """As libpq does: the certificate is checked if the mode asks for that, or if there is one to check it by."""
+        """Begin TLS. As in libpq, the certificate is checked if the mode asks for that, or if there is a root."""
+        mode, root = self._ssl_mode(), self.address.options.get("sslrootcert")
         usual_root = os.path.expanduser("~/.postgresql/root.crt")
-        root = self.address.options.get("sslrootcert") or (usual_root if os.path.exists(usual_root) else None)
-        mode = self.address.options.get("sslmode", "verify-full" if root == "system" else "prefer")
-        if mode not in self.SSL_MODES:
-            raise StoreError(f"sslmode must be one of {', '.join(self.SSL_MODES)}.")
+        if not root and (mode.startswith("verify") or (mode == "require" and os.path.exists(usual_root))):
+            root = usual_root
         if mode == "disable":
             return
         self.wire.send(self._message(b"", (80_877_103).to_bytes(4, "big")))
-        answer, optional = self.wire.read(1), mode in ("allow", "prefer")
+        answer = self.wire.read(1)
         if answer == b"S":
-            root = None if optional else root or (usual_root if mode.startswith("verify") else None)
-            self.wire.start_tls(root, check_name=mode == "verify-full")
+            self.wire.start_tls(root or None, check_name=mode == "verify-full")
         elif answer == b"E":
             raise ConnectionError("it takes no connections at present")
         elif answer != b"N":
             raise ValueError("it does not speak PostgreSQL's protocol")
-        elif not optional:
+        elif mode not in ("allow", "prefer"):
             raise StoreError(f"The shared store at {self.address} offers no TLS, which sslmode={mode} asks for.")
 
     def _authenticate(self) -> None:
+        """Answer the server's requests for a password. Under channel_binding=require, only a bound login gets one."""
         import hashlib
 
         password, scram = self.address.password, Scram(self.address.password)
-        while (body := self._read(b"R")) != bytes(4):
-            request, data = int.from_bytes(body[:4], "big"), body[4:]
+        binding = self.address.options.get("channel_binding", "prefer")
+        is_proven = False  # whether the server has shown that it knows the password
+        while True:
+            body = self._read(b"R")
+            request, data = int.from_bytes(body[:4] or b"?", "big"), body[4:]
+            if request == 10:
+                mechanism, opening = scram.begin(data, b"" if binding == "disable" else self.wire.certificate)
+            if binding == "require" and not (scram.is_bound and (request >= 10 or is_proven)):
+                why = "it must use TLS, and ask for a login by SCRAM-SHA-256-PLUS"
+                raise self._refusal("does not offer the channel binding that channel_binding=require asks for", why)
+            if request == 0 and (is_proven or not scram.expected):
+                return
             if request == 3:
                 answer = password.encode() + b"\0"
             elif request == 5:
                 inner = hashlib.md5((password + self.address.user).encode()).hexdigest()
                 answer = f"md5{hashlib.md5(inner.encode() + data).hexdigest()}\0".encode()
             elif request == 10:
-                answer = b"SCRAM-SHA-256\0" + self._sized(f"n,,{scram.opening}".encode())
+                answer = mechanism + b"\0" + self._sized(opening)
             elif request == 11:
                 answer = scram.answer(data.decode())
-            elif request == 12 and data == scram.expected:
-                scram.expected = b""
+            elif request == 12 and scram.expected and data == scram.expected:
+                is_proven = True
                 continue
             else:
-                raise ValueError("it asks for a login other than by password, or does not know the password itself")
+                raise ValueError(
+                    "it asks for a login other than by password, or did not prove that it knows the password"
+                )
             self.wire.send(self._message(b"p", answer))
-        if scram.expected:
-            raise ValueError("it did not prove that it knows the password")
 
     @staticmethod
     def _sized(data: bytes) -> bytes:
@@ -4541,7 +4692,8 @@ class Postgres(Engine):
             if code == "42P01":
                 advice = "Unless it is being restored, another program has our prefix: change MEMORY_MCP_STORE_PREFIX"
                 raise self._refusal("has only some of our tables", f"{words}. {advice}") from None
-            if code.startswith(("08", "57P", "53300", "25")) and not re.search("no such|SSL", words):
+            # These pass: a lost connection, a read-only standby, a deadlock, a lack of resources, a time-out.
+            if code.startswith(("08", "25", "40", "53", "57")) and not re.search("no such|SSL|unsupported", words):
                 raise self._unreachable(words) from None
             raise self._refusal("refused", words) from None
 
@@ -4571,11 +4723,28 @@ class Postgres(Engine):
         if len(rows) > 1 and rows[1].startswith("["):
             advice = "Stop every machine, drop the tables, and restore it again"
             raise self._refusal("was restored over tables that a machine had just made", advice)
-        return json.loads(rows[0]), rows[1:]
+        *head, is_exposed = json.loads(rows[0])
+        if is_exposed and not (self._locked or lock_wait is not None or self._has_tried_to_protect):
+            self._has_tried_to_protect = True
+            with suppress(PostgresError):  # only the tables' owner may, and `doctor` says so
+                self._run(("SET LOCAL lock_timeout = 500",), *self._protection())
+        return head, rows[1:]
+
+    def _protection(self) -> Iterator[Sequence[object]]:
+        """Yield the statements that turn row security on, for every role that logs in and has been granted a table."""
+        for table in ("@_head", "@_writes", "@_entries", "@_items"):
+            yield (f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY",)
+            yield (f"DROP POLICY IF EXISTS memory_mcp ON {table}",)
+            yield (f"CREATE POLICY memory_mcp ON {table} USING ({self.MAY_USE})",)
+
+    def _has_store(self) -> bool:
+        with self._explained():
+            has_tables = self._run(("SELECT (to_regclass('@_head') IS NOT NULL)::text",)) == ["true"]
+            return has_tables and bool(self._run(("SELECT 'written' FROM @_head WHERE writes > 0",)))
 
     def _create_tables(self) -> None:
         try:
-            self._run(*((statement,) for statement in self.TABLES.split(";")))
+            self._run(*((statement,) for statement in self.TABLES.split(";")), *self._protection())
         except PostgresError as error:
             if error.code not in ("42P07", "42710", "23505"):  # else another machine was quicker
                 raise
@@ -4617,6 +4786,9 @@ class Postgres(Engine):
             with self._explained():
                 if self._run(("SELECT current_setting($1)", setting)) == ["off"]:
                     yield f"PostgreSQL has {setting} off, so a crash can lose saves that it acknowledged"
+        with self._explained():
+            if self._run((f"SELECT ({self.IS_EXPOSED})::text",)) == ["true"]:
+                yield "the tables have no row security, so a web API may expose them. Connect once as their owner"
 
 
 # ---- Valkey and Redis ------------------------------------------------------------------------------------------------
@@ -4700,7 +4872,13 @@ class Valkey(Engine):
                 f"it has lost some of its keys. Delete the rest, which start with {{{self.address.prefix}}}:, and you"
                 " will be told how to import this machine's copy"
             )
-        if code in ("LOADING", "BUSY", "MASTERDOWN", "TRYAGAIN", "CLUSTERDOWN") or re.search("READONLY|clients", words):
+        if code in ("MOVED", "ASK"):
+            advice = (
+                f"Give the address of that node, {words.split()[-1]}, in the URL, or use a server that is no cluster"
+            )
+            return self._refusal("is a node of a cluster, and another node has our keys", advice)
+        passing = r"\b(LOADING|BUSY|MASTERDOWN|TRYAGAIN|CLUSTERDOWN|READONLY|NOREPLICAS|OOM|MISCONF|clients)\b"
+        if re.search(passing, words):  # a script's error may have other words first
             return self._unreachable(words)
         if code in ("WRONGPASS", "NOAUTH") or "password" in words:
             return self._refusal("refused the user or the password", words)
@@ -4712,6 +4890,9 @@ class Valkey(Engine):
         """The braces keep the keys on one node of a cluster."""
         keys = [f"{{{self.address.prefix}}}:{name}" for name in self.KEYS]
         return self._call("EVAL", source, len(keys), *keys, *arguments)
+
+    def _has_store(self) -> bool:
+        return bool(self._fetch(0, 0, 0, None)[0][2])
 
     def _fetch(self, slot: int, after: int, limit: int, lock_wait: float | None) -> tuple[list[Any], list[str]]:
         lease = ""
@@ -4795,10 +4976,14 @@ class Mirror:
         with self.noting():
             Schema2Records(self._store).convert()
             touched = list(self._touched or ())
-        self._unpublished.put("names", [*(self._unpublished.get("names") or ()), *touched])
+        self.publish_later(touched)
 
-    def touch_converted(self) -> None:
-        """Add what `convert` changed to the write that is being noted."""
+    def publish_later(self, names: Iterable[Sequence[Any]]) -> None:
+        """Have the next write publish some records that were changed here alone."""
+        self._unpublished.put("names", [*(self._unpublished.get("names") or ()), *names])
+
+    def touch_unpublished(self) -> None:
+        """Add the records that were left for later to the write that is being noted."""
         for name in self._unpublished.get("names") or ():
             self._touch(*name)
         self._unpublished.remove("names")
@@ -4810,6 +4995,10 @@ class Mirror:
             yield
         finally:
             self._touched = None
+
+    def has_changes(self) -> bool:
+        """Tell whether any shared record has been touched while `noting`."""
+        return bool(self._touched)
 
     def changes(self, after: int) -> list[Change]:
         """The records that were touched while `noting`, as they now are, numbered on from `after`."""
@@ -4867,6 +5056,49 @@ class Mirror:
         Identity.stamp(self._db.connection, "generation")
 
 
+def engine_for(address: StoreAddress, owner: str = "", deadline: float = math.inf) -> Engine:
+    """Return a connection that has not been made yet. For `owner` and `deadline`, see Engine."""
+    kind = Postgres if address.scheme == "postgresql" else Valkey
+    return kind(address, owner, deadline)
+
+
+class ReplicaFile:
+    """Chooses the file for a store's replica. Its name covers the user, by which a pooler may tell stores apart.
+
+    Release 1.1.0 left the user out. Its file goes to the first login whose store has the history that it holds.
+    """
+
+    def __init__(self, address: StoreAddress, folder: str) -> None:
+        self._address = address
+        self._login = (
+            f"{checksum(dump_json([address.user, address.options.get('options'), str(address), address.prefix])):08x}"
+        )
+        self._own = os.path.join(folder, f"replica-{self._login}.db")
+        self._earlier = os.path.join(folder, f"replica-{checksum(f'{address} {address.prefix}'):08x}.db")
+        self._claim = f"{self._earlier}.login"
+
+    def path(self) -> str:
+        """Return the file's path."""
+        if not os.path.exists(self._own) and self.unclaimed() and self._has_earlier_history():
+            with explained(self._claim), replacing_file(self._claim) as file:
+                file.write(self._login.encode())
+        return self._earlier if read_small_file(self._claim) == self._login else self._own
+
+    def unclaimed(self) -> str | None:
+        """Return the path of release 1.1.0's file, if there is one that no login has taken."""
+        is_left = os.path.exists(self._earlier) or os.path.exists(f"{self._earlier}.spool")
+        return self._earlier if is_left and not os.path.exists(self._claim) else None
+
+    def _has_earlier_history(self) -> bool:
+        """Tell whether the store has the write at which that file stands. One that is out of reach is believed."""
+        sql = "SELECT value FROM registry WHERE kind = 'replica' AND name = 'cursor'"
+        cursor = Cursor(*json.loads(peek(self._earlier, sql, with_log=True) or "[]"))
+        with suppress(StoreError), closing(engine_for(self._address)) as engine:
+            engine.timeout = 1
+            return engine.fetch(cursor.writes, 0, 0).follows(cursor)
+        return self._address == self._address.without_placing_options()
+
+
 class Replica(Database):
     """This machine's copy of a shared store, in a file of its own that is named after the store."""
 
@@ -4876,6 +5108,7 @@ class Replica(Database):
     RETRY_TIMEOUT = 3.0  # and that upkeep waits, so that a slow link still carries the queue
     NETWORK_TIMEOUT = 5.0  # and that anything else waits
     REST = 5.0  # seconds after a time-out during which calls do not try the engine
+    DISTANT = 0.02  # seconds for a round trip, beyond which a hook does not use the network
 
     def __init__(
         self,
@@ -4887,8 +5120,10 @@ class Replica(Database):
         any_version: bool = False,
     ) -> None:
         """A process that has a `budget` of seconds stops using the network after that, and begins no long job."""
-        name = f"replica-{checksum(f'{address} {address.prefix}'):08x}.db"
-        super().__init__(os.path.join(os.path.dirname(settings.db), name), timeout, any_version=any_version)
+        self.file = ReplicaFile(address, os.path.dirname(settings.db))
+        super().__init__(self.file.path(), timeout, any_version=any_version)
+        self._flags = Flags(f"{self.path}.flags")
+        self._identity: Register[str] = Register(self, "identity")
         self.address = address
         self.behind = ""  # why the last refresh failed
         self._deadline = time.monotonic() + budget
@@ -4937,8 +5172,7 @@ class Replica(Database):
         try:
             engine = self._engines.pop()
         except IndexError:
-            kind = Postgres if self.address.scheme == "postgresql" else Valkey
-            engine = kind(self.address, f"{checksum(self._store.identity.origin()):08x}", self._deadline)
+            engine = engine_for(self.address, f"{checksum(self._store.identity.origin()):08x}", self._deadline)
         engine.timeout = timeout
         try:
             yield engine
@@ -4950,10 +5184,31 @@ class Replica(Database):
                     self._rest = time.monotonic() + self.REST, str(error).partition(").")[0] + ")."
             raise
         finally:
+            self._note_distance(engine.round_trips)
             if self.closed or len(self._engines) >= 4:
                 engine.close()
             else:
                 self._engines.append(engine)
+
+    def _note_distance(self, round_trips: list[float]) -> None:
+        """Note for hooks whether the engine is distant. One slow reply shows nothing: it may have been at work."""
+        with suppress(OSError):
+            if round_trips and min(round_trips) < self.DISTANT:
+                self._flags.clear("distant")
+            elif len(round_trips) > 1:
+                self._flags.set("distant")
+
+    def is_too_distant(self) -> bool:
+        """Tell whether this process has a budget, and so should make do with the copy of a distant store."""
+        return self._deadline < math.inf and self._flags.is_set("distant")
+
+    def queue_folders(self) -> list[str]:
+        """Return the folder that is named after the store's own id, if that is known, and then this file's folder."""
+        folders = super().queue_folders()
+        with suppress(StoreError):
+            if identity := self._identity.get("id"):
+                folders.insert(0, os.path.join(os.path.dirname(self.path), f"store-{checksum(identity):08x}.spool"))
+        return folders
 
     def _close_idle(self) -> None:
         with suppress(IndexError):  # another thread took the last one
@@ -4995,9 +5250,11 @@ class Replica(Database):
     def _pull(self, engine: Engine, page: Page) -> None:
         """Apply `page` and all after it as one transaction, so that no reader sees half a write."""
         cursor = self.cursor()
+        if not page.head.writes:
+            self._refuse_misplaced_start()
         if page.head == cursor:
             return
-        went_back = cursor and not self._follows(cursor, page)
+        went_back = cursor and not page.follows(cursor)
         if went_back:
             if self._deadline < math.inf:
                 raise UnreachableError(
@@ -5007,21 +5264,34 @@ class Replica(Database):
             log(f"the shared store has gone back in time. What it lost is in {kept}")
             page = engine.fetch(0, 0, self.PAGE)
         with self.transaction(durable=False):
+            identity = self._identity.get("id")
             if went_back:
                 self._mirror.clear()
             if self._mirror.apply(self._records_from(engine, page)) and cursor:
                 self._progress.put("unscrubbed", os.urandom(4).hex())
+            if identity and not self._identity.get("id"):  # a store that has lost its id is still the same store
+                self._identity.put("id", identity)
+                self._mirror.publish_later([("identity", "id")])
             if page.is_outdated:
                 self._mirror.convert()
             if page.is_outdated or not cursor:
                 self._progress.put("format", SHARED_FORMAT)
 
-    @staticmethod
-    def _follows(cursor: Cursor, page: Page) -> bool:
-        """Whether the engine's history has the write that `cursor` stands at. One too old to check is believed."""
-        if not cursor.writes or page.head.writes - cursor.writes >= WRITES_KEPT:
-            return True
-        return page.head.writes >= cursor.writes and page.write_id == cursor.write_id
+    def _refuse_misplaced_start(self) -> None:
+        """Refuse to start an empty store, if release 1.1.0 has written one for this URL to another place."""
+        former, is_there = self.address.without_placing_options(), False
+        if former != self.address:
+            with suppress(StoreError), closing(engine_for(former, deadline=self._deadline)) as engine:
+                engine.timeout = self.NETWORK_TIMEOUT
+                is_there = engine.has_store()
+        if is_there:
+            names = " and ".join(sorted(self.address.options.keys() & {"db", "dbname", "options"}))
+            schema = ", in the user's usual schema" * ("options" in names)
+            raise StoreError(
+                f"The place that the URL's option {names} names is empty, but there are memories at {former}{schema},"
+                " where release 1.1.0 put them because it ignored that option. To go on with them, take the option out."
+                " To start a new store instead, set another MEMORY_MCP_STORE_PREFIX."
+            )
 
     def _records_from(self, engine: Engine, page: Page) -> Iterator[Json]:
         """The records of a page and of those after it. The last page's head is then the cursor."""
@@ -5032,7 +5302,7 @@ class Replica(Database):
             if count == self.PAGE or count % (10 * self.PAGE) == 0:
                 log(f"copying the shared store: {count:,} records so far")
             earlier, page = page.head, engine.fetch(page.head.writes, page.records[-1]["sequence"], self.PAGE)
-            if not self._follows(earlier, page):
+            if not page.follows(earlier):
                 raise UnreachableError("The shared store went back in time while it was being copied.")
         yield from page.records
         if count > self._store.entries.last_id() // 3:
@@ -5079,9 +5349,12 @@ class Replica(Database):
 
     def _publish(self, engine: Engine) -> None:
         cursor = self.cursor() or Cursor()
-        self._mirror.touch_converted()
-        if not (changes := self._mirror.changes(cursor.sequence)):
+        self._mirror.touch_unpublished()
+        if not self._mirror.has_changes():
             return
+        if not self._identity.get("id"):
+            self._identity.put("id", os.urandom(8).hex())
+        changes = self._mirror.changes(cursor.sequence)
         head = Cursor(changes[-1].sequence, cursor.writes + 1, os.urandom(8).hex())
         self._progress.put("cursor", head)
         try:
@@ -5093,7 +5366,7 @@ class Replica(Database):
                 doubt = UnreachableError(f"{error} The outcome of this write is unknown: look before you repeat it.")
                 doubt.write = head
                 raise doubt from None
-            if not self._follows(head, page):
+            if not page.follows(head):
                 raise
 
     def has_landed(self, write: Sequence[Any]) -> bool:
@@ -8699,6 +8972,15 @@ class Ledger:
         expires_at = None if entry.status == "pending" else entry.expires_at
         return self.revise(entry, operation, status="deleted", expires_at=expires_at)
 
+    def delete_all(self, ids: Sequence[int], operation: str = "deleted") -> list[int]:
+        """Delete entries, and return their ids. Conversations go first, so that each takes its own parts along."""
+        deleted = []
+        for episodes in (True, False):
+            for entry in self._entries.each(ids):
+                if entry.alive and (entry.type == "episode") == episodes:
+                    deleted.append(self.delete(entry, operation).id)
+        return deleted
+
     def parts_of(self, episode: Entry, statuses: tuple[str, ...]) -> list[Entry]:
         """An episode's messages, and the quotations from it that nobody confirmed. Other entries have no parts."""
         if episode.type != "episode":
@@ -9661,8 +9943,7 @@ class Namespaces(Part):
                 raise NotFoundError(f"There is no namespace {name!r}.")
             if ids and not force:
                 raise InputError(f"{name!r} holds {plural(len(ids), 'entry')}. Set force to delete them too.")
-            for entry in self._store.entries.each(ids):
-                self._ledger.delete(entry)
+            self._ledger.delete_all(ids)
             self._created.remove(name)
         return len(ids)
 
@@ -11767,13 +12048,19 @@ class Outbox(Part):
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        self._folder = f"{self._db.path}.spool"
         self._flags = Flags("" if self._db.in_memory else f"{self._db.path}.flags")
         self._delivered: Register[list[str]] = Register(self._db, "delivered")  # the last names, by machine
 
     def waiting(self) -> list[str]:
-        """The names of the files, oldest first."""
-        return [] if self._db.in_memory else [name for name in names_in(self._folder) if name.endswith(".json")]
+        """Return the paths of the queued files, oldest first."""
+        paths = [os.path.join(folder, name) for folder in self._db.queue_folders() for name in names_in(folder)]
+        return sorted((path for path in paths if path.endswith(".json")), key=os.path.basename)
+
+    def is_neglected(self) -> bool:
+        """Tell whether something has waited for so long that no running server can be delivering it."""
+        with suppress(OSError):
+            return any(time.time() - os.path.getmtime(path) > 30 for path in self.waiting()[:1])
+        return False
 
     def put(self, failure: StoreError | None, **item: object) -> None:
         """Queue a `turn` or a `draft`. If the write that failed turns out to have landed, it is not repeated."""
@@ -11781,10 +12068,13 @@ class Outbox(Part):
         item |= {"project": caller.project, "user": caller.user, "client": caller.client, "reach": caller.reach}
         if isinstance(failure, UnreachableError):
             item["unless"] = failure.write
-        last = (int(name[:15]) for name in self.waiting()[-1:] if name[:15].isdecimal())
-        number = item["at"] = max(to_millis(now()), next(last, 0) + 1)
-        path = os.path.join(self._folder, f"{number:015}-{os.urandom(4).hex()}.json")
-        with explained(self._folder), replacing_file(path) as file:
+        last = os.path.basename("".join(self.waiting()[-1:]))[:15]
+        number = item["at"] = max(to_millis(now()), int(last) + 1 if last.isdecimal() else 0)
+        folder = next(iter(self._db.queue_folders()), None)
+        if not folder:
+            raise failure or BusyError("The store is busy. Nothing was changed: try again.")
+        path = os.path.join(folder, f"{number:015}-{os.urandom(4).hex()}.json")
+        with explained(folder), replacing_file(path) as file:
             file.write(json.dumps(item).encode())
 
     def save(self, draft: Draft, *, over: Entry | None = None, soft_cap: int = 0) -> Saved:
@@ -11833,15 +12123,15 @@ class Outbox(Part):
 
     def _drafts(self) -> Iterator[Json]:
         """Yield the queued items that are saves."""
-        for name in self.waiting():
-            with suppress(OSError, ValueError), open(os.path.join(self._folder, name), "rb") as file:
+        for path in self.waiting():
+            with suppress(OSError, ValueError), open(path, "rb") as file:
                 if "draft" in (item := json.load(file)):
                     yield item
 
     @contextmanager
     def as_if_delivered(self) -> Iterator[None]:
-        """While a shared store is out of reach, let what is read inside include the queued saves."""
-        drafts = list(self._drafts()) if self._archive.replica and self._archive.replica.behind else []
+        """Let what is read inside include the saves that are queued for a shared store."""
+        drafts = list(self._drafts()) if self._archive.replica else []
         with self._db.writing(local=True, commit=False) if drafts else nullcontext():
             for item in drafts:
                 with suppress(MemoryMCPError):
@@ -11850,18 +12140,20 @@ class Outbox(Part):
 
     def deliver(self, most: int | None = None) -> None:
         """Store the oldest items. One that can never be stored is kept under another name."""
-        for name in self.waiting()[:most]:
-            path = os.path.join(self._folder, name)
+        for path in self.waiting()[:most]:
+            folder, name = os.path.split(path)
             try:
                 with self._db.writing():
-                    machine = f"{checksum(self._store.identity.origin()):08x}"
-                    done = self._delivered.get(machine) or []
-                    if name not in done:
+                    machine, done = f"{checksum(self._store.identity.origin()):08x}", self._delivered.all()
+                    is_for_store = folder in self._db.queue_folders()  # the pull may have shown it to be another
+                    if not is_for_store:
+                        continue
+                    if all(name not in names for names in done.values()):
                         with open(path, "rb") as file:
                             self._store_item(json.load(file))
-                        self._delivered.put(machine, [*done[-20:], name])
+                        self._delivered.put(machine, [*done.get(machine, [])[-20:], name])
                 os.remove(path)
-                flush_to_disk(self._folder)
+                flush_to_disk(folder)
             except OSError:  # another process was quicker
                 continue
             except (ValueError, LookupError, TypeError) as error:
@@ -11947,14 +12239,17 @@ class Conversation(Part):
         """Answer a turn and record it. If it could not be stored, it is queued, and the error comes along."""
         lines: list[Line] = []
         own_write = False
+        replica = self._archive.replica
         try:
             with self._db.waiting_at_most(self.STORE_TIMEOUT):
+                if replica and replica.is_too_distant() and replica.cursor():
+                    return self._take_offline(turn, replica), None
                 try:
                     self.catch_up(self.MOST_DELIVERED)
                 finally:  # a busy store can still be read
                     lines = self.context(turn)
                     turn = turn._replace(shown=[entry.id for line in lines for entry in line.entries])
-                if self._archive.replica and self._outbox.waiting():
+                if replica and self._outbox.waiting():
                     raise BusyError("Earlier turns are still waiting for the shared store.")
                 own_write = True
                 with self._db.writing(local=turn.capture == "off"):
@@ -11965,10 +12260,24 @@ class Conversation(Part):
             if turn.capture != "off":
                 self._queue(turn, error if own_write else None)
             passes = isinstance(error, (BusyError, OutdatedError, UnreachableError))
-            if self._archive.replica and not passes and turn.inject and turn.kind in ("start", "user"):
+            if replica and not passes and turn.inject and turn.kind in ("start", "user"):
                 lines.insert(0, Line(f"{error} Tell the user: nothing is shared until that is mended."))
             return self._wrapped(lines), error
         return "\n".join(filter(None, [self._wrapped(lines), request])), None
+
+    def _take_offline(self, turn: Turn, replica: Replica) -> str:
+        """Answer a turn from this machine's copy, and queue it for the running server to deliver."""
+        if self._outbox.is_neglected():
+            replica.behind = "The shared store has not been reached lately."
+        lines, request = self.context(turn), ""
+        turn = turn._replace(shown=[entry.id for line in lines for entry in line.entries])
+        with suppress(BusyError), self._db.writing(local=True, durable=False):
+            if not self._note_shown(turn):
+                return ""
+            request = Backlog(self._scope).request_for(turn)
+        if turn.capture != "off":
+            self._queue(turn._replace(inject=False), None)
+        return "\n".join(filter(None, [self._wrapped(lines), request]))
 
     def answer(self, turn: Turn) -> str:
         """The text to inject for a turn, which is not recorded."""
@@ -12684,12 +12993,8 @@ class Batches(Part):
     def forget(self, ids: Sequence[int], *, retired: bool = False) -> str:
         """Delete entries, and return the name of the batch. An import brings back those that are only `retired`."""
         batch = self._scope.batch or Batch.new("forget")
-        scope, tombstones = self._scope.in_batch(batch), []
         with self._db.writing():
-            for episodes in (False, True):  # an episode would take its messages along, under another name
-                for entry in self._store.entries.each(ids):
-                    if entry.alive and (entry.type == "episode") == episodes:
-                        tombstones.append(scope.ledger.delete(entry, "retired" if retired else "deleted").id)
+            tombstones = self._scope.in_batch(batch).ledger.delete_all(ids, "retired" if retired else "deleted")
             if self._store.entries.ids(Filter(statuses=("active", "pending"), source=CAPTURED), limit=1):
                 for tombstone in self._store.entries.each(tombstones):
                     Copies(self._scope).hide(tombstone)
@@ -14120,6 +14425,11 @@ class Upkeep(Part):
         """What is wrong with the store or with its upkeep, each after the name of what it is about."""
         problems = [f"{job}: {failure}" for job, failure in self._archive.scheduler.failures.copy().items()]
         problems += [f"the store: {notice}" for notice in self.notices(thorough=True)]
+        if self._archive.replica and (path := self._archive.replica.file.unclaimed()):
+            problems.append(
+                f"release 1.1.0's copy {path}: this store does not have its history, so it and its queue are left for"
+                " the login that they belong to. `import` brings its memories here"
+            )
         for path in self._db.seal.logs_set_aside():
             problems.append(
                 f"a file that was replaced: its latest saves are in {path}. Delete that if it is not needed"
@@ -14133,7 +14443,9 @@ class Upkeep(Part):
     def start(self, *, episodes: bool) -> None:
         """Begin the work that is done in the background. With `episodes`, that includes closing abandoned ones."""
         scope = partial(Scope, self._archive, self._scope.caller)  # each run is a request of its own
-        jobs = [Job("sharing", lambda: Sharing(scope()).reconnect(), 1)] if self._archive.replica else []
+        jobs = []
+        if self._archive.replica:
+            jobs.append(Job("sharing", lambda: Sharing(scope()).reconnect(), 1, at_exit=True))
         if episodes:
             jobs.append(Job("episodes", lambda: Conversation(scope()).catch_up(), 20))
         if self._archive.chat or self._archive.settings.review_url:
@@ -17576,7 +17888,9 @@ class Local(Backend):
         """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
         context, error = self.view.conversation.take(turn)
         is_fault = error and not isinstance(error, OutdatedError)
-        return {"context": context, "queued": str(error) if is_fault else None}
+        replica = self.archive.replica
+        needs_help = replica and replica.is_too_distant() and replica.behind
+        return {"context": context, "queued": str(error) if is_fault else None, "undelivered": bool(needs_help)}
 
     def export(self, file: IO[bytes], namespace: str | None, format: str, *, everyone: bool) -> None:
         self.open().transfer.export(file, namespace, format, everyone=everyone)
@@ -18376,6 +18690,8 @@ class HookEvent:
         """Record the event, and return what the client expects to be told."""
         if not self.kind:
             return {}
+        if self.kind == "user":  # only this event tells every client from the others
+            note_hook_run(self.client)
         folder = self._text(self.dialect.folder)
         if any(is_excluded(place, settings.exclude) for place in (folder or os.curdir, declared_folder()) if place):
             return {}
@@ -18438,7 +18754,18 @@ class HookEvent:
             reply = backend.send_turn(turn)
         if reply["queued"]:
             log_hook_failure(f"{reply['queued']} The turn was queued.")
+        if reply.get("undelivered"):
+            deliver_in_background(settings)
         return str(reply["context"])
+
+
+def deliver_in_background(settings: Settings) -> None:
+    """Start a command that delivers the queue to a distant store, since no server is doing so."""
+    import subprocess
+
+    variables = {variable_of(name): getattr(settings, name) for name in ("db", "store_url", "store_prefix")}
+    silent: Json = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.Popen([sys.executable, __file__, "stats"], env=os.environ | variables, start_new_session=True, **silent)
 
 
 def without_values(words: Sequence[str]) -> str:
@@ -18460,6 +18787,17 @@ def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
     except (Exception, KeyboardInterrupt) as error:
         log_hook_failure(str(error) if isinstance(error, MemoryMCPError) else repr(error))
     return 0
+
+
+def hook_run_path(client: str) -> str:
+    """Return the path of an empty file whose time is when a client's prompt hook last ran."""
+    return os.path.join(home_folder(), "hooks-ran", client)
+
+
+def note_hook_run(client: str) -> None:
+    with suppress(OSError):
+        create_private_file(hook_run_path(client))
+        os.utime(hook_run_path(client))
 
 
 def hook_log_path() -> str:
@@ -19215,7 +19553,7 @@ class Doctor:
         if path.startswith("\\\\") or any(name in path for name in self.SYNCED_FOLDERS):
             yield (
                 "warn",
-                "the database seems to be in a synced or network folder, which can damage it. Use `serve` to share it",
+                "the database seems to be in a synced or network folder, which can damage it. Share it with `sync`",
             )
         if queued := len(view.outbox.waiting()):
             yield (
@@ -19256,6 +19594,17 @@ class Doctor:
                 yield self._verdict(
                     f"{name} hooks", client.hooks_file(), hooks.files(), faults, f"setup {name} --hooks"
                 )
+                yield self._last_run(name)
+
+    @staticmethod
+    def _last_run(client: str) -> tuple[str, str]:
+        """Say when a client's hooks last ran, so that silence shows."""
+        if not os.path.exists(hook_run_path(client)):
+            return "warn", f"{client} hooks have never run. If you have sent a prompt since setup, they do not work"
+        moment = from_millis(int(os.path.getmtime(hook_run_path(client)) * 1000))
+        return "warn" if now() - moment > timedelta(
+            days=14
+        ) else "ok", f"{client} hooks last ran at {local_time(moment)}"
 
     @staticmethod
     def _verdict(name: str, path: str, files: list[str], faults: list[str], remedy: str) -> tuple[str, str]:
@@ -19273,6 +19622,9 @@ class Doctor:
         yield from registrations
         if not registrations:
             yield "warn", "no client's own settings name this server; `setup CLIENT` adds it"
+        glossary = self.settings.glossary
+        if glossary and glossary != usual_glossary() and not os.path.isfile(glossary):
+            yield "warn", f"the glossary file is missing: {glossary}"
         length, most = len(Catalog(self.settings.tools).instructions(" " * 120)), self.MAX_INSTRUCTIONS_CHARS
         if length > most:
             yield "warn", f"SYSTEM_PROMPT is too long: clients cut instructions at {most:,}, not {length:,}"
@@ -19731,24 +20083,36 @@ def argument_parser(catalog: Catalog) -> argparse.ArgumentParser:
     return parser
 
 
+def is_text(word: str, argv: Sequence[str]) -> bool:
+    """Tell whether a word that starts like a setting, as "--port=80 is taken" does, is the command's only text."""
+    if len(word.split()) < 3 or os.path.exists(word.partition("=")[2]):
+        return False
+    values = [index + 1 for index, flag in enumerate(argv) if re.fullmatch(r"--(?!json$)[\w-]+", flag)]
+    plain = [other for index, other in enumerate(argv) if index not in values and not other.startswith("--")]
+    return len(plain) == 1  # the command itself
+
+
 def split_settings(argv: Sequence[str]) -> tuple[Json, list[str]]:
     """Take the settings' flags out, wherever they stand. By hand, since argparse is slow to import."""
     names = {flag_of(name): name for name in Settings._fields} | {"--port": "host_port"}
     flags: Json = {}
     rest: list[str] = []
+    text: list[str] = []
     words = iter(argv)
     for word in words:
         flag, equals, value = word.partition("=")
         tool = TOOLS.get(rest[0]) if rest else None
         if word == "--":
             rest += [word, *words]
+        elif flag in names and rest[:1] in (["remember"], ["search"]) and is_text(word, argv):
+            text += ["--", word]
         elif flag not in names or (tool and any(arg.name == names[flag] for arg in tool.args)):
             rest.append(word)
         elif (given := value if equals else next(words, None)) is not None:
             flags[names[flag]] = given
         else:
             rest.append(word)  # for argparse to refuse
-    return flags, rest
+    return flags, rest + text
 
 
 def protocol_for(backend: Backend, catalog: Catalog, settings: Settings) -> Protocol:
