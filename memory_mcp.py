@@ -395,7 +395,7 @@ class Source(NamedTuple):
     - "message", named by its key; "file", by its user and path; "repeat", by a day on which it was saved unchanged.
     - One of BATCH_KINDS, with the batch's random name. `words` then lists the links that the batch changed.
     - "seen" or "rival", named by the id of a version that it has seen, or that conflicts with it. See Lineage.
-    - "reviewed", "expired", "moved" or "unlinked", which say instead what has happened to it.
+    - "reviewed", "expired" or "unlinked", which say instead what has happened to it; "moved", by an address it had.
     """
 
     id: int  # of the entry
@@ -3106,8 +3106,12 @@ class EntryTable:
         seen = "SELECT id FROM sources s JOIN entries e USING (id) WHERE name = 'cleanup' AND kind = 'expired'"
         return self.db.column(f"{seen} AND coalesce(expires_at, ?1 + 1) > ?1", to_millis(moment))
 
-    def created_at(self, moment: datetime) -> list[Entry]:
-        return self._select("entries WHERE created_at = ?", to_millis(moment))
+    def that_said(self, versions: Sequence[Entry]) -> list[Entry]:
+        """The entries that had the text of one of these versions at the same time, as one import can make them."""
+        said = "SELECT id FROM {} WHERE updated_at = ?1 AND content = ?2"
+        sql = f"{said.format('entries')} UNION {said.format('versions')}"
+        ids = {number for old in versions for number in self.db.column(sql, to_millis(old.updated_at), old.content)}
+        return list(self.each(sorted(ids)))
 
     def fingerprint(self) -> list[Any]:
         """A few sums that differ whenever a note or a link does."""
@@ -8801,6 +8805,19 @@ def is_note(entry: Entry) -> bool:
     return not (entry.source == CAPTURED and "points" in entry.meta)  # a quotation that was rejected or replaced
 
 
+def readdressed(address: str, rename: Callable[[str], str]) -> str:
+    """An address, with its namespace renamed."""
+    namespace, key = checked_address(address, None)
+    return BLANK_ENTRY._replace(namespace=rename(namespace or ""), key=key).address
+
+
+class Moves(NamedTuple):
+    """How an entry has moved by itself, rather than with its namespace."""
+
+    at: int  # when it last did, in milliseconds, or 0
+    addresses: set[str]  # that it has left
+
+
 class Batch(NamedTuple):
     """Changes that are made together, and can be undone in one step."""
 
@@ -8926,7 +8943,7 @@ class Ledger:
             new = new._replace(**self._signature)
         if (new.namespace, new.key) != (old.namespace, old.key):
             new = new._replace(key=self._make_room(new))
-            self.note_move(new, max(to_millis(now()), self.moved_at(old) + 1))
+            self.note_moves(new, Moves(max(to_millis(now()), self.moves(old).at + 1), {old.address}))
             if old.type == "episode":
                 new = new._replace(episode=new.key)
                 self._move_parts(old, new)
@@ -8946,13 +8963,19 @@ class Ledger:
         for version in filter(is_note, versions):
             self._sources.put(Source(entry.id, "seen", version_id(version), to_millis(version.updated_at)))
 
-    def moved_at(self, entry: Entry) -> int:
-        """When an entry was last given another address by itself, in milliseconds, or 0."""
-        move = self._sources.get(entry.id, "moved", "")
-        return move.at if move else 0
+    def moves(self, entry: Entry) -> Moves:
+        rows = self._sources.of(entry.id, "moved")
+        return Moves(rows[-1].at if rows else 0, {row.name for row in rows})
 
-    def note_move(self, entry: Entry, moment: int) -> None:
-        self._sources.put(Source(entry.id, "moved", "", moment))
+    def note_moves(self, entry: Entry, moves: Moves) -> None:
+        for address in moves.addresses:
+            self._sources.put(Source(entry.id, "moved", address, moves.at))
+
+    def _rekey(self, entry: Entry, namespace: str, key: str) -> Entry:
+        """Refile an entry whose key may be in use. If it gets another, that is a move, but yields to any by a user."""
+        if key != entry.key:
+            self.note_moves(entry, Moves(self.moves(entry).at + 1, {entry._replace(namespace=namespace).address}))
+        return self._entries.refile(entry, namespace, key)
 
     def refile(self, entry: Entry, namespace: str, key: str) -> Entry:
         """Give an entry a free address, as it has on another machine, without making a version."""
@@ -9078,7 +9101,7 @@ class Ledger:
         """The key that `entry` can have at the address that it is moving to. A tombstone gives way to a live entry."""
         rival = self.settled(entry.namespace, entry.key)
         if rival and entry.alive and not rival.alive:
-            self._entries.refile(rival, rival.namespace, self._free_key(rival.namespace, rival.key))
+            self._rekey(rival, rival.namespace, self._free_key(rival.namespace, rival.key))
         return self._free_key(entry.namespace, entry.key)
 
     def _move_parts(self, old: Entry, new: Entry) -> None:
@@ -9100,10 +9123,13 @@ class Ledger:
             else:
                 self._entries.refile(entry, new, entry.key)
         for entry in clashing:
-            moved = self._entries.refile(entry, new, self._make_room(entry._replace(namespace=new)))
+            moved = self._rekey(entry, new, self._make_room(entry._replace(namespace=new)))
             if moved.key != entry.key and moved.alive:
                 rekeyed[entry.key] = moved.key
         self._entries.rename_in_history(old, new)
+        for row in list(self._sources.scan(["moved"])):
+            self._sources.remove(*row[:3])
+            self._sources.put(row._replace(name=readdressed(row.name, lambda name: new if name == old else name)))
         return count, rekeyed
 
     def rename_author(self, old: str, new: str) -> None:
@@ -9289,8 +9315,12 @@ class Traces:
     def new_rename(self, old: str, new: str) -> Rename:
         return Rename(f"{len(self.renames()):06}-{os.urandom(4).hex()}", old, new)
 
-    def add_rename(self, rename: Rename) -> None:
+    def note_rename(self, rename: Rename) -> None:
         self._renames.put(rename.id, rename[1:])
+
+    def add_rename(self, rename: Rename) -> None:
+        """Note a rename that was carried out here, which the marks follow."""
+        self.note_rename(rename)
         for mark in self.marks():
             if mark.namespace == rename.old:
                 self.add_mark(mark._replace(namespace=rename.new))
@@ -10502,9 +10532,11 @@ class Eraser(Scoped):
             self._ledger.compact()
         self._db.scrub()
 
-    def _leave_mark(self, entry: Entry) -> None:
+    def _leave_mark(self, entry: Entry, twins: Iterable[Entry] = ()) -> None:
+        """The mark names no version that one of the `twins` has too, or other machines would erase those as well."""
         if is_note(entry):
-            versions = sorted(Lineage.of(self._store, entry).ids)
+            others = (Lineage.of(self._store, twin).ids for twin in twins if twin.id != entry.id)
+            versions = sorted(Lineage.of(self._store, entry).ids.difference(*others))
             Traces(self._db).add_mark(PurgeMark(os.urandom(8).hex(), entry.namespace, short_hash(entry.key), versions))
 
     def _tell_replicas(self) -> None:
@@ -10519,7 +10551,7 @@ class Eraser(Scoped):
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
             if entry := next((entry for entry in stored if entry and self._scope.sees(entry)), None):
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
-                self._leave_mark(entry)
+                self._leave_mark(entry, self._store.entries.that_said(versions))
                 self.erase(entry)
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
@@ -11043,10 +11075,11 @@ class MergeStates(Scoped):
         if entry.version == 1 and entry.id not in self._eventful:
             return {"seen": []}
         heads, seen = Lineage.of(self._store, entry)
-        own = version_id(entry)
+        own, moves = version_id(entry), self._ledger.moves(entry)
         return {"seen": sorted(seen)} | present(
             rivals=[portable_json(heads[name]._replace(namespace="", key="")) for name in sorted(heads) if name != own],
-            movedAt=self._ledger.moved_at(entry),
+            movedAt=moves.at,
+            movedFrom=sorted(moves.addresses),
             unlinked=sorted(row.name for row in self._store.sources.of(entry.id, "unlinked")),
         )
 
@@ -11061,7 +11094,6 @@ class Merger(Scoped):
         self._traces = Traces(self._db)
         self._their_traces: set[str] = set()
         self._reload()
-        self._moved: dict[datetime, list[int]] | None = None  # the notes that have moved here, by time of creation
         self.purged: list[str] = []  # the addresses of the notes that their purges erased here
         self.renamed: list[Rename] = []
 
@@ -11091,6 +11123,12 @@ class Merger(Scoped):
         new = [mark._replace(namespace=self.namespace_here(mark.namespace)) for mark in marks if mark.id not in known]
         if new and obey:
             self._purge(new)
+            self._reload()
+
+    def pass_over(self, renames: Iterable[Rename]) -> None:
+        """Note renames as seen, without carrying them out."""
+        for rename in renames:
+            self._traces.note_rename(rename)
             self._reload()
 
     def _rename(self, rename: Rename) -> None:
@@ -11141,59 +11179,60 @@ class Merger(Scoped):
         rivals = [entry_record(rival, "a rival").fields for rival in checked_list(fields.get("rivals", ()), "rivals")]
         heads = [entry, *(checked_entry(rival, entry.updated_at) for rival in rivals)]
         theirs = Lineage({version_id(head): head for head in heads}, set(checked_ids(fields.get("seen", ()), "seen")))
-        moved_at = checked_integer(fields.get("movedAt", 0), "movedAt")
-        outcome, entry = self.merge(entry, theirs, moved_at)
+        left = {readdressed(old, self.namespace_here) for old in checked_list(fields.get("movedFrom", ()), "movedFrom")}
+        outcome, entry = self.merge(entry, theirs, Moves(checked_integer(fields.get("movedAt", 0), "movedAt"), left))
         if entry.id and outcome != "purged":
             self._unlink(entry, checked_ids(fields.get("unlinked", ()), "unlinked"))
         return outcome, entry
 
-    def merge(self, entry: Entry, theirs: Lineage, moved_at: int = 0) -> tuple[str, Entry]:
+    def merge(self, entry: Entry, theirs: Lineage, moves: Moves) -> tuple[str, Entry]:
         """As `take`, for a lineage whose current version is `entry`."""
         if self.was_purged(entry) or theirs.ids & self._purged_versions:
             return "purged", entry
-        stored = self._counterpart(entry, theirs, moved_at)
+        stored = self._counterpart(entry, theirs, moves)
         if stored:
             return self._merge_into(stored, theirs)
         if entry.expired and not theirs.seen:
             return "known", entry
         stored = self._ledger.create(entry)
         self._record(stored, theirs, set())
-        if moved_at:
-            self._ledger.note_move(stored, moved_at)
+        self._ledger.note_moves(stored, moves)
         return "conflict" if theirs.conflicts() else "added", stored
 
-    def _counterpart(self, entry: Entry, theirs: Lineage, moved_at: int) -> Entry | None:
+    def _counterpart(self, entry: Entry, theirs: Lineage, moves: Moves) -> Entry | None:
         """The stored note that `entry` is a version of. If either side has moved it, the later move holds."""
         stored = self._store.entries.at(entry.namespace, entry.key)
         if stored and not is_note(stored):  # a quotation or the shield of a purge, which gives way
             self._ledger.erase(stored)
             stored = None
-        for other in self._perhaps_moved(entry, moved_at):
-            if other.address == entry.address or not is_note(other):
-                continue
-            lineage = Lineage.of(self._store, other)
-            if not theirs.ids & lineage.ids:
-                continue
-            if (self._ledger.moved_at(other), other.address) > (moved_at, entry.address):
-                return other
-            if stored:  # its new address has another note here, so the two become one
-                stored = self._merge_into(stored, lineage)[1]
+        kin = [other for other in self._perhaps_moved(entry, moves) if theirs.ids & Lineage.of(self._store, other).ids]
+        if not (kin or moves.at):
+            return stored
+        latest = max(kin, key=lambda other: (self._ledger.moves(other).at, other.address), default=None)
+        if latest and (self._ledger.moves(latest).at, latest.address) > (moves.at, entry.address):
+            stored = latest
+        elif latest and not stored:
+            stored = self._ledger.refile(latest, entry.namespace, entry.key)
+        if not stored:
+            return None
+        every = [moves, *map(self._ledger.moves, [stored, *kin])]
+        left = {other.address for other in [entry, *kin]} - {stored.address}
+        left = left.union(*(each.addresses for each in every))
+        self._ledger.note_moves(stored, Moves(max(each.at for each in every), left))
+        for other in kin:
+            if other.id != stored.id:  # its new address has another note here, so the two become one
+                stored = self._merge_into(stored, Lineage.of(self._store, other))[1]
                 self._ledger.erase(other)
-            else:
-                stored = self._ledger.refile(other, entry.namespace, entry.key)
-        if stored and moved_at and moved_at > self._ledger.moved_at(stored):
-            self._ledger.note_move(stored, moved_at)
         return stored
 
-    def _perhaps_moved(self, entry: Entry, moved_at: int) -> list[Entry]:
-        """The notes that may be `entry` at another address. A move keeps the time of creation."""
-        if moved_at:
-            return self._store.entries.created_at(entry.created_at)
-        if self._moved is None:
-            self._moved = {}
-            for other in self._store.entries.each(sorted(self._store.sources.ids_with("moved"))):
-                self._moved.setdefault(other.created_at, []).append(other.id)
-        return self._store.entries.with_ids(self._moved[entry.created_at]) if entry.created_at in self._moved else []
+    def _perhaps_moved(self, entry: Entry, moves: Moves) -> list[Entry]:
+        """If either side has moved a note from an address of `entry`, the notes that have or had such an address."""
+        addresses = sorted({entry.address, *moves.addresses})
+        ids = {row.id for address in addresses for row in self._store.sources.named(address, "moved")}
+        for namespace, key in (checked_address(address, None) for address in addresses if ids or moves.at):
+            if other := self._store.entries.at(namespace or "", key):
+                ids.add(other.id)
+        return list(filter(is_note, self._store.entries.each(sorted(ids))))
 
     def _merge_into(self, stored: Entry, theirs: Lineage) -> tuple[str, Entry]:
         mine = Lineage.of(self._store, stored)
@@ -12716,9 +12755,8 @@ class Outbox(Scoped):
                 **draft.fields, updated_at=moment, author=self._scope.user, client=self._scope.caller.client
             )
             version = version._replace(expires_at=new.expires_at if new.content else kept.expires_at)
-            entry = (
-                merger.merge(version, Lineage({version_id(version): version}, seen))[1] if version.content else stored
-            )
+            theirs = Lineage({version_id(version): version}, seen)
+            entry = merger.merge(version, theirs, Moves(0, set()))[1] if version.content else stored
         else:
             entry, _ = self._editor.write(draft)
         for relation, target in links:
@@ -14077,26 +14115,40 @@ class SyncReader(Scoped):
     def merge(self, file: SyncFile) -> None:
         """Merge a file's traces, notes and links."""
         traces = checked_object(parse_json(file.lines[0], "line 2"), "line 2", MAX_MESSAGE_BYTES)
-        self._merger.take_traces(*checked_traces(traces, self._writer.covers))
-        self._take_projects(checked_object(traces.get("projects", {}), "projects", MAX_MESSAGE_BYTES))
+        renames, marks = checked_traces(traces, self._writer.covers)
+        projects = checked_object(traces.get("projects", {}), "projects", MAX_MESSAGE_BYTES).items()
+        places = {checked_name(mark, "a project", 4096): checked_name(name, "a project") for mark, name in projects}
+        self._merger.pass_over([rename for rename in renames if self._is_anothers(rename, places)])
+        self._merger.take_traces(renames, marks)
+        self._take_projects(places)
         links: list[tuple[Entry, object]] = []
-        for number, line in enumerate(file.lines[1:], 3):
-            if hash(line) not in self._known or self._merger.has_marks:
-                try:
-                    links += self._take_note(checked_object(parse_json(line, "it"), "it", MAX_MESSAGE_BYTES))
-                except InputError as error:
-                    raise InputError(f"line {number}: {error}") from None
+        numbered = enumerate(file.lines[1:], 3)
+        new = [(number, line) for number, line in numbered if hash(line) not in self._known or self._merger.has_marks]
+        for number, line in sorted(new, key=lambda item: self._turn_of(item[1])):
+            try:
+                links += self._take_note(checked_object(parse_json(line, "it"), "it", MAX_MESSAGE_BYTES))
+            except InputError as error:
+                raise InputError(f"line {number}: {error}") from None
         for source, link in links:
             self._take_link(source, link)
         self.report["purged"] += len(self._merger.purged)
         self.report["notes"] += trace_remarks(self._merger)
 
-    def _take_projects(self, theirs: Json) -> None:
+    @staticmethod
+    def _turn_of(line: bytes) -> float:
+        """Notes that have moved go first, in the order of their moves, to free the addresses that others now have."""
+        moved = re.search(rb'"movedAt":(\d{1,18}),"movedFrom"', line)
+        return int(moved[1]) if moved else math.inf
+
+    def _is_anothers(self, rename: Rename, places: Mapping[str, str]) -> bool:
+        """Whether a rename was of another repository than the one that has the old name here."""
+        mine = {mark for mark, name in self._scope.projects.all().items() if name == rename.old}
+        theirs = {mark for mark, name in places.items() if name == rename.new}
+        return bool(theirs) and not mine & theirs and any(mark.startswith("remote:") for mark in mine)
+
+    def _take_projects(self, places: Mapping[str, str]) -> None:
         """Give a repository one namespace on every machine. Two repositories must not come to share one."""
         projects = self._scope.projects
-        places = {
-            checked_name(mark, "a project", 4096): checked_name(name, "a project") for mark, name in theirs.items()
-        }
         for mark in filter(lambda mark: mark.startswith("remote:"), places):
             there, owners = self._merger.namespace_here(places[mark]), projects.all()
             remotes = [other for other, name in owners.items() if name == there and other.startswith("remote:")]
@@ -14214,9 +14266,14 @@ class SyncFolder:
         is_copy = header.get("file") != name
         is_former = header.get("store") == self._store_id and header.get("host") == self._host
         about = {"name": shorten(str(header.get("host")), 40), "heardAt": shorten(str(header.get("writtenAt")), 30)}
-        self.state["files"][name] = {"status": status, "machine": "" if is_copy else name, **about}
+        about |= {"machine": "" if is_copy else name}
+        self.state["files"][name] = {"status": status, "tainted": is_tainted, **about}
         if is_tainted and (is_copy or is_former) and self.state["only"] in ([], header.get("only")):
             self._abandoned.append(name)
+
+    def tainted(self) -> list[str]:
+        """The other machines' files that still hold purged text."""
+        return [name for name, file in self.state["files"].items() if file.get("tainted") and self.status(name)]
 
     def write(self, lines: list[bytes]) -> bool:
         """Write this machine's file, unless it has these lines already. Returns whether it did."""
@@ -14281,24 +14338,27 @@ class Sync(Scoped):
         if report["present"]:
             lock = FileLock(None if self._db.in_memory else f"{self._db.path}.sync-lock")
             with explained(self._db.path, sqlite3.Error), closing(lock), lock.held(time.monotonic() + wait):
-                self._run(
-                    SyncFolder(path, self._folders.get(path) or {}, self._store, names),
-                    SyncWriter(self._scope, names),
-                    report,
-                )
+                files = SyncFolder(path, self._folders.get(path) or {}, self._store, names)
+                self._run(files, SyncWriter(self._scope, names), report)
+            report["notes"] += [
+                f"{name} holds purged text until its machine syncs. If that machine is gone, delete the file."
+                for name in files.tainted()
+            ]
         return report | {"machines": self.machines()}
 
     def _run(self, folder: SyncFolder, writer: SyncWriter, report: Json) -> None:
         stored, batch = dump_json(folder.state), Batch.new("sync")
         if folder.state.get("fingerprint") == self._fingerprint(writer) and folder.is_as_left():
             return
-        known = folder.own_lines()
+        known, scrubbed = folder.own_lines(), folder.state.get("marks", 0)
         tried: set[tuple[str, int]] = set()
         # After a purge every file is read again, to find those that still hold the purged text.
         while names := folder.unread(marks := len(Traces(self._db).marks()), tried):
             for name in names:
                 tried.add((name, marks))
                 self._read(folder, name, SyncReader(self._scope.in_batch(batch), writer, known), report)
+        if marks != scrubbed:  # even if an earlier sync merged the purge, since that may have been cut short
+            Eraser(self._scope).scrub()
         with self._db.reading():
             folder.state["fingerprint"], lines = self._fingerprint(writer), writer.lines()
         if folder.write(lines):
@@ -14308,8 +14368,6 @@ class Sync(Scoped):
                 self._folders.put(folder.path, folder.state)
                 self._store.identity.note_sync()
         report["batch"] = batch.name if report["received"] or report["links"] else None
-        if report["purged"]:
-            self._eraser.scrub()
 
     def _read(self, folder: SyncFolder, name: str, reader: SyncReader, report: Json) -> None:
         """Merge one file, all or nothing."""
