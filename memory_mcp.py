@@ -146,6 +146,7 @@ CAPTURED = "capture"  # the source of the messages, notes and quotations that ho
 HIDES = "hides"  # the relation from a forgotten entry to a message or a quotation that was hidden with it
 SORTS = ("recent", "oldest", "hits", "stale")
 LEVELS = ("exact", "words", "meaning")
+WEAK = "weak"  # the level of a hit that is only the nearest that there is
 
 Json = dict[str, Any]
 Chat = Callable[[str], str]  # from a prompt to a language model's answer
@@ -336,7 +337,7 @@ class Hit(NamedTuple):
 
     entry: Entry
     score: float  # from 0 to 1: how much of the query the entry answers. Hits come best first, whatever their score
-    level: str  # what found it: "exact", "words", or "meaning" alone
+    level: str  # what found it: "exact", "words" or "meaning" alone. A "weak" hit is only the nearest that there is
 
 
 class Hits(list[Hit]):
@@ -2604,9 +2605,8 @@ class Database:
             return connection.execute(sql, values).fetchall()
 
     def insert(self, sql: str, *values: object) -> int:
-        """The id of the new row."""
-        self.rows(sql, *values)
-        return int(self.rows("SELECT last_insert_rowid()")[0][0])
+        """Insert a row inside a transaction, and return its id."""
+        return self.connection.execute(sql, values).lastrowid or 0
 
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *values)]
@@ -2692,8 +2692,9 @@ class Database:
                 held.enter_context(self.write_lock.held(deadline))
                 if not self.watch.is_still(inodes):  # it was replaced while we waited
                     continue
-                connection.execute(f"PRAGMA busy_timeout={int(timeout * 1000)}")
-                held.callback(connection.execute, f"PRAGMA busy_timeout={int(self.timeout * 1000)}")
+                if timeout != self.timeout:
+                    connection.execute(f"PRAGMA busy_timeout={int(timeout * 1000)}")
+                    held.callback(connection.execute, f"PRAGMA busy_timeout={int(self.timeout * 1000)}")
                 held.callback(connection.rollback)
                 self.watch.renew_seal(connection)
                 yield connection
@@ -2844,8 +2845,12 @@ def check_text_indexes(connection: sqlite3.Connection, *, against_text: bool) ->
 
 
 def empty_log(connection: sqlite3.Connection) -> bool:
+    """Move the log into the file and empty it. Return False if a reader keeps it in use for 5 seconds."""
+    (timeout,) = connection.execute("PRAGMA busy_timeout").fetchone()
     connection.execute("PRAGMA busy_timeout=5000")
-    return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    is_busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    connection.execute(f"PRAGMA busy_timeout={timeout}")
+    return not is_busy
 
 
 # ---- The registry ----------------------------------------------------------------------------------------------------
@@ -2866,13 +2871,13 @@ class Register(Generic[T]):
     def all(self) -> dict[str, T]:
         return self._select("ORDER BY name")
 
-    def count(self, names: Sequence[str], value: T) -> int:
-        """How many of these items have this value."""
-        return list(self._select(f"AND name IN ({', '.join('?' * len(names))})", *names).values()).count(value)
+    def some(self, names: Sequence[str]) -> dict[str, T]:
+        """Return those of these items that exist."""
+        return self._select(f"AND name IN ({', '.join('?' * len(names))})", *names)
 
     def _select(self, rest: str, *values: str) -> dict[str, T]:
-        with self.db.reading():
-            rows = self.db.rows(f"SELECT name, value FROM registry WHERE kind = ? {rest}", self.kind, *values)
+        rows = self.db.rows(f"SELECT name, value FROM registry WHERE kind = ? {rest}", self.kind, *values)
+        with explained(self.db.path):
             return {name: stored_json(value) for name, value in rows}
 
     @classmethod
@@ -3052,6 +3057,11 @@ class EntryTable:
         """Whatever is at an address, even a tombstone or an expired entry."""
         return next(iter(self._select("entries WHERE key = ? AND namespace = ?", key, namespace)), None)
 
+    def at_any(self, namespaces: Sequence[str], key: str) -> list[Entry]:
+        """Return whatever has a key in some namespaces, in their order."""
+        found = self._select(f"entries WHERE key = ? AND namespace IN ({placeholders(namespaces)})", key, *namespaces)
+        return sorted(found, key=lambda entry: namespaces.index(entry.namespace))
+
     def with_key(self, key: str) -> list[Entry]:
         return self._select("entries WHERE key = ?", key)
 
@@ -3171,7 +3181,7 @@ class EntryTable:
         row = [entry.id or None, *entry_to_row(entry)[1:], digest(entry)]
         sql = f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({placeholders(row)})"
         entry = entry._replace(id=self.db.insert(sql, *row))
-        self.index.put(entry)
+        self.index.add(entry)
         return entry
 
     def mirror(self, entry: Entry, versions: Iterable[Entry]) -> None:
@@ -3425,27 +3435,41 @@ class TextIndex:
         self.db = db
         self.vectors = vectors
 
+    def add(self, entry: Entry) -> None:
+        """Index a new entry."""
+        self._add_tags(entry)
+        if entry.status != "deleted":
+            self._add_text(entry.id, *self._text_of(entry))
+
     def put(self, entry: Entry, *, keep_vectors: bool = False) -> None:
         """Index an entry as it now is. If its text is unchanged, it keeps its place and its vectors."""
         self.db.rows("DELETE FROM tags WHERE id = ?", entry.id)
-        for tag in set(map(tag_form, entry.tags)):
-            self.db.rows("INSERT INTO tags VALUES (?, ?)", entry.id, tag)
+        self._add_tags(entry)
         if entry.status == "deleted":
             self._remove_text(entry.id)
             return
+        text = self._text_of(entry)
+        if self.db.rows("SELECT terms, folded FROM texts WHERE id = ?", entry.id) != [text]:
+            self._remove_text(entry.id, keep_vectors=keep_vectors)
+            self._add_text(entry.id, *text)
+
+    @staticmethod
+    def _text_of(entry: Entry) -> tuple[str, str]:
+        """Return what the index of words is given of an entry, and what the index of trigrams is."""
         said = [*searchable_text(entry), *entry.tags]
         key = "" if entry.type in CONVERSATION_TYPES or has_generated_key(entry) else entry.key  # mere hashes
         terms = terms_of("\n".join(said))
         names = [*entry.keywords, key]
         other_terms = [term for term in dict.fromkeys(terms_of("\n".join(names))) if term not in terms]
         words = " ".join(["", *terms, namespace_term(entry.namespace), *other_terms, ""])
-        folded = "\n".join(map(fold, said + names))
-        stored = self.db.rows("SELECT terms, folded FROM texts WHERE id = ?", entry.id)
-        if stored == [(words, folded)]:
-            return
-        if stored:
-            self._remove_text(entry.id, keep_vectors=keep_vectors)
-        serial = self.db.insert("INSERT INTO texts VALUES (NULL, ?, ?, ?)", entry.id, words, folded)
+        return words, "\n".join(map(fold, said + names))
+
+    def _add_tags(self, entry: Entry) -> None:
+        for tag in set(map(tag_form, entry.tags)):
+            self.db.rows("INSERT INTO tags VALUES (?, ?)", entry.id, tag)
+
+    def _add_text(self, entry_id: int, words: str, folded: str) -> None:
+        serial = self.db.insert("INSERT INTO texts VALUES (NULL, ?, ?, ?)", entry_id, words, folded)
         self.db.rows("INSERT INTO words (rowid, terms) VALUES (?, ?)", serial, words)
         self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", serial, folded)
 
@@ -3484,30 +3508,36 @@ class TextIndex:
         condition = f"WHERE namespace IN ({placeholders(namespaces)})" if namespaces else ""
         return int(self.db.value(f"SELECT count(*) FROM entries {condition}", *namespaces))
 
-    def frequency(self, terms: Sequence[str], namespaces: Sequence[str]) -> tuple[int, list[int] | None]:
-        """About how many of those entries hold one of `terms`, and their postings if they are few enough to read."""
-        matches = "SELECT rowid AS id FROM words WHERE words MATCH ?1"
+    def _for_each(
+        self, sql: str, groups: Sequence[Sequence[str]], namespaces: Sequence[str], *values: object
+    ) -> list[Any]:
+        """Return the value of a subquery for each group of spellings, whose expression it has as `asked.column1`."""
+        expressions = [self._expression(spellings, namespaces) for spellings in groups]
+        rows = ", ".join("(?)" for _ in groups)
+        return self.db.column(f"SELECT ({sql}) FROM (VALUES {rows}) asked", *values, *expressions) if groups else []
+
+    def frequencies(
+        self, groups: Sequence[Sequence[str]], namespaces: Sequence[str]
+    ) -> list[tuple[int, list[int] | None]]:
+        """Return about how many entries hold one of each group's terms, with their postings if those are few."""
+        matches = "SELECT rowid AS id FROM words WHERE words MATCH asked.column1"
         extrapolated = f"count(*) * (max(id) - ({matches} LIMIT 1) + 1) / (max(id) - min(id) + 1)"
-        found = self.db.value(
-            f"SELECT iif(count(*) < ?2, group_concat(id), {extrapolated}) FROM ({matches} ORDER BY 1 DESC LIMIT ?2)",
-            self._expression(terms, namespaces),
-            self.EXACT_COUNT_LIMIT,
-        )
-        if isinstance(found, int):
-            return found, None
-        serials = json.loads(f"[{found or ''}]")
-        return len(serials), serials
+        sql = f"SELECT iif(count(*) < ?1, group_concat(id), {extrapolated}) FROM ({matches} ORDER BY 1 DESC LIMIT ?1)"
+        counts: list[tuple[int, list[int] | None]] = []
+        for found in self._for_each(sql, groups, namespaces, self.EXACT_COUNT_LIMIT):
+            serials = None if isinstance(found, int) else json.loads(f"[{found or ''}]")
+            counts.append((found if serials is None else len(serials), serials))
+        return counts
 
     def postings(
-        self, terms: Sequence[str], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
-    ) -> list[int]:
-        """The serials of the newest texts that hold one of `terms`. A filter costs a look at each of them."""
+        self, groups: Sequence[Sequence[str]], namespaces: Sequence[str], limit: int, wanted: Filter | None = None
+    ) -> list[list[int]]:
+        """Return the serials of the newest texts that hold one of each group's terms. A filter costs a look at each."""
         condition, values = where(wanted, probing=True) if wanted else ("1", [])
         tables = f"words {self.TO_ENTRIES.format('words')}" if wanted else "words"
-        newest = f"SELECT words.rowid AS id FROM {tables} WHERE words MATCH ? AND {condition} ORDER BY 1 DESC LIMIT ?"
-        expression = self._expression(terms, namespaces)
-        ids = self.db.value(f"SELECT group_concat(id) FROM ({newest})", expression, *values, limit)
-        return json.loads(f"[{ids}]") if ids else []  # several times quicker than a row for each
+        matches = f"SELECT words.rowid AS id FROM {tables} WHERE words MATCH asked.column1 AND {condition}"
+        sql = f"SELECT group_concat(id) FROM ({matches} ORDER BY 1 DESC LIMIT ?)"  # quicker than a row for each
+        return [json.loads(f"[{ids or ''}]") for ids in self._for_each(sql, groups, namespaces, *values, limit)]
 
     def serials(self, wanted: Filter, limit: int) -> list[int]:
         condition, values = where(wanted)
@@ -3567,7 +3597,7 @@ class TextIndex:
 
     def with_all(self, terms: Sequence[str], wanted: Filter, limit: int) -> list[Document]:
         """The newest documents that have every one of these terms."""
-        serials = self.postings([" ".join(terms)], wanted.namespaces, limit, wanted)
+        (serials,) = self.postings([[" ".join(terms)]], wanted.namespaces, limit, wanted)
         return self.documents("serial", serials, wanted) if serials else []
 
     def messages_around(self, message: Document | Entry, reach: int) -> tuple[list[int], list[int]]:
@@ -6187,35 +6217,38 @@ class Lexicon:
         if 4 * population > 3 * self._population(()):  # narrowing to most of the store only costs time
             namespaces = ()
 
-        def term(name: str, spellings: tuple[str, ...]) -> Term:
-            frequency, postings = self._frequency(spellings, namespaces)
-            return Term(spellings, self.rarity(frequency, population), frequency, query.terms[name], postings)
-
-        terms = {name: term(name, (name,)) for name in query.terms}
+        terms = self._terms({name: (name,) for name in query.terms}, query, namespaces, population)
         unknown = [name for name in terms if not terms[name].frequency and name in query.words]
-        for name, spellings in self._guesses(query, unknown).items():
-            terms[name] = term(name, spellings)
+        terms |= self._terms(self._guesses(query, unknown), query, namespaces, population)
+        terms |= self._equivalents(query, terms, namespaces, population)
+        return WeighedQuery(query, terms, namespaces, population)
+
+    def _terms(
+        self, spellings: Mapping[str, tuple[str, ...]], query: Query, namespaces: tuple[str, ...], population: int
+    ) -> dict[str, Term]:
+        """Weigh some words of a query, given how the index may spell each."""
+        counts = self._frequencies(list(spellings.values()), namespaces)
+        return {
+            name: Term(spellings[name], self.rarity(frequency, population), frequency, query.terms[name], postings)
+            for name, (frequency, postings) in zip(spellings, counts)
+        }
+
+    def _equivalents(
+        self, query: Query, terms: Mapping[str, Term], namespaces: tuple[str, ...], population: int
+    ) -> dict[str, Term]:
+        """Return a term for each word's equivalents, if any entry has one. It weighs less than the word as typed."""
+        groups = {}
         for typed, spellings in self.glossary.equivalents(query.text).items():
             typed = tuple(name for name in typed if name in query.terms)
             if typed and spellings:
-                terms |= self._equivalent(typed, spellings, terms, namespaces, population)
-        return WeighedQuery(query, terms, namespaces, population)
-
-    def _equivalent(
-        self,
-        typed: tuple[str, ...],
-        spellings: tuple[str, ...],
-        terms: Mapping[str, Term],
-        namespaces: tuple[str, ...],
-        population: int,
-    ) -> dict[str, Term]:
-        """The term for a word's equivalents, if any entry has one. It weighs less than the word as typed."""
-        frequency, postings = self._frequency(spellings, namespaces)
-        if not frequency:
-            return {}
-        rarity = self.rarity(frequency + min(terms[name].frequency for name in typed), population)
-        weight = self.EQUIVALENT_WEIGHT * sum(min(rarity, terms[name].weight) for name in typed)
-        return {f"={' '.join(typed)}": Term(spellings, weight, frequency, True, postings, typed)}
+                groups[typed] = spellings
+        found = {}
+        for typed, (frequency, postings) in zip(groups, self._frequencies(list(groups.values()), namespaces)):
+            if frequency:
+                rarity = self.rarity(frequency + min(terms[name].frequency for name in typed), population)
+                weight = self.EQUIVALENT_WEIGHT * sum(min(rarity, terms[name].weight) for name in typed)
+                found[f"={' '.join(typed)}"] = Term(groups[typed], weight, frequency, True, postings, typed)
+        return found
 
     @staticmethod
     def rarity(frequency: int, population: int) -> float:
@@ -6223,13 +6256,17 @@ class Lexicon:
         population = max(population, frequency) + 20
         return math.log(1 + (population - frequency + 0.5) / (frequency + 0.5))
 
-    def _frequency(self, spellings: tuple[str, ...], namespaces: tuple[str, ...]) -> tuple[int, list[int] | None]:
-        if count := self.counts.get((spellings, namespaces)):
-            return count, None
-        count, postings = self.store.index.frequency(spellings, namespaces)
-        if postings is None:
-            self.counts[spellings, namespaces] = count
-        return count, postings
+    def _frequencies(
+        self, groups: list[tuple[str, ...]], namespaces: tuple[str, ...]
+    ) -> list[tuple[int, list[int] | None]]:
+        """Return what `TextIndex.frequencies` does, with the large counts from the cache."""
+        counts = self.counts
+        new = [spellings for spellings in groups if (spellings, namespaces) not in counts]
+        found = dict(zip(new, self.store.index.frequencies(new, namespaces)))
+        for spellings, (count, postings) in found.items():
+            if postings is None:
+                counts[spellings, namespaces] = count
+        return [found.get(spellings) or (counts[spellings, namespaces], None) for spellings in groups]
 
     def _population(self, namespaces: tuple[str, ...]) -> int:
         count = self.counts.get(((), namespaces)) or self.store.index.population(namespaces)
@@ -6354,15 +6391,16 @@ class Proposer:
         for name, term in sorted(self.terms.items(), key=lambda item: -item[1].weight):
             if term.frequency and (term.frequency <= budget or len(weights) < self.room):
                 counted = term.postings if namespaces == self.namespaces and not wanted else None
-                read[name] = counted or postings(term.spellings, limit=max(budget, self.room))
+                read[name] = counted or postings([term.spellings], limit=max(budget, self.room))[0]
                 budget -= len(read[name])
                 add_weight(weights, read[name], term.weight)
             self.cut_short |= term.frequency > 0 and (name not in read or budget <= 0)
         rare = min(budget, self.POSTINGS_BUDGET // 20)
-        for name, term in self.terms.items():
-            if len(name) >= PREFIX_LETTERS and name.isalpha() and term.frequency < rare:
-                alike = postings([f"{name[:PREFIX_LETTERS]}*"], limit=self.POSTINGS_BUDGET // 10)
-                add_weight(weights, set(alike).difference(read.get(name, ())), PREFIX_WEIGHT * term.weight)
+        names = [name for name in self.terms if len(name) >= PREFIX_LETTERS and name.isalpha()]
+        names = [name for name in names if self.terms[name].frequency < rare]
+        prefixes = [[f"{name[:PREFIX_LETTERS]}*"] for name in names]
+        for name, alike in zip(names, postings(prefixes, limit=self.POSTINGS_BUDGET // 10)):
+            add_weight(weights, set(alike).difference(read.get(name, ())), PREFIX_WEIGHT * self.terms[name].weight)
         for period in self.query.periods if weights else ():
             for serial in weights.keys() & self.store.index.serials(self._during(period), self.POSTINGS_BUDGET):
                 weights[serial] += 2 * DATE_WEIGHT  # these weights are about twice their BM25 scores
@@ -6547,16 +6585,17 @@ class Selector:
         self.min_likeness = min(self.MIN_LIKENESS + 0.04 * math.log(1 + self.population / 10), 0.6)
 
     def best(self, candidates: list[Candidate], limit: int) -> dict[int, Match]:
-        """The ids of the hits, best first."""
+        """Return the ids of the hits, best first, and then those of the nearest other candidates, as weak hits."""
         if not self.query.is_prompt and self._is_off_topic(candidates):
             candidates = [found._replace(relevant=False) for found in candidates]
-        hits = [
-            found
-            for found in candidates
-            if self._is_exact(found.document) or found.relevant or found.likeness >= self.min_likeness
-        ]
-        hits.sort(key=self._rank, reverse=True)
-        return {found.document.id: self._match(found) for found in self._newer_first(hits[: limit + 5])[:limit]}
+        hits, others = [], []
+        for found in sorted(candidates, key=self._rank, reverse=True):
+            if self._is_exact(found.document) or found.relevant or found.likeness >= self.min_likeness:
+                hits.append(found)
+            elif found.coverage or found.likeness > 0:
+                others.append(found)
+        best = {found.document.id: self._match(found) for found in self._newer_first(hits[: limit + 5])[:limit]}
+        return best | {found.document.id: self._match(found)._replace(level=WEAK) for found in others[:limit]}
 
     def _newer_first(self, hits: list[Candidate]) -> list[Candidate]:
         """Move each note up past the older ones on its subject that match no better."""
@@ -6710,6 +6749,7 @@ class Searcher:
     """Runs searches against one store, keeping what is worth knowing between them."""
 
     RANK_OFFSET = 2  # a small one lets the top of one wording's list beat the middle of all
+    FILLED = 5  # places that weak hits may fill
     GOOD_COVERAGE = 0.6  # of the query, by the best candidate; with less, the search is widened once
     RESEMBLANCE_TERMS = 8  # of an entry, by which to look for others like it
     RESEMBLANCE_POSTINGS = 60
@@ -6728,9 +6768,9 @@ class Searcher:
         favoured: tuple[str, ...] = (),
         levels: Sequence[str] = LEVELS,
     ) -> Hits:
-        """The best hits for some wordings of one question, among the entries that are `wanted`.
+        """Return the best hits for some wordings of one question, among the entries that are `wanted`.
 
-        Among similar hits, the `favoured` namespaces win.
+        Among similar hits, the `favoured` namespaces win. With WEAK in `levels`, weak hits fill up the first few.
         """
         hits = Hits()
         vectors: Sequence[QueryVector | None] = [None] * len(queries)
@@ -6743,22 +6783,33 @@ class Searcher:
                 hits.notice = f"Searched by words only: {error}."
         depth = limit if len(queries) == 1 else max(limit, 20)
         with self.store.db.reading():
-            rankings = [self._rank(*wording, wanted, depth, favoured, levels) for wording in zip(queries, vectors)]
-            best = dict(self._merge(rankings)[:limit])
-            hits += (Hit(entry, *best[entry.id]) for entry in self.store.entries.each(list(best)))
+            weighed = [self.lexicon.weigh(query, wanted.namespaces) for query in queries]
+            rankings = [self._rank(*wording, wanted, depth, favoured, levels) for wording in zip(weighed, vectors)]
+            best = self._merge(rankings, weak=False)
+            if WEAK in levels:
+                weak = [pair for pair in self._merge(rankings, weak=True).items() if pair[0] not in best]
+                best.update(weak[: max(0, self.FILLED - len(best))])
+            hits += (Hit(entry, *best[entry.id]) for entry in self.store.entries.each(list(best)[:limit]))
         return hits
+
+    def for_prompt(self, query: Query, wanted: Filter, limit: int) -> tuple[list[Hit], Callable[[str], Overlap]]:
+        """Return the hits for a prompt by its words, and a function that tells how much of it any text has."""
+        with self.store.db.reading():
+            weighed = self.lexicon.weigh(query, wanted.namespaces)
+            best = self._merge([self._rank(weighed, None, wanted, limit, wanted.namespaces, ("words",))], weak=False)
+            hits = [Hit(entry, *best[entry.id]) for entry in self.store.entries.each(list(best))]
+        return hits, self._comparer(weighed)
 
     def _rank(
         self,
-        query: Query,
+        weighed: WeighedQuery,
         vector: QueryVector | None,
         wanted: Filter,
         limit: int,
         favoured: tuple[str, ...],
         levels: Sequence[str],
     ) -> dict[int, Match]:
-        """The ids that one wording finds, best first."""
-        weighed = self.lexicon.weigh(query, wanted.namespaces)
+        """Return the ids that one wording finds, best first."""
         if "words" not in levels:
             weighed = weighed._replace(terms={})
         proposer = Proposer(self.store, weighed, wanted, limit)
@@ -6766,15 +6817,16 @@ class Searcher:
         candidates = self._score(Scorer(weighed, documents), documents, proposer, vector)
         return Selector(weighed, favoured).best(candidates, limit)
 
-    def _merge(self, rankings: list[dict[int, Match]]) -> list[tuple[int, Match]]:
-        """Reciprocal rank fusion. Each entry keeps its best match, and the first wording wins a tie."""
+    def _merge(self, rankings: list[dict[int, Match]], *, weak: bool) -> dict[int, Match]:
+        """Fuse the strong hits or the weak ones by reciprocal rank. Each keeps its best match; the first wins a tie."""
         votes: dict[int, float] = {}
         matches: dict[int, Match] = {}
         for ranking in rankings:
-            for rank, (number, match) in enumerate(ranking.items()):
+            chosen = [(number, match) for number, match in ranking.items() if (match.level == WEAK) == weak]
+            for rank, (number, match) in enumerate(chosen):
                 votes[number] = votes.get(number, 0) + 1 / (self.RANK_OFFSET + rank)
                 matches[number] = max(matches.get(number, match), match, key=lambda found: found.score)
-        return [(number, matches[number]) for number in heaviest(votes, len(votes))]
+        return {number: matches[number] for number in heaviest(votes, len(votes))}
 
     def _propose(
         self, proposer: Proposer, levels: Sequence[str], favoured: tuple[str, ...], vector: QueryVector | None
@@ -6797,10 +6849,9 @@ class Searcher:
             candidates = scorer.with_meaning(candidates, self.meaning, vector)
         return list(map(scorer.with_boosts, candidates))
 
-    def comparer(self, query: Query, namespaces: tuple[str, ...]) -> Callable[[str], Overlap]:
-        """A function that tells how much of `query` a text has, as typed or in equivalents."""
-        with self.store.db.reading():
-            _, terms, _, population = self.lexicon.weigh(query, namespaces)
+    def _comparer(self, weighed: WeighedQuery) -> Callable[[str], Overlap]:
+        """Return a function that tells how much of a query a text has, as typed or in equivalents."""
+        query, terms, _, population = weighed
         rarest = self.lexicon.rarity(1, population)
         weights = {name: min(1, term.weight / rarest) for name, term in terms.items()}
         # A pair of characters that no entry has usually spans two words.
@@ -6856,10 +6907,10 @@ class Searcher:
     def on_subject_of(self, entry: Entry, wanted: Filter, limit: int) -> list[Entry]:
         """The notes that seem to be on a note's subject, whatever they say about it."""
         terms = significant_terms(terms_of(gist(entry).content[:400]))[: Subjects.MOST_TERMS]
-        index, serials = self.store.index, []
+        index, phrases = self.store.index, [[" ".join(phrase)] for phrase in Subjects.phrases(terms)[:5]]
         with self.store.db.reading():
-            for phrase in Subjects.phrases(terms)[:5]:
-                serials += index.postings([" ".join(phrase)], wanted.namespaces, Subjects.MOST_WITH_PHRASE + 1, wanted)
+            postings = index.postings(phrases, wanted.namespaces, Subjects.MOST_WITH_PHRASE + 1, wanted)
+            serials = [serial for some in postings for serial in some]
             documents = index.documents("serial", serials, wanted) if serials else []
             others = {
                 found.id: found.terms[:600].partition("§")[0].split() for found in documents if found.id != entry.id
@@ -6886,8 +6937,8 @@ class Searcher:
         # Among many terms some are rare. Few may all be common, and are worth the cost of narrowing.
         namespaces = wanted.namespaces if len(terms) <= self.RESEMBLANCE_TERMS // 2 else ()
         votes: dict[int, float] = {}
-        for term in longest[: self.RESEMBLANCE_TERMS]:
-            serials = self.store.index.postings([term], namespaces, self.RESEMBLANCE_POSTINGS)
+        groups = [[term] for term in longest[: self.RESEMBLANCE_TERMS]]
+        for serials in self.store.index.postings(groups, namespaces, self.RESEMBLANCE_POSTINGS):
             add_weight(votes, serials, 2 if len(serials) < self.RESEMBLANCE_POSTINGS else 1)
         return heaviest(votes, limit)
 
@@ -8881,11 +8932,13 @@ class Ledger:
         )
 
     def at(self, namespace: str, key: str) -> Entry | None:
-        """The entry or the tombstone at an address."""
-        stored = self._entries.at(namespace, key)
-        if stored and stored.status != "deleted" and stored.expired:
-            return self._expiry_of(stored, stored)
-        return stored
+        """Return the entry or the tombstone at an address."""
+        return next(self.at_any([namespace], key), None)
+
+    def at_any(self, namespaces: Sequence[str], key: str) -> Iterator[Entry]:
+        """Yield the entries and tombstones that have a key in some namespaces. Expiry shows as a tombstone."""
+        for stored in self._entries.at_any(namespaces, key):
+            yield self._expiry_of(stored, stored) if stored.status != "deleted" and stored.expired else stored
 
     def twins(self, entry: Entry, statuses: Sequence[str], *, same_time: bool = False) -> list[Entry]:
         """The entries in its namespace that say just what `entry` does."""
@@ -9738,6 +9791,8 @@ class Projects:
         """The namespace that a project has, or the free one that it would get."""
         if not project.marks:
             return project.name
+        if namespace := self.claimed_by(project):
+            return namespace
         remote, clone, folder = project.mark("remote"), project.mark("repository"), project.marks[-1]
         if namespace := remote and self._owners.get(remote):
             return self._rejoined(namespace, clone) or namespace
@@ -9756,8 +9811,11 @@ class Projects:
         former = self._parted.get(namespace)
         return former if former and self._owners.get(clone) == former else None
 
-    def is_claimed(self, project: Project, namespace: str) -> bool:
-        return self._owners.count(project.marks, namespace) == len(project.marks)
+    def claimed_by(self, project: Project) -> str | None:
+        """Return the namespace that has all of a project's marks, if one has."""
+        owners = self._owners.some(project.marks)
+        namespaces = {owners.get(mark) for mark in project.marks}
+        return namespaces.pop() if len(namespaces) == 1 else None
 
     def _has_parted(self, project: Project, owners: Mapping[str, str]) -> bool:
         """Whether a clone with a new remote has become a project of its own, as the clones of a starter do.
@@ -9848,8 +9906,11 @@ class Scope:
             return
         self._project, self._is_claimed = None, True  # another process may have claimed or renamed it before our lock
         self.note_user(self.user)
-        project, namespace = self.caller.project, self.project()
-        if project and namespace and project.marks and not self.projects.is_claimed(project, namespace):
+        project = self.caller.project
+        if project and project.marks:
+            self._project = self.projects.claimed_by(project)
+        if project and project.marks and not self._project:
+            self._project = namespace = self.projects.namespace_of(project, self.user)
             stray = self.projects.all().get(project.mark("remote"), namespace)
             if stray != namespace:  # it was taken for a project of its own, but had only moved
                 Namespaces(self).rename(stray, namespace)
@@ -9909,8 +9970,7 @@ class Scope:
 
     def locate(self, namespace: str | None, key: str) -> Entry | None:
         """The entry or tombstone with a key. A project's tombstone ends the look-up, and so shields a namesake."""
-        found = (self.ledger.at(place, key) for place in self.places(namespace))
-        return next((entry for entry in found if entry and self.sees(entry)), None)
+        return next(filter(self.sees, self.ledger.at_any(self.places(namespace), key)), None)
 
     def _teammates(self) -> tuple[str, ...]:
         """The namespaces that are other users' own."""
@@ -10159,7 +10219,7 @@ class Reader(Scoped):
         wanted = self._scope.visible(wanted)
         wanted = wanted._replace(with_fixes=wanted.statuses == ("active",) and not wanted.not_types)
         hits = self._search(checked_wordings(query, also), wanted, checked_integer(limit, "limit", 1, 1000), levels)
-        self._archive.meter.searched(time.monotonic() - started, found=bool(hits))
+        self._archive.meter.searched(time.monotonic() - started, found=any(hit.level != WEAK for hit in hits))
         return hits
 
     def _search(self, wordings: Sequence[str], wanted: Filter, limit: int, levels: Sequence[str] = LEVELS) -> Hits:
@@ -10236,7 +10296,7 @@ class Reader(Scoped):
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
                 wanted = self._scope.visible(Filter(namespaces, not_types=CONVERSATION_TYPES))
-                found[:0] = self._archive.searcher.on_subject_of(entry, wanted, 2)
+                found = self._archive.searcher.on_subject_of(entry, wanted, 2) + found
         return list({other.id: other for other in found}.values())[:3]
 
     def _vector_if_quick(self, entry: Entry) -> QueryVector | None:
@@ -10771,8 +10831,8 @@ class Editor(Scoped):
 
     def _home(self, new: Entry, draft: Draft) -> str:
         """Where a draft goes that names no namespace. One that replaces a note goes beside that note."""
-        is_new = not (new.key and self._scope.locate(None, new.key))
-        for relation, key in draft.links if is_new else ():
+        is_replacing = draft.links and not (new.key and self._scope.locate(None, new.key))
+        for relation, key in draft.links if is_replacing else ():
             old = self._scope.locate(*checked_address(key, None, relation)) if relation == "replaces" else None
             if old and self._scope.offers(old):
                 return old.namespace
@@ -12519,11 +12579,8 @@ class Reminders(Scoped):
         """Yield a line for each note that bears on the prompt, then for the best evidence if that is strong."""
         query = Query(turn.text if 0 < len(turn.text) <= Query.LONG_CHARS else turn.keywords, is_prompt=True)
         wanted = Filter(places, (), ("episode",), ("active", "pending"), not_episode=episode_key(turn.session))
-        hits = self._archive.searcher.search([query], self._scope.visible(wanted), 12, places, ("words",))
+        hits, compare = self._archive.searcher.for_prompt(query, self._scope.visible(wanted), 12)
         entries = [hit.entry for hit in hits if hit.score >= self.LEAST_COVERAGE and hit.entry.id not in told]
-        if not entries:
-            return
-        compare = self._archive.searcher.comparer(query, places)
         evidence = []
         for entry in entries:
             if entry.type == "message":
@@ -12975,6 +13032,8 @@ class Conversations(Scoped):
         """The episode of a client's conversation, opened if need be."""
         key = episode_key(session)
         episode = self._ledger.at(self._scope.conversations(), key)
+        if episode and episode.alive and is_open(episode):
+            return episode
         if episode and episode.alive:
             return self._amend(episode, {"state": "open"}, updated_at=max(moment, episode.updated_at))
         return self._open(key, f"Conversation of {local_time(moment)[:16]}", moment, source="hook")
@@ -15285,23 +15344,28 @@ class CoreTools(ToolSet):
         Arg("limit", "integer", "Default 10", lowest=1),
     )
     def search(self, query: str, also: Sequence[str] = (), limit: int = 10, **filters: Any) -> Reply:
-        hits = self.view.reader.search(query, checked_filter(**filters), min(limit, MAX_LISTED), also=also)
-        elsewhere = self.view.reader.namespaces_matching([query, *also]) if filters and not hits else []
+        hits = self.view.reader.search(
+            query, checked_filter(**filters), min(limit, MAX_LISTED), (*LEVELS, WEAK), also=also
+        )
+        is_found = any(hit.level != WEAK for hit in hits)
+        elsewhere = self.view.reader.namespaces_matching([query, *also]) if filters and not is_found else []
+        remarks = {"meaning": "by meaning", WEAK: "weak match"}
         wording_in, width = partial(self.view.reader.wording_found, wordings=[query, *also]), line_width(len(hits))
         excerpts = [
             entry_excerpt(entry, wording_in(entry) if entry.details or len(headline(entry)) > width else "", width)
             for entry, *_ in hits
         ]
         lines = [
-            entry_line(hit.entry, text, "by meaning" * (hit.level == "meaning"), self.view.scope.gone_files(hit.entry))
+            entry_line(hit.entry, text, remarks.get(hit.level, ""), self.view.scope.gone_files(hit.entry))
             for hit, text in zip(hits, excerpts)
         ]
         lines = fit(lines, LIST_BUDGET, "… {} more were cut. Narrow the query or add a filter.", CUT_NOTE)
+        none = "No strong matches" if hits else "No matches"
         if elsewhere:
             places = shorten(", ".join(elsewhere), 200)
-            lines.append(f"No matches with these filters, but there are matches elsewhere (in {places}).")
-        elif not hits:
-            lines.append("No matches. Try other words, or the other language: give several at once in `also`.")
+            lines.append(f"{none} with these filters, but there are matches elsewhere (in {places}).")
+        elif not is_found:
+            lines.append(f"{none}. Try other words, or the other language: give several at once in `also`.")
         if hits.notice:
             lines.append(shorten(hits.notice, 300))
 
@@ -17593,7 +17657,7 @@ class Memory:
         limit: int = 10,
         also: Iterable[str] | None = None,
     ) -> Hits:
-        """Return the memories that bear on a query, best first.
+        """Return the memories that bear on a query, best first. The nearest others fill up five, at the level "weak".
 
         :param query: A question, some words, or any piece of a memory.
         :param namespace: Only this namespace. The default is all but other users' own.
@@ -17606,7 +17670,7 @@ class Memory:
         """
         view, wanted = self._view, checked_filter(namespace, tags, type, since, until)
         with view.outbox.as_if_delivered():
-            hits = view.reader.search(query, wanted, limit, also=also)
+            hits = view.reader.search(query, wanted, limit, (*LEVELS, WEAK), also=also)
         hits.notice = " ".join(filter(None, [*view.upkeep.notices(), hits.notice])) or None
         return hits
 
@@ -18242,6 +18306,32 @@ def is_loopback(host: str) -> bool:
     return host.lower() == "localhost"
 
 
+class Turnstile:
+    """Lets calls run one at a time, unless one is slow.
+
+    Threads that run together must win the interpreter back after every step of SQLite, so a crowd of them gets far
+    less done than one alone, and a writer keeps the others waiting meanwhile.
+    """
+
+    SLOW = 0.05  # seconds after which a call no longer holds up the next
+
+    def __init__(self) -> None:
+        self._queue = threading.Lock()
+        self._last_done = threading.Event()
+        self._last_done.set()
+
+    @contextmanager
+    def passing(self) -> Iterator[None]:
+        done = threading.Event()
+        with self._queue:
+            self._last_done.wait(self.SLOW)
+            self._last_done = done
+        try:
+            yield
+        finally:
+            done.set()
+
+
 class Site:
     """What each address answers, and who may ask."""
 
@@ -18254,6 +18344,7 @@ class Site:
         self.catalog = Catalog(settings.tools)
         self.started = time.time()
         self.writers = threading.Semaphore(self.MAX_WRITES)
+        self.turnstile = Turnstile()
         self.routes: dict[str, tuple[str, Callable[[Request], Response]]] = {
             "/": ("GET", self._page),
             "/health": ("GET", self._health),
@@ -18296,8 +18387,10 @@ class Site:
             self.writers.release()
 
     def _call(self, tool: Tool, arguments: Json, caller: Caller, *, as_data: bool = False) -> Any:
-        """A hook's turn is queued, and so never waits."""
-        with nullcontext() if tool.effect == "reads" or tool.name == "capture" else self._as_writer():
+        """Run a tool. A hook's turn is queued if the store is busy, and so it does not wait in line."""
+        if tool.name == "capture":
+            return self.local.call(tool, arguments, as_data=as_data, caller=caller)
+        with nullcontext() if tool.effect == "reads" else self._as_writer(), self.turnstile.passing():
             return self.local.call(tool, arguments, as_data=as_data, caller=caller)
 
     def _check_origin(self, headers: Mapping[str, str]) -> None:
