@@ -1,4 +1,4 @@
-"""Import recognises JSON files and databases by their content, reads untidy ones, and names what it cannot read."""
+"""Import reads JSON files and databases, untidy ones too, and names what it cannot read."""
 
 import gzip
 import json
@@ -68,7 +68,7 @@ def assert_lasts_half_a_day(expiry):
 
 @pytest.fixture
 def upload(tmp_path):
-    """Writes a file whose name says nothing of its format."""
+    """Writes a file whose name has no suffix, and which is therefore taken for JSON."""
     return lambda content: write(tmp_path / "upload", content)
 
 
@@ -100,45 +100,54 @@ def test_the_import_tool_takes_every_layout_too(stdio):
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["bare", "marked"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "gb18030"])
-def test_every_encoding_gives_the_same_entries(upload, encoding, mark):
-    assert read(upload((mark + as_lines(ENTRIES)).encode(encoding))) == ENTRIES
+@pytest.mark.parametrize("encoding", [None, "utf-16-le", "utf-16-be", "GB18030"])
+def test_a_named_encoding_gives_the_same_entries(upload, encoding, mark):
+    assert read(upload((mark + as_lines(ENTRIES)).encode(encoding or "utf-8")), encoding=encoding) == ENTRIES
 
 
-def test_gb18030_is_found_late_in_a_file_and_reported(upload):
-    path = upload(as_lines([{"content": "x" * 500_000}] * 3 + ENTRIES[1:]).encode("gb18030"))
-    assert read(path)[-1] == ENTRIES[1]
-    assert "GB18030" in read(path, "notes")[0]
+TEXT_FILES = {"a.json": '{{"content": "{}"}}\n', "a.csv": "content\n{}\n", "a.md": "- {}\n"}
 
 
+@pytest.mark.parametrize("name", TEXT_FILES)
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1252", "Tomás works in São Paulo"),  # all of these but the second are valid GB18030 too
-        ("cp1252", "un café"),
-        ("cp1252", "Informações"),
-        ("cp1251", "Привет мира"),
+        ("cp1252", "Tomás works in São Paulo"),
+        ("gb18030", "代码注释用中文"),
         ("shift_jis", "設定ファイルを変更する"),
-        ("big5", "程式碼註解使用中文"),
-        ("euc_kr", "배포는 금요일에 하지 않습니다"),
+        ("utf-16", "代码注释用中文"),
+        ("utf-16-le", "Tea is free"),
     ],
 )
-def test_other_legacy_encodings_are_refused_not_garbled(upload, encoding, text):
-    message = refusal(upload(as_lines([{"content": "plain"}, {"content": text}]).encode(encoding)))
-    assert message.startswith("line 2:")
-    assert "Save the file as UTF-8" in message
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, memory, way, name, encoding, text):
+    path = write(tmp_path / name, TEXT_FILES[name].format(text).encode(encoding))
+    refused = here("import", path, *way)
+    assert refused.returncode and "not UTF-8" in refused.stderr and "--encoding" in refused.stderr
+    here("import", path, "--encoding", encoding, *way).ok()
+    assert [entry.content for entry in memory.list()] == [text]
 
 
-def test_utf8_with_one_foreign_byte_is_not_taken_for_chinese(upload):
-    data = as_lines([{"content": "déjà été réglé"}, {"content": "r?sumer"}]).encode().replace(b"?", b"\xe9")
-    assert refusal(upload(data)).startswith("line 2: the text is not UTF-8")
+def test_a_foreign_byte_late_in_a_file_imports_nothing(upload, memory):
+    path = upload(as_lines([{"content": "x" * 500_000}] * 5 + [{"content": "un café"}]).encode("cp1252"))
+    assert "--encoding" in here("import", path).stderr
+    assert memory.list() == []
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64", "a\0"])
+def test_what_is_no_encoding_is_refused(upload, encoding):
+    assert "encoding must be" in refusal(upload(as_json(ENTRIES)), encoding=encoding)
+
+
+def test_the_route_takes_a_format_and_an_encoding(server, memory):
+    server.post("/import?format=csv&encoding=gb18030", "内容\n报销单每月提交\n".encode("gb18030"))
+    assert [entry.content for entry in memory.list()] == ["报销单每月提交"]
 
 
 REFUSED = {
     "empty": (" \n", "empty"),
     "cut short": (as_json(EXPORT)[:-2], "ends too early"),
     "cut in a string": ('[{"content": "ab', "line 1, column 14: not valid JSON: unterminated string"),
-    "head cut off": (as_json(EXPORT, indent=2)[12:], "looks like JSON"),
+    "head cut off": (as_json(EXPORT, indent=2)[12:], "not valid JSON"),
     "bad line": ('{"content":"a"}\n\n{"content":b}', "line 3, column 12"),
     "missing comma": ('[{"content":"a"}\n{"content":"b"}]', "line 2, column 1"),
     "comma in a list": ('[{"content":"a"},]', "a comma follows the last item"),
@@ -158,13 +167,10 @@ REFUSED = {
     "link without end": ('{"entries":[],"links":[{"from":{"key":"a"}}]}', "link 1 (line 1): to is missing"),
     "deep": ('[{"content":"a","meta":' + "[" * 200_000, "nested too deeply"),
     "endless number": ('{"content":"a","hits":' + "9" * 5000 + "}", "endless number"),
-    "CSV": ('key,value\na,"one\n- two"\n', "CSV"),
-    "TSV": ("key\tvalue\na\tone\n", "CSV"),
-    "XML": ('<?xml version="1.0"?>\n<notes>\n- a\n</notes>', "neither JSON nor notes"),
-    "error page": ("502 Bad Gateway\n", "no Markdown heading or list"),
-    "archive": (gzip.compress(as_json(EXPORT).encode(), mtime=0), "binary"),
-    "zeros": (bytes(4096), "binary"),
-    "cut UTF-16": (as_json(EXPORT).encode("utf-16")[:-1], "damaged or cut short"),
+    "CSV": ('key,value\na,"one\n- two"\n', "--format"),
+    "notes": ("# Ops\n- Tag every release\n", "--format"),
+    "gzip": (gzip.compress(as_json(EXPORT).encode(), mtime=0), "not UTF-8 text"),
+    "zeros": (bytes(4096), "not UTF-8 text"),
     "false database": (b"SQLite format 3\0" + b"x" * 4096, "database cannot be read"),
 }
 
@@ -179,18 +185,30 @@ def test_a_missing_file_is_named(tmp_path):
     assert "nowhere.json" in refusal(tmp_path / "nowhere.json")
 
 
-def test_a_file_named_as_data_is_never_notes(tmp_path):
-    assert "neither JSON nor notes" in refusal(write(tmp_path / "memories.yaml", "- content: a\n- content: b\n"))
+@pytest.mark.parametrize("name", ["memories.yaml", "notes.txt"])
+def test_a_name_that_does_not_tell_the_format_needs_the_flag(tmp_path, name):
+    path = write(tmp_path / name, "- Tag every release\n")
+    assert "--format" in refusal(path)
+    assert [entry["content"] for entry in read(path, format="markdown")] == ["Tag every release"]
+
+
+def test_the_flag_beats_the_name_and_must_be_known(tmp_path):
+    path = write(tmp_path / "notes.md", as_json(ENTRIES))
+    assert read(path, format="json") == ENTRIES
+    assert "format must be" in refusal(path, format="xml")
 
 
 # ---- Streaming
 
 
 @pytest.mark.parametrize("indent", [None, 1])
-def test_a_large_export_is_read_in_little_memory(upload, memory, indent):
-    # Escapes make the file large, while the text to index stays small.
-    entries = [{"key": str(number), "content": 'a"\\é' + "\x01" * (number * 7 % 4000)} for number in range(3500)]
-    path = upload(json.dumps({"version": 1, "entries": entries}, indent=indent))
+def test_a_large_export_is_read_in_little_memory(tmp_path, memory, indent):
+    # Escapes and deleted entries make the file large, while the text to index stays small.
+    entries = [
+        {"key": str(number), "content": 'a"\\é' + "\x01" * (number * 7 % 4000), "is_deleted": number % 500 > 0}
+        for number in range(3500)
+    ]
+    path = write(tmp_path / "all.json", json.dumps({"version": 1, "entries": entries}, indent=indent))
     tracemalloc.start()
     try:
         memory.import_file(path)
@@ -198,13 +216,13 @@ def test_a_large_export_is_read_in_little_memory(upload, memory, indent):
     finally:
         tracemalloc.stop()
     assert {entry.key: entry.content for entry in memory.list()} == {
-        entry["key"]: entry["content"] for entry in entries
+        entry["key"]: entry["content"] for entry in entries[::500]
     }
     assert peak < path.stat().st_size / 3
 
 
 def test_positions_stay_right_far_into_a_file(upload):
-    line = as_json({"content": "x" * 1000})
+    line = as_json({"content": "x" * 1000, "is_deleted": True})
     assert refusal(upload(f"{line}\n" * 4000 + "  ?")).startswith("line 4001, column 3:")
     text = "[" + f"{line}," * 4000 + "?"
     assert refusal(upload(text)).startswith(f"line 1, column {len(text)}:")
@@ -241,10 +259,11 @@ def test_an_export_puts_one_record_on_a_line_and_reads_back(upload):
 
 
 def test_an_export_without_entries_still_has_the_list(memory, upload):
-    assert exported(memory) == {"version": 1, "entries": []}
+    empty = exported(memory)
+    assert (empty["version"], empty["entries"]) == (1, [])
     namespaces = [{"name": "work", "createdAt": STAMP}]
     memory.import_file(upload(as_json({"entries": [], "namespaces": namespaces})))
-    assert exported(memory) == {"version": 1, "entries": [], "namespaces": namespaces}
+    assert exported(memory) == {**empty, "namespaces": namespaces}
 
 
 def test_what_an_export_holds_beside_its_lists_is_reported(upload):
@@ -277,7 +296,7 @@ def test_numbers_may_be_text_and_blanks_are_absent():
 def test_unknown_fields_are_kept_in_meta(upload):
     entry = {"links": ["https://example.test"], "content": "text", "id": "n-1", "mood": "calm", "meta": {"mood": "ok"}}
     meta = {"links": ["https://example.test"], "id": "n-1", "mood": "ok", "mood_": "calm"}
-    assert read(upload(as_json(entry))) == [{"key": "text", "content": "text", "meta": meta}]
+    assert [(entry["content"], entry["meta"]) for entry in read(upload(as_json(entry)))] == [("text", meta)]
 
 
 def test_history_is_normalised_and_its_faults_are_placed(upload):
@@ -487,7 +506,7 @@ def outcome(cli, *args, **options):
     ids=["export", "graph", "listing", "keyless"],
 )
 def test_importing_twice_adds_nothing(cli, upload, text, entries, links):
-    assert outcome(cli, "-", stdin=text.encode("utf-16")) == (entries, links, 0)
+    assert outcome(cli, "-", "--encoding", "utf-16", stdin=text.encode("utf-16")) == (entries, links, 0)
     assert outcome(cli, upload(text)) == (0, 0, 0)
 
 
@@ -539,10 +558,9 @@ ODD_VALUES = (None, True, 0, -1, 10**30, 1e999, "", " ", "\0\ud800", "x" * 300, 
 FULL_ENTRY = {**ENTRIES[0], "meta": {}, "id": 1, "ttl": 1, "status": "active", "expiresAt": STAMP}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "gb18030"])
 @pytest.mark.parametrize("sample", [EXPORT, GRAPH, {"results": [LISTED]}], ids=["export", "graph", "listing"])
-def test_damaged_text_is_read_or_refused(tmp_path, sample, encoding):
-    copies = list(damaged_copies(as_json(sample, indent=1).encode(encoding)))
+def test_damaged_text_is_read_or_refused(tmp_path, sample):
+    copies = list(damaged_copies(as_json(sample, indent=1).encode()))
     assert 0 < count_readable(tmp_path / "upload", copies) < len(copies)
 
 

@@ -354,6 +354,19 @@ def test_in_a_log_of_decisions_each_has_its_own_status(status):
     assert [status_of(tool, notes) for _, tool in decisions] == ["active", "superseded", "active"]
 
 
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "# Upgrading\n\n## Breaking changes\n\n### heat_up()\n\n**Status:** DEPRECATED - goes away in version 5.",
+        "# API\n\n## `heat_up`\n\n- Status: deprecated",
+        "# API\n\n## POST /heat\n\n### Status\n\nDeprecated\n\n### Instead",
+        "# 接口\n\n## heat_up\n\n状态：已弃用",
+    ],
+)
+def test_a_guide_that_calls_something_deprecated_is_current_advice(opening):
+    assert status_of("ramp_to", f"{opening}\n\nCall ramp_to in its place.\n") == "active"
+
+
 @pytest.mark.parametrize("title", ["[DEPRECATED] Storage", "订单存储（已废弃）"])
 def test_a_title_that_withdraws_a_decision_is_shown_with_it(tmp_path, title):
     report_of(write(tmp_path / "0001.md", f"# {title}\n\n{DECISION}"))

@@ -78,6 +78,20 @@ def test_what_has_expired_in_mem0_does_not_come_back():
     assert from_json([{**MEM0[0], "expiration_date": "2025-08-01"}]) == []
 
 
+@pytest.mark.parametrize(
+    "mark", [{"state": "deleted"}, {"deleted_at": "2025-08-01"}, {"is_deleted": True}, {"isForgotten": True}], ids=str
+)
+@pytest.mark.parametrize("sample", [MEM0[0], SERVICE], ids=["mem0", "service"])
+def test_what_was_deleted_there_stays_out_and_is_counted(memory, tmp_path, sample, mark):
+    live = {"content": "The studio is in Quarry Road", "state": "active", "deleted_at": None, "is_deleted": False}
+    assert "Left out 1 memory" in reply_to(write(tmp_path / "m.json", json.dumps({"memories": [sample | mark, live]})))
+    assert held(memory) == [live["content"]]
+
+
+def test_what_was_archived_there_is_kept_out_of_sight():
+    assert [entry["status"] for entry in from_json([MEM0[0] | {"state": "archived"}])] == ["superseded"]
+
+
 def test_a_further_page_of_mem0_is_pointed_out(tmp_path):
     page = {"count": 250, "next": "https://example.test/v1/memories/?page=2", "results": MEM0}
     assert "page" in reply_to(write(tmp_path / "m.json", json.dumps(page)))

@@ -47,7 +47,7 @@ def test_other_clients_rule_files(name):
 
 
 def test_another_hidden_file_is_still_not_notes(tmp_path):
-    assert "name it *.md" in refusal(write(tmp_path / ".env", "PORT=8080\nDEBUG=1\n"))
+    assert "not valid JSON" in refusal(write(tmp_path / ".env", "PORT=8080\nDEBUG=1\n"))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_a_repository_s_notes_go_to_it_from_wherever_they_are_imported(shop, blo
     assert "pnpm" not in briefing(blog)
 
 
-@pytest.mark.parametrize("name", ["AGENTS.md", ".cursorrules", ".cursor/rules/a.mdc", "docs/决策/0001.md", "notes.txt"])
+@pytest.mark.parametrize("name", ["AGENTS.md", ".cursorrules", ".cursor/rules/a.mdc", "docs/决策/0001.md"])
 def test_any_notes_in_a_repository_go_to_it(shop, name):
     assert report_of(write(shop / name, "- Wrap at 100"))["namespaces"] == {"shop": 1}
 
@@ -183,8 +183,10 @@ def test_a_given_namespace_wins(shop, namespace):
     assert report_of(shop / "CLAUDE.md", "--namespace", namespace)["namespaces"] == {namespace: 2}
 
 
-def test_a_namespace_in_the_front_matter_wins_over_the_repository(shop):
-    assert report_of(write(shop / "a.md", "---\nnamespace: team\n---\n- Wrap at 100"))["namespaces"] == {"team": 1}
+def test_front_matter_chooses_a_namespace_only_outside_a_repository(shop, tmp_path):
+    note = "---\nnamespace: team\n---\n- Wrap at 100"
+    assert report_of(write(shop / "a.md", note))["namespaces"] == {"shop": 1}
+    assert report_of(write(tmp_path / "a.md", note))["namespaces"] == {"team": 1}
 
 
 def test_an_export_kept_in_a_repository_keeps_its_namespaces(shop):

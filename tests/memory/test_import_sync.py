@@ -91,9 +91,9 @@ def test_the_route(server, memory):
 
 
 def test_text_without_a_name_cannot_be_followed(server, memory):
-    report_of("-", stdin=BEFORE)
-    assert "sync" in here("import", "-", "--sync", stdin=AFTER).stderr
-    assert server.post("/import?sync=true", AFTER.encode()).status == 400
+    report_of("-", "--format", "markdown", stdin=BEFORE)
+    assert "sync" in here("import", "-", "--format", "markdown", "--sync", stdin=AFTER).stderr
+    assert server.post("/import?sync=true&format=markdown", AFTER.encode()).status == 400
     assert len(held(memory)) == 3
 
 
@@ -155,6 +155,15 @@ def test_any_kind_of_file_is_followed(tmp_path, memory, kind):
         report_of(tmp_path / name, "--sync")
         assert (len(memory.list()), len(found(memory, port)), found(memory, gone)) == (1, 1, [])
     assert changes(report_of(tmp_path / name, "--sync")) == (0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    "again", ["**Steps**:\n1. Cut the power", "**Steps**:\n\n1.  Cut the  power", "**Steps**:\n\n1. Cut the\npower"]
+)
+def test_notes_that_differ_only_in_spacing_settle(tmp_path, again):
+    path = write(tmp_path / "a.md", f"# Faults\n\n**Steps**:\n\n1. Cut the power\n\n**Case**: smoke\n\n{again}\n")
+    assert report_of(path)["notes"] == []
+    assert changes(report_of(path, "--sync")) == (0, 0, 0)
 
 
 def test_a_decision_follows_its_status(tmp_path, memory):
@@ -262,7 +271,7 @@ def test_a_part_of_a_folder_is_followed_by_itself(vault, memory, part):
 
 
 def test_a_folder_spares_a_file_in_it_that_only_imports_by_name(vault, memory):
-    for name, content in {"n.csv": "content\nFrom a table", "n.txt": "From text", ".x/n.md": "From hiding"}.items():
+    for name, content in {"n.csv": "content\nFrom a table", ".x/n.md": "From hiding"}.items():
         report_of(write(vault / name, content))
     assert report_of(vault, "--sync")["retired"] == 0
 

@@ -1,4 +1,4 @@
-"""A table with a content column gives one memory a row, however a spreadsheet saved it. Other tables are refused."""
+"""A table gives one memory a row and loses no cell, however a spreadsheet saved it."""
 
 import csv
 import io
@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.importing import count_readable, damaged_copies, refusal, write
+from support.importing import count_readable, damaged_copies, read, refusal, write
 from support.notebook import entries_of, held, reply_to, report_of, texts_of
+from support.talks import briefing, line_with
+from support.transcripts import write_archive
 
 ROWS = [
     ["content", "tags"],
@@ -37,14 +39,10 @@ def refused(content, name="n.csv"):
 SAVED = {
     "plain": ("n.csv", sheet(lineterminator="\n")),
     "Excel, UTF-8": ("n.CSV", sheet().encode("utf-8-sig")),
-    "Excel in China": ("n.csv", sheet().encode("gb18030")),
     "Excel in Germany": ("n.csv", sheet(delimiter=";")),
-    "Excel, Unicode text": ("n.txt", sheet(delimiter="\t").encode("utf-16")),
     "Excel for Mac": ("n.csv", sheet().replace("\r\n", "\r")),
     "tabs": ("n.tsv", sheet(delimiter="\t")),
     "tabs called CSV": ("n.csv", sheet(delimiter="\t")),
-    "commas called text": ("n.txt", sheet()),
-    "no name": ("upload", sheet()),
     "all quoted": ("n.csv", sheet(quoting=csv.QUOTE_ALL)),
     "separator line": ("n.csv", "sep=;\r\n" + sheet(delimiter=";")),
     "no last line end": ("n.csv", sheet().rstrip()),
@@ -52,7 +50,7 @@ SAVED = {
     "empty columns": ("n.csv", sheet([["", *row, "", ""] for row in ROWS])),
     "title rows": ("n.csv", sheet([["Office notes", ""], ["Exported 2025-03-14", ""], ["", ""], *ROWS])),
     "title without separators": ("n.csv", "Office notes\r\n\r\n" + sheet(delimiter=";")),
-    "title in a text file": ("n.txt", sheet([["Office notes", ""], *ROWS], delimiter="\t")),
+    "title above tabs": ("n.tsv", sheet([["Office notes", ""], *ROWS], delimiter="\t")),
     "a title that is a column's name": ("n.csv", sheet([["Notes", ""], *ROWS])),
     "short rows": ("n.csv", sheet([[cell for cell in row if cell] for row in ROWS])),
     "other order": ("n.csv", sheet([row[::-1] for row in ROWS])),
@@ -68,6 +66,21 @@ SAVED = {
 def test_the_way_a_sheet_was_saved_changes_nothing(way):
     name, content = SAVED[way]
     assert tagged(content, name) == MEANT
+
+
+@pytest.mark.parametrize(
+    ("name", "delimiter", "encoding"), [("n.csv", ",", "gb18030"), ("n.txt", "\t", "utf-16"), ("upload", ",", "utf-8")]
+)
+def test_the_format_and_the_encoding_can_be_named(name, delimiter, encoding):
+    entries = read(write(Path(name), sheet(delimiter=delimiter).encode(encoding)), format="csv", encoding=encoding)
+    assert [(entry["content"], entry.get("tags")) for entry in entries] == MEANT
+
+
+@pytest.mark.parametrize("name", ["n.xlsx", "n.XLSX", "n.ods", "n.xls"])
+def test_a_workbook_is_told_to_be_saved_as_csv(tmp_path, name):
+    path = write_archive(tmp_path / name, {"[Content_Types].xml": b"<Types/>", "xl/workbook.xml": b"<workbook/>"})
+    message = refusal(path)
+    assert "as CSV" in message and "Unpack" not in message
 
 
 def test_a_space_after_each_comma():
@@ -144,10 +157,65 @@ def test_an_unclear_date_is_not_guessed():
     assert "03/04/2025" in message and "3" in message.partition("03/04")[0]
 
 
-def test_a_row_without_content_is_counted(memory, tmp_path):
-    reply = reply_to(write(tmp_path / "n.csv", "content,tags\nOne,a\n,b\n,c\nTwo,d\n"))
-    assert held(memory) == ["One", "Two"]
-    assert "2 rows" in reply
+@pytest.mark.parametrize(
+    ("dates", "months"),
+    [
+        (["02/04/2026", "14/03/2026"], [4, 3]),
+        (["02/04/2026", "03/14/2026"], [2, 3]),
+        (["2.4.2026 09:30", "2026-01-05", "14.3.2026"], [4, 1, 3]),
+        (["02/04/2026", *["01/01/2026"] * 30, "14/03/2026"], [4, *[1] * 30, 3]),
+    ],
+    ids=["day first", "month first", "dots", "far below"],
+)
+def test_one_clear_date_settles_its_column(dates, months):
+    entries = entries_of(sheet([["content", "created"], *([f"Row {n}", day] for n, day in enumerate(dates))]), "n.csv")
+    assert [entry["createdAt"].astimezone().month for entry in entries] == months
+
+
+def test_a_column_that_shows_both_orders_settles_nothing():
+    assert "02/04/2026" in refused("content,created\na,14/03/2026\nb,03/14/2026\nc,02/04/2026\n")
+
+
+GLAZES = "Title,Description,Notes\nCeladon,A pale green,Too runny\nTenmoku,An iron black,\nShino,,Crawls\nOribe,,\n"
+
+
+def test_no_row_is_dropped_and_each_is_told_with_its_subject(tmp_path):
+    assert report_of(write(tmp_path / "n.csv", GLAZES))["added"] == 4
+    told = briefing(tmp_path / "shop")
+    for title, *cells in csv.reader(GLAZES.splitlines()[1:]):
+        assert all(cell in line_with(title, told) for cell in cells)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]], ids=str)
+def test_the_report_shows_what_each_column_became_with_a_sample(tmp_path, way, flags):
+    reply = reply_to(write(tmp_path / "n.csv", "Name,Cone,Notes,Tags\nCeladon,10,Too runny,green\n"), *flags, *way)
+    assert "Name → title, Cone → details, Notes → content, Tags → tags" in reply
+    assert "Celadon: Too runny" in reply
+
+
+NAMES = ["Title", "Name", "Description", "Notes", "Content", "Text", "Owner", "Owner", "", "Details", "Status", "Tags"]
+NAMES += ["Keywords", "Type", "text", "标题", "备注"]
+
+
+@given(st.lists(st.sampled_from(NAMES), max_size=6), st.data())
+def test_no_cell_is_lost(names, data):
+    names = data.draw(st.permutations([*names, "Subject"]))
+    filled = data.draw(st.lists(st.sets(st.sampled_from(range(len(names))), min_size=1), min_size=1, max_size=3))
+    rows = [
+        [f"r{row}c{column}" * (column in cells) for column in range(len(names))] for row, cells in enumerate(filled)
+    ]
+    entries = entries_of(sheet([names, *rows]), "n.csv")
+    assert len(entries) == len(rows)
+    assert all(cell in str(entry) for row, entry in zip(rows, entries) for cell in row)
+
+
+def test_rows_that_give_one_key_are_both_kept_or_the_report_says_so(memory, tmp_path):
+    report = report_of(write(tmp_path / "n.csv", "key,content\nport,It is 8080\nport,It is 9090\n"))
+    assert report["added"] == 2 or report["conflicts"] == ["[default:port]"]
+
+
+def test_a_bare_title_is_kept_beside_a_row_that_mentions_it():
+    assert len(entries_of("Name,Notes\nShino,\nOribe,Shino\n", "n.csv")) == 2
 
 
 def test_a_comma_that_was_not_quoted_is_named_by_its_line():
@@ -163,51 +231,22 @@ def test_a_long_cell():
 
 
 @pytest.mark.parametrize(
-    ("name", "content"),
+    "content",
     [
-        ("n.csv", "Name,Phone\nFront desk,100\n"),
-        ("n.csv", "Summary,Kind\nUse SQS,decision\nTea is free,note\nLease signed,event\n"),
-        ("n.csv", "Invoices go out monthly,billing\nThe printer is upstairs,office\n"),
-        ("n.txt", "Item (kind)\tPrice ($)\nPaper\t4.50\nInk\t30\n".encode("utf-16")),
-        ("n.txt", "Invoices go out monthly.\tbilling\nThe printer is upstairs.\toffice\nTea is free.\toffice\n"),
-        ("n.txt", "名称\t单价（元）\n纸\t4.5\n墨\t30\n".encode("gb18030")),
-        ("n.txt", "Stock\t\nItem\tPrice\nPaper\t4.50\nInk\t30\n"),
-        ("n.txt", "Item (kind);Price (€)\nPaper;4,50\nInk;30\n"),
+        "Room,Phone\nFront desk,100\n",
+        "Summary,Kind\nUse SQS,decision\nTea is free,note\nLease signed,event\n",
+        "Invoices go out monthly,billing\nThe printer is upstairs,office\n",
     ],
-    ids=[
-        "other columns",
-        "a value like a name",
-        "no header",
-        "Unicode text",
-        "text without a header",
-        "Chinese",
-        "title",
-        "semicolons",
-    ],
+    ids=["other columns", "a value like a name", "no header"],
 )
-def test_a_table_without_a_content_column_is_refused_as_a_table(name, content):
-    message = refused(content, name)
+def test_a_table_without_a_column_for_the_content_or_the_title_is_refused(content):
+    message = refused(content)
     assert "table" in message and "content" in message
 
 
-@pytest.mark.parametrize(
-    "notes",
-    [
-        "Tea, not coffee.\n\nShort answers, please.\n",
-        "Tea, not coffee\nShort answers, please\n",
-        "Note, this is important\n\nThe printer is upstairs.\n",
-        "Notes\n\nThe printer is upstairs, by the window.\n",
-        "- Office\n\t- The printer is upstairs\n\t- Tea is free\n",
-        "\tThe printer is upstairs.\n\tTea is free.\n",
-    ],
-)
-def test_prose_with_commas_or_tabs_is_no_table(notes):
-    assert texts_of(notes, "n.txt") == texts_of(notes, "n.md")
-
-
 def test_a_table_goes_through_a_pipe_and_a_server(memory, server):
-    assert report_of("-", "--url", server.url, stdin=sheet())["added"] == 3
-    assert server.post("/import", sheet(delimiter=";").encode()).json()["skipped"] == 3
+    assert report_of("-", "--format", "csv", "--url", server.url, stdin=sheet())["added"] == 3
+    assert server.post("/import?format=csv", sheet(delimiter=";").encode()).json()["skipped"] == 3
     assert held(memory) == sorted(text for text, _ in MEANT)
 
 

@@ -49,13 +49,14 @@ The defaults are below.
 | api | 8080 |
 """
 MOMENT = datetime(2025, 3, 14, 9, 30, tzinfo=timezone.utc)
+MARKDOWN = ("--format", "markdown")
 LATER = MOMENT.replace(year=2125)
 
 
 @pytest.fixture
 def notes(tmp_path):
-    """The entries of a file whose name says nothing of its format."""
-    return lambda content, name="upload": read(write(tmp_path / name, content))
+    """The entries of a file whose name says nothing of its subject."""
+    return lambda content, name="upload", **options: read(write(tmp_path / name, content), format="markdown", **options)
 
 
 def titled(entries):
@@ -93,16 +94,17 @@ def test_underlined_headings_and_nested_fences(notes):
 
 @pytest.mark.parametrize(
     "content",
-    [
-        NOTES.replace("\n", "\r\n"),
-        NOTES.replace("\n", " \n"),
-        NOTES.rstrip(),
-        *(NOTES.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030")),
-    ],
-    ids=["CRLF", "spaces", "no last line end", "BOM", "UTF-16", "UTF-16-LE", "UTF-16-BE", "GB18030"],
+    [NOTES.replace("\n", "\r\n"), NOTES.replace("\n", " \n"), NOTES.rstrip(), "\ufeff" + NOTES],
+    ids=["CRLF", "spaces", "no last line end", "BOM"],
 )
 def test_the_way_a_file_was_saved_changes_nothing(notes, content):
     assert notes(content) == notes(NOTES, "CLAUDE.md")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "gb18030"])
+def test_a_named_encoding_holds_for_a_whole_folder(notes, tmp_path, encoding):
+    write(tmp_path / "vault" / "a.md", NOTES.encode(encoding))
+    assert titled(read(tmp_path / "vault", encoding=encoding)) == titled(notes(NOTES))
 
 
 @pytest.mark.parametrize("opening", ["[![ci](a.svg)](b)", "[[Index]]", "[2025-03-14] Met ops", "{{date}}", "[ ] Call"])
@@ -110,13 +112,20 @@ def test_notes_may_open_with_a_bracket(notes, opening):
     assert titled(notes(f"{opening}\n\n# Atlas\nText")) == [(None, opening), ("Atlas", "Text")]
 
 
-def test_plain_prose_needs_a_name_that_says_so(notes, tmp_path):
+def test_plain_prose_is_a_note_for_each_paragraph(notes):
     assert titled(notes("One fact.\n\nAnother.", "facts.txt")) == [(None, "One fact."), (None, "Another.")]
-    assert "name it *.md" in refusal(write(tmp_path / "upload", "One fact.\n\nAnother."))
 
 
-def test_broken_json_is_not_notes_whatever_its_name(tmp_path):
-    assert "not valid JSON" in refusal(write(tmp_path / "notes.md", '{"entries": [\n- a\n'))
+@pytest.mark.parametrize("indent", ["\t", "  "])
+def test_a_heading_may_be_a_bullet_as_logseq_writes_it(notes, indent):
+    page = (
+        f"## March\n{indent}- All whole\n- ## April\n{indent}- Six cracked\n{indent}- ### Cause\n{indent * 2}- Damp\n"
+    )
+    assert [(title, text.strip("\t -")) for title, text in titled(notes(page))] == [
+        ("March", "All whole"),
+        ("April", "Six cracked"),
+        ("April > Cause", "Damp"),
+    ]
 
 
 def test_keys_survive_edits_elsewhere(notes):
@@ -163,7 +172,9 @@ def test_prose_between_rules_is_not_front_matter(notes):
 def test_imported_notes_are_found_by_heading_and_only_new_ones_are_added(cli, memory, tmp_path):
     assert cli("import", write(tmp_path / "CLAUDE.md", NOTES), "--namespace", "atlas", "--json").json()["added"] == 6
     assert "8080" in memory.search("ports", namespace="atlas")[0].entry.content
-    report = cli("import", "-", "--namespace", "atlas", "--json", stdin=NOTES + "\n- Logs go to stderr\n").json()
+    report = cli(
+        "import", "-", *MARKDOWN, "--namespace", "atlas", "--json", stdin=NOTES + "\n- Logs go to stderr\n"
+    ).json()
     assert (report["added"], report["skipped"], report["conflicting"]) == (1, 6, 0)
 
 
@@ -180,9 +191,9 @@ def test_a_folder_gives_its_markdown_files(tmp_path):
         ("teams/web.MD", "teams/web"),
     ]
     assert len(keys(entries)) == 2
-    assert read(tmp_path, "notes") == [
+    assert sorted(read(tmp_path, "notes")) == [
+        "Left out 1 file that is neither Markdown nor a transcript. See logo.png.",
         "Left out 1 file with no text to import, apart from any headings. See empty.md.",
-        "Left out 1 file that did not end in .md. See logo.png.",
         "Left out 1 item that is hidden, linked or installed. See node_modules.",
     ]
 
@@ -194,7 +205,7 @@ def test_a_file_has_the_same_keys_alone_and_in_its_folder(notes, tmp_path):
 def test_a_folder_names_its_bad_file(tmp_path):
     assert "holds no Markdown" in refusal(tmp_path)
     write(tmp_path / "a.md", "# Menu\nun café".encode("cp1252"))
-    assert refusal(tmp_path).startswith("a.md: line 2:")
+    assert refusal(tmp_path).startswith("a.md: The file is not UTF-8")
 
 
 # ---- Export
@@ -244,12 +255,12 @@ def test_the_exported_file_is_stable_and_adds_nothing_to_its_store(cli, memory, 
     document = cli("export", "--format", "markdown").ok().stdout
     assert document.index("First") < document.index("Second")
     cli("recall", "[shop:a]").ok()
-    report = cli("import", "-", "--json", stdin=document).json()
+    report = cli("import", "-", *MARKDOWN, "--json", stdin=document).json()
     assert (report["added"], report["skipped"], report["conflicting"]) == (0, 2, 0)
     assert cli("export", "--format", "markdown").ok().stdout == document
 
     elsewhere = {"MEMORY_MCP_DB": str(tmp_path / "other.db")}
-    cli("import", "-", stdin=document, env=elsewhere).ok()
+    cli("import", "-", *MARKDOWN, stdin=document, env=elsewhere).ok()
     assert cli("export", "--format", "markdown", env=elsewhere).ok().stdout == document
 
 
@@ -279,7 +290,7 @@ def test_stored_text_cannot_change_the_structure(tmp_path_factory, name, text):
     entry, folder = entry_with(tags=(name, "b"), **fields), tmp_path_factory.mktemp("export")
     document = exported(entry)
     assert sum(line.startswith("#") for line in document.split("\n")) == 3
-    [read_back] = read(write(folder / "upload", document))
+    [read_back] = read(write(folder / "a.md", document))
     assert read_back["content"] == text
     assert [read_back] == read(write(folder / "entry.json", json.dumps(entry)))
 

@@ -15,7 +15,7 @@ SPLINTERS = (
     *(b"null", b"1e999", b"true", b"[]", b"{}", b"\\ud800", b"```\n", b"---\n", b"\xef\xbb\xbf", "文".encode()),
 )
 USUAL = {"namespace": "default", "type": "note", "status": "active", "version": 1, "operation": "created"}
-GIVEN_ANEW = ("id", "writtenBy", "writtenWith")
+GIVEN_ANEW = ("id", "writtenBy", "writtenWith", "mergeState")
 
 
 def write(path, content):
@@ -37,19 +37,19 @@ def stated(record, started):
     return fields
 
 
-def read(path, kind="entries"):
+def read(path, kind="entries", **options):
     """Import a file into an empty store, and return one list of its export, or the "notes" of the report."""
     started = datetime.now(timezone.utc) - timedelta(seconds=1)
     with Memory(":memory:", upkeep=False, project="") as memory:
-        report = memory.import_file(path)
+        report = memory.import_file(path, **options)
         if kind == "notes":
             return report["notes"]
         return [stated(record, started) for record in exported(memory).get(kind, [])]
 
 
-def refusal(path):
+def refusal(path, **options):
     with pytest.raises(InputError) as caught:
-        read(path)
+        read(path, **options)
     return str(caught.value)
 
 
