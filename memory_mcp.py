@@ -95,7 +95,7 @@ from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 if TYPE_CHECKING:
     import argparse
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = [
     "ConflictError",
     "EmbedderError",
@@ -154,42 +154,88 @@ Embed = Callable[[list[str]], Iterable[Iterable[float]]]
 T = TypeVar("T")
 
 
+class Message(str):
+    """Text for the user. Each of its `parts` has a code and values, from which the dashboard says it in Chinese."""
+
+    parts: list[Json]
+
+    def __new__(cls, text: str, code: str = "", **values: object) -> Message:
+        message = super().__new__(cls, text)
+        message.parts = [{"code": code, "text": text, "values": values}]
+        return message
+
+
+def joined(*texts: str | None) -> Message:
+    """Join the texts that are not empty, keeping their codes."""
+    messages = [text if isinstance(text, Message) else Message(text) for text in texts if text]
+    whole = Message(" ".join(messages))
+    whole.parts = [part for message in messages for part in message.parts]
+    return whole
+
+
 class MemoryMCPError(Exception):
-    """Any failure that this module can explain. The message is written for the user."""
+    """Any failure that this module can explain. Its text is for the user, and its `code` for programs."""
+
+    code = "failed"
+
+    def __init__(self, text: str = "", code: str = "", **values: object) -> None:
+        self.message = text if isinstance(text, Message) else Message(text, code or self.code, **values)
+        self.code = code or self.code
+        super().__init__(str(text))
+
+    def at(self, place: str) -> MemoryMCPError:
+        """Return the same error, with the place in a file that it is about."""
+        return type(self)(joined(Message(f"{place}:", "place", place=place), self.message), self.code)
 
 
 class InputError(MemoryMCPError, ValueError):
     """An argument, a setting or a file cannot be used. Nothing was changed."""
 
+    code = "bad_input"
+
 
 class NotFoundError(MemoryMCPError, LookupError):
     """There is no such entry or version."""
+
+    code = "not_found"
 
 
 class ConflictError(MemoryMCPError):
     """The entry is not what the caller last saw. Nothing was changed."""
 
+    code = "conflict"
+
 
 class StoreError(MemoryMCPError):
     """The database cannot be opened, read or written."""
+
+    code = "store"
 
 
 class BusyError(StoreError):
     """Another writer held the database for longer than the caller would wait."""
 
+    code = "busy"
+
 
 class OutdatedError(StoreError):
     """The database has an earlier format, and has not been upgraded yet."""
 
+    code = "outdated"
+
 
 class UnreachableError(StoreError):
     """The engine of a shared store does not answer."""
+
+    code = "unreachable"
 
     write: Sequence[Any] | None = None  # the Cursor of a write that it may or may not have committed
 
 
 class EmbedderError(MemoryMCPError):
     """The embedding model cannot be loaded or reached."""
+
+    code = "embedder"
 
 
 class EmbedderBusyError(EmbedderError):
@@ -734,7 +780,7 @@ def composed(text: str) -> str:
 def clean_json(value: Any, depth: int = 0) -> Any:
     """A copy of `value` that every JSON reader accepts."""
     if depth > MAX_JSON_DEPTH:
-        raise InputError(f"JSON is nested more than {MAX_JSON_DEPTH} levels deep.")
+        raise InputError(f"JSON is nested more than {MAX_JSON_DEPTH} levels deep.", "too_deep")
     if isinstance(value, str):
         return clean(value)
     if isinstance(value, dict):
@@ -743,7 +789,9 @@ def clean_json(value: Any, depth: int = 0) -> Any:
         return [clean_json(item, depth + 1) for item in value]
     if value is None or (isinstance(value, (int, float)) and abs(value) < 10**309):  # which rules out NaN too
         return value
-    raise InputError(f"JSON cannot hold a number out of range, or a value such as this {type(value).__name__}.")
+    raise InputError(
+        f"JSON cannot hold a number out of range, or a value such as this {type(value).__name__}.", "bad_record"
+    )
 
 
 def parse_integer(digits: str) -> int:
@@ -759,7 +807,7 @@ def parse_json(data: str | bytes, what: str) -> Any:
     except (RecursionError, MemoryError):
         raise InputError(f"{what} is nested too deeply, or holds too many values.") from None
     except ValueError as error:
-        raise InputError(f"{what} is not valid JSON: {error}.") from None
+        raise InputError(f"{what} is not valid JSON: {error}.", "bad_json", cause=str(error)) from None
 
 
 def dump_json(value: object, indent: int | None = None) -> str:
@@ -1304,7 +1352,11 @@ def parse_time(value: object, name: str, *, end: bool = False) -> datetime:
         raise
     except (ValueError, OverflowError):
         pass
-    raise InputError(f"{name} must be a date such as 2026-03-14 or 2026-03-14T09:30:00Z, not {shorten(text, 40)!r}.")
+    raise InputError(
+        f"{name} must be a date such as 2026-03-14 or 2026-03-14T09:30:00Z, not {shorten(text, 40)!r}.",
+        "bad_date",
+        name=name,
+    )
 
 
 def time_span(text: str, name: str) -> tuple[datetime, datetime]:
@@ -1355,7 +1407,11 @@ def parse_day(text: str, name: str) -> date:
     if numbers[0] == years[0]:
         return date(int(years[0]), *others)
     if max(others) <= 12 and others[0] != others[1]:
-        raise InputError(f"{name} {text.strip()!r} is ambiguous: day or month may come first. Write it as YYYY-MM-DD.")
+        raise InputError(
+            f"{name} {text.strip()!r} is ambiguous: day or month may come first. Write it as YYYY-MM-DD.",
+            "ambiguous_date",
+            name=name,
+        )
     return date(int(years[0]), min(others), max(others))
 
 
@@ -1434,7 +1490,8 @@ class SecretFinder:
     LOGIN = r"(?:[\w.@-] / |(?<![\w/.-])(?:sa|root|admin|postgres)/)([!#-&*-.0-;?-Z^_a-z~]{8,64})(?<![.,;:])(?![\w/(])"
     # Several words that are assigned to a password's name, up to the end of their clause.
     PHRASE = (
-        r" ?[:=] ?(?!await |new |not |str|must |should |\S*\d\S* (?:and|for|on|in|at|then|to|but|with|user)\b)"
+        r" ?[:=] ?(?!await |new |not |str|must |should "
+        r"|(?=\S{0,99}\d)\S{1,100} (?:and|for|on|in|at|then|to|but|with|user)\b)"
         r"(\w[\w!@#$%^&*'-]*(?: \w[\w!@#$%^&*'-]*){1,7}) ?(?=[,;]|\.?$|\. | #|[^\0-\x7f])"
     )
 
@@ -1613,18 +1670,18 @@ def has_generated_key(entry: Entry) -> bool:
 
 def checked_text(value: object, name: str) -> str:
     if not isinstance(value, str):
-        raise InputError(f"{name} must be text, not {type(value).__name__}.")
+        raise InputError(f"{name} must be text, not {type(value).__name__}.", "wrong_type", name=name)
     if len(value) > MAX_TEXT_BYTES or len((value := clean(value)).encode()) > MAX_TEXT_BYTES:
-        raise InputError(f"{name} is larger than the limit of 1 MiB.")
+        raise InputError(f"{name} is larger than the limit of 1 MiB.", "too_large", name=name, limit="1 MiB")
     if not value.strip():
-        raise InputError(f"{name} must not be empty.")
+        raise InputError(f"{name} must not be empty.", "empty", name=name)
     return value
 
 
 def checked_name(value: object, name: str, limit: int = MAX_NAME_CHARS) -> str:
     text = str(value) if isinstance(value, int) and not isinstance(value, bool) else value
     if isinstance(text, str) and len(text.strip()) > limit:
-        raise InputError(f"{name} is longer than the limit of {limit} characters.")
+        raise InputError(f"{name} is longer than the limit of {limit} characters.", "too_long", name=name, limit=limit)
     return checked_text(text, name).strip()
 
 
@@ -1636,7 +1693,12 @@ def checked_choice(value: object, name: str, choices: Sequence[str]) -> str:
     for choice in choices:
         if isinstance(value, str) and value.strip().lower() == choice.lower():
             return choice
-    raise InputError(f"{name} must be one of {', '.join(choices)}; not {shorten(str(value), 40)!r}.")
+    raise InputError(
+        f"{name} must be one of {', '.join(choices)}; not {shorten(str(value), 40)!r}.",
+        "bad_choice",
+        name=name,
+        choices=choices,
+    )
 
 
 def checked_number(value: Any, name: str, lowest: float = 0, highest: float = MAX_INTEGER) -> float:
@@ -1644,13 +1706,19 @@ def checked_number(value: Any, name: str, lowest: float = 0, highest: float = MA
         if not isinstance(value, bool) and lowest <= float(value) <= highest:
             return float(value)
     limits = f"of at least {lowest:,}" if highest == MAX_INTEGER else f"from {lowest:,} to {highest:,}"
-    raise InputError(f"{name} must be a number {limits}, not {shorten(str(value), 40)!r}.")
+    raise InputError(
+        f"{name} must be a number {limits}, not {shorten(str(value), 40)!r}.",
+        "bad_number",
+        name=name,
+        lowest=lowest,
+        highest=highest,
+    )
 
 
 def checked_integer(value: object, name: str, lowest: int = 0, highest: int = MAX_INTEGER) -> int:
     number = checked_number(value, name, lowest, highest)
     if not number.is_integer():
-        raise InputError(f"{name} must be a whole number, not {number}.")
+        raise InputError(f"{name} must be a whole number, not {number}.", "wrong_type", name=name)
     return int(number)
 
 
@@ -1671,7 +1739,7 @@ def checked_list(value: object, name: str) -> list[Any]:
         items = filter(None, map(str.strip, re.split("[,，、]", text)))
         return [re.sub(r"""^['"‘“]([^'"‘“]+)['"’”]$""", r"\1", item) for item in items]
     if not isinstance(value, Iterable) or isinstance(value, (Mapping, bytes)):
-        raise InputError(f"{name} must be a list, not {type(value).__name__}.")
+        raise InputError(f"{name} must be a list, not {type(value).__name__}.", "wrong_type", name=name)
     return list(value)
 
 
@@ -1683,7 +1751,7 @@ def checked_tags(value: object, name: str = "tags") -> tuple[str, ...]:
             tag = checked_name(item, f"each of {name}", MAX_WORD_CHARS)
             tags.setdefault(tag.casefold(), tag)
         if len(tags) > MAX_TAGS:
-            raise InputError(f"{name} may hold at most {MAX_TAGS} {name}.")
+            raise InputError(f"{name} may hold at most {MAX_TAGS} {name}.", "too_many", name=name, limit=MAX_TAGS)
     return tuple(tags.values())
 
 
@@ -1697,13 +1765,18 @@ def checked_wordings(query: object, also: object) -> list[str]:
 
 def checked_object(value: object, name: str, limit: int) -> Json:
     if not isinstance(value, dict):
-        raise InputError(f"{name} must be a JSON object, not {type(value).__name__}.")
+        raise InputError(f"{name} must be a JSON object, not {type(value).__name__}.", "wrong_type", name=name)
     try:
         cleaned: Json = clean_json(value)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise error.at(name) from None
     if len(dump_json(cleaned).encode()) > limit:
-        raise InputError(f"{name} is larger than the limit of {limit // 1024:,} KiB.")
+        raise InputError(
+            f"{name} is larger than the limit of {limit // 1024:,} KiB.",
+            "too_large",
+            name=name,
+            limit=f"{limit // 1024:,} KiB",
+        )
     return cleaned
 
 
@@ -2104,11 +2177,10 @@ def branch_at(folder: str) -> str:
     return shorten(head.partition("ref: refs/heads/")[2], 100)
 
 
-def files_named_in(text: str, work_tree: str) -> list[str]:
-    """The files of a work tree that `text` names by their paths in it."""
+def paths_in(text: str) -> list[str]:
+    """Return the first words of `text` that may be paths inside a work tree."""
     words = re.findall(r"(?<![\w./-])(?:\./)?([\w.-][\w./-]{0,200}\w)", text[:4_000], re.ASCII)
-    paths = [word for word in dict.fromkeys(words) if ("." in word or "/" in word) and ".." not in word]
-    return [path for path in paths[:20] if os.path.isfile(os.path.join(work_tree, path))]
+    return [word for word in dict.fromkeys(words) if ("." in word or "/" in word) and ".." not in word][:20]
 
 
 def repository_project(work_tree: str) -> Project:
@@ -2268,6 +2340,7 @@ def explain(error: Exception, path: str) -> StoreError:
         advice = "It is damaged, or not a database, and was left untouched. `restore FILE` brings back a backup"
     elif any(phrase in cause for phrase in ("full", "i/o error", "no space", "too large", "quota")):
         advice = "The disk may be full. Nothing that was saved earlier is lost: free some space and try again"
+        return StoreError(f"Cannot use {path}: {error}. {advice}.", "disk_full")
     elif any(
         phrase in cause for phrase in ("readonly", "read-only", "unable to open", "permission", "directory", "exists")
     ):
@@ -3369,6 +3442,17 @@ class SourceTable:
         """The time of the newest of those rows, or 0."""
         return int(self.db.value(f"SELECT max(at) FROM sources WHERE {self.BELOW}", path) or 0)
 
+    def batches(
+        self, kinds: Sequence[str], author: str, namespace: str | None, limit: int, offset: int
+    ) -> list[tuple[str, str, int, int]]:
+        """Return the kind, name, time and number of entries of one author's batches, the latest first."""
+        sql = (
+            "SELECT kind, name, max(at), count(*) FROM sources s JOIN entries USING (id)"
+            f" WHERE kind IN ({placeholders(kinds)}) AND s.author IN ('', ?) AND namespace = coalesce(?, namespace)"
+            " GROUP BY kind, name ORDER BY 3 DESC, name LIMIT ? OFFSET ?"
+        )
+        return self.db.rows(sql, *kinds, author, namespace, limit, offset)
+
     def scan(self, kinds: Sequence[str]) -> Iterator[Source]:
         """Every row of these kinds, a few in memory at a time."""
         rows = self.db.connection.execute(f"SELECT * FROM sources WHERE kind IN ({placeholders(kinds)})", kinds)
@@ -4178,7 +4262,7 @@ def read_foreign_tables(path: str, tables: Sequence[str]) -> dict[str, list[Json
                 if table in present
             }
     except (sqlite3.Error, OSError, UnicodeError) as error:
-        raise InputError(f"The SQLite database cannot be read: {error}.") from error
+        raise InputError(f"The SQLite database cannot be read: {error}.", "foreign_database") from error
 
 
 def steady_copy(path: str, folder: str) -> str:
@@ -6780,7 +6864,7 @@ class Searcher:
                 if not self.meaning.has_vectors() and self.store.entries.last_id():
                     raise EmbedderError("no entry has a vector from this model yet; a server, or `embed`, makes them")
             except EmbedderError as error:
-                hits.notice = f"Searched by words only: {error}."
+                hits.notice = Message(f"Searched by words only: {error}.", "words_only")
         depth = limit if len(queries) == 1 else max(limit, 20)
         with self.store.db.reading():
             weighed = [self.lexicon.weigh(query, wanted.namespaces) for query in queries]
@@ -6870,8 +6954,8 @@ class Searcher:
 
     def mode(self) -> str:
         if not self.meaning:
-            return "exact and words"
-        return f"exact, words and meaning ({self.meaning.state()})"
+            return Message("exact and words", "by_words")
+        return Message(f"exact, words and meaning ({self.meaning.state()})", "by_meaning")
 
     def vector_of(self, entry: Entry) -> QueryVector | None:
         """An entry's meaning, if there is an embedder and it answers."""
@@ -6988,7 +7072,9 @@ def with_omissions(records: Iterable[Record]) -> Iterator[Record]:
         counts[kind] += 1
         places[kind] = [*places.get(kind, ()), record.place][:5]
     for (noun, why), count in counts.items():
-        yield remark(f"Left out {plural(count, noun)} {why}. See {shorten('; '.join(places[noun, why]), 300)}.")
+        place = shorten("; ".join(places[noun, why]), 300)
+        text = f"Left out {plural(count, noun)} {why}. See {place}."
+        yield remark(text, "left_out", count=count, what=f"{noun} {why}", place=place)
 
 
 def file_records(path: str, reading: Reading) -> Iterator[Record]:
@@ -6997,7 +7083,7 @@ def file_records(path: str, reading: Reading) -> Iterator[Record]:
     with open(path, "rb") as file:
         signature = file.read(16)
     if path.lower().endswith(SPREADSHEET_SUFFIXES):
-        raise InputError("This is a spreadsheet. Save it as CSV (UTF-8), and import that.")
+        raise InputError("This is a spreadsheet. Save it as CSV (UTF-8), and import that.", "spreadsheet")
     if signature == b"SQLite format 3\0":
         return pulse_records(path)
     if signature.startswith(b"PK\3\4"):
@@ -7014,7 +7100,8 @@ def format_of(path: str) -> str:
         if suffix in suffixes:
             return format
     raise InputError(
-        f"A name that ends in {shorten(suffix, 20)} does not tell the format. Give --format json, csv or markdown."
+        f"A name that ends in {shorten(suffix, 20)} does not tell the format. Give --format json, csv or markdown.",
+        "unknown_format",
     )
 
 
@@ -7042,7 +7129,8 @@ def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record
     except UnicodeError:
         raise InputError(
             f"The file is not {reading.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with"
-            " --encoding: gb18030 for Chinese from Windows, utf-16 or cp1252, for example."
+            " --encoding: gb18030 for Chinese from Windows, utf-16 or cp1252, for example.",
+            "not_text",
         ) from None
 
 
@@ -7066,17 +7154,23 @@ def archive_records(path: str) -> Iterator[Record]:
             members = [member for member in archive.infolist() if re.fullmatch(wanted, member.filename)]
             if not members:
                 raise InputError(
-                    "The archive has no conversations.json or memories.json. Unpack it, and name a file or a folder."
+                    "The archive has no conversations.json or memories.json. Unpack it, and name a file or a folder.",
+                    "no_chats",
                 )
             if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
                 raise InputError(
-                    f"Unpacked, the archive is larger than the limit of {MAX_UNPACKED_BYTES // MIB:,} MiB."
+                    f"Unpacked, the archive is larger than the limit of {MAX_UNPACKED_BYTES // MIB:,} MiB.",
+                    "too_large",
+                    name="archive",
+                    limit=f"{MAX_UNPACKED_BYTES // MIB:,} MiB",
                 )
             for member in members:
                 with io.TextIOWrapper(archive.open(member), encoding="utf-8") as file:
                     yield from located(member.filename, streamed_records(JsonStream(file.read)))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
-        raise InputError(f"The archive is damaged, cut short or encrypted ({shorten(str(error), 100)}).") from None
+        raise InputError(
+            f"The archive is damaged, cut short or encrypted ({shorten(str(error), 100)}).", "bad_archive"
+        ) from None
 
 
 def located(name: str, records: Iterable[Record]) -> Iterator[Record]:
@@ -7085,18 +7179,21 @@ def located(name: str, records: Iterable[Record]) -> Iterator[Record]:
         for record in records:
             yield record._replace(place=", ".join(filter(None, [name, record.place])))
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise error.at(name) from None
 
 
 def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(iter(partial(file.readline, MAX_MESSAGE_BYTES), ""), 1):
         if len(line) == MAX_MESSAGE_BYTES:
-            raise InputError(f"line {number}: a line may hold at most {MAX_MESSAGE_BYTES // MIB} MiB.")
+            raise InputError(f"a line may hold at most {MAX_MESSAGE_BYTES // MIB} MiB.", "large_record").at(
+                f"line {number}"
+            )
         yield number, (line.lstrip("\ufeff") if number == 1 else line).removesuffix("\n")
 
 
-def remark(text: str) -> Record:
-    return Record("note", "", {"text": text})
+def remark(text: str, code: str = "", **values: object) -> Record:
+    """Return a record that only adds a line to the import's report."""
+    return Record("note", "", {"text": Message(text, code, **values)})
 
 
 def omission(noun: str, why: str, place: str) -> Record:
@@ -7190,7 +7287,9 @@ class JsonStream:
                     self.position = end
                     return value
             if end - self.position > MAX_MESSAGE_BYTES:
-                raise InputError(f"line {self.line()}: a record may hold at most {MAX_MESSAGE_BYTES // MIB} MiB.")
+                raise InputError(f"a record may hold at most {MAX_MESSAGE_BYTES // MIB} MiB.", "large_record").at(
+                    f"line {self.line()}"
+                )
             self.look_ahead(end - self.position + 1)  # doubling keeps the retries linear
 
     def small_record(self) -> Json | None:
@@ -7215,13 +7314,14 @@ class JsonStream:
             yield number
         self.take(brackets[1])
 
-    def invalid(self, problem: str) -> InputError:
+    def invalid(self, problem: str) -> MemoryMCPError:
+        """Return the error for the present position. A usual slip is named in place of the parser's `problem`."""
         line, found = self.line(), self.text[self.position : self.position + 1]
         causes = {"": "it ends too early", "/": "comments are not allowed", "`": "remove the code fence around it"}
         if found in ("]", "}") and self.text[: self.position].rstrip().endswith(","):
             problem = "a comma follows the last item"
-        column = self.position - self.line_start + 1
-        return InputError(f"line {line}, column {column}: not valid JSON: {causes.get(found, problem)}.")
+        cause, column = causes.get(found, problem), self.position - self.line_start + 1
+        return InputError(f"not valid JSON: {cause}.", "bad_json", cause=cause).at(f"line {line}, column {column}")
 
 
 def json_records(text: str) -> Iterator[Record]:
@@ -7233,7 +7333,7 @@ def json_records(text: str) -> Iterator[Record]:
 
 def streamed_records(stream: JsonStream) -> Iterator[Record]:
     if not stream.peek():
-        raise InputError("There is nothing to import: the input is empty.")
+        raise InputError("There is nothing to import: the input is empty.", "empty_input")
     while opening := stream.peek():
         place = f"line {stream.line()}"
         if opening == "[":
@@ -7277,13 +7377,15 @@ def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
             check_export_version(others)
             has_lists = True
             if stream.peek() != "[":
-                raise InputError(f"line {stream.line()}: {name} must be a list.")
+                raise InputError(f"{name} must be a list.", "wrong_type", name=name).at(f"line {stream.line()}")
             yield from listed_records(stream, IMPORT_LISTS[plain_name(name)])
         else:
             others[name] = stream.value()
             size += len(name) + len(str(others[name]))
             if size > MAX_MESSAGE_BYTES or len(others) > 1000:
-                raise InputError(f"{place}: the object is too large for one record, and is not an export.")
+                raise InputError("the object is too large for one record, and is not an export.", "large_record").at(
+                    place
+                )
     if not has_lists:
         yield from any_records(others, place)
         return
@@ -7292,9 +7394,11 @@ def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
         yield Record("outdated", place, {})
     for name, value in others.items():
         if value and plain_name(name) in ("nextcursor", "next"):
-            yield remark("This is one page of an export. Import the pages after it too.")
+            yield remark("This is one page of an export. Import the pages after it too.", "one_page")
         elif value and plain_name(name) not in ("version", "schema", "exportedat", "count"):
-            yield remark(f"The field {shorten(name, 40)!r} beside the entries was not imported.")
+            yield remark(
+                f"The field {shorten(name, 40)!r} beside the entries was not imported.", "field_left_out", name=name
+            )
 
 
 def check_export_version(fields: Json) -> None:
@@ -7302,7 +7406,8 @@ def check_export_version(fields: Json) -> None:
         if plain_name(name) == "version" and as_number(version) not in (None, 0, EXPORT_VERSION):
             raise InputError(
                 f"The export has version {shorten(str(version), 20)}, and this program reads version {EXPORT_VERSION}. "
-                "Import it with a newer memory-mcp."
+                "Import it with a newer memory-mcp.",
+                "newer_export",
             )
 
 
@@ -7356,7 +7461,7 @@ def field_names(shape: str) -> dict[str, str]:
 def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
     """The fields that `shape` has, under their proper names, and the rest. Null and "" count as absent."""
     if not isinstance(raw, Mapping):
-        raise InputError(f"{place}: expected an object with named fields, not {type(raw).__name__}.")
+        raise InputError(f"expected an object with named fields, not {type(raw).__name__}.", "bad_record").at(place)
     names = field_names(shape)
     known: Json = {}
     unknown: Json = {}
@@ -7367,14 +7472,18 @@ def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
         if name is None:
             unknown[given] = value
         elif known.setdefault(name, value) is not value and known[name] != value:
-            raise InputError(f"{place}: {name} is given twice, with different values. Remove one.")
+            raise InputError(f"{name} is given twice, with different values. Remove one.", "given_twice", name=name).at(
+                place
+            )
     for given, name in STAND_INS.get(shape, {}).items():
         if given in unknown and name not in known:
             known[name] = unknown.pop(given)
     for name in REQUIRED_FIELDS.get(shape, ()):
         if name not in known:
             found = shorten(", ".join(map(str, raw)), 120) or "none"
-            raise InputError(f"{place}: {name} is missing or empty (the fields are: {found}).")
+            raise InputError(
+                f"{name} is missing or empty (the fields are: {found}).", "missing_field", name=name, found=found
+            ).at(place)
     return known, unknown
 
 
@@ -7398,8 +7507,8 @@ def any_records(raw: object, place: str) -> Iterator[Record]:
             yield record._replace(fields=record.fields | {"status": "superseded"}) if state == "archived" else record
     except (TypeError, AttributeError, KeyError) as error:
         raise InputError(
-            f"{place}: it is not as the program that exports such records writes them ({error!r:.100})."
-        ) from None
+            f"it is not as the program that exports such records writes them ({error!r:.100}).", "bad_record"
+        ).at(place) from None
 
 
 def any_record(raw: object, place: str) -> Record:
@@ -7460,7 +7569,7 @@ def with_meta(fields: Json, extra: Json, place: str) -> Json:
     if extra:
         meta = fields.get("meta", {})
         if not isinstance(meta, dict):
-            raise InputError(f"{place}: meta must be a JSON object.")
+            raise InputError("meta must be a JSON object.", "wrong_type", name="meta").at(place)
         clashes = {name for name in extra if name in meta and meta[name] != extra[name]}
         fields["meta"] = {**{f"{name}_" if name in clashes else name: value for name, value in extra.items()}, **meta}
     return fields
@@ -7508,7 +7617,7 @@ def listing_record(raw: Json, place: str) -> Record:
             fields[name] = local_day(parse_time(fields[name], name)) + "T00:00:00.000Z"
     seconds = as_number(fields.get("ttl", 0))
     if not isinstance(seconds, (int, float)) or not 0 <= seconds <= MAX_INTEGER:
-        raise InputError(f"{place}: ttl must be a number of seconds.")
+        raise InputError("ttl must be a number of seconds.", "wrong_type", name="ttl").at(place)
     entry = {
         "key": str(fields.get("id", "")),
         "namespace": fields.get("project"),
@@ -7527,7 +7636,7 @@ def entity_record(raw: Json, place: str) -> Record:
     name, observations = fields["name"], fields.get("observations", [])
     observations = list(map(observation_text, observations if isinstance(observations, list) else [observations]))
     if not all(isinstance(text, str) for text in (name, *observations)):
-        raise InputError(f"{place}: an entity's name must be text, and its observations a list of texts.")
+        raise InputError("an entity's name must be text, and its observations a list of texts.", "bad_record").at(place)
     content = "\n".join([name, *(f"- {observation}" for observation in observations)])
     entry = {"key": entity_key(name), "content": content, "type": fields.get("entityType", "entity")}
     return foreign_entry({**rest, **entry}, place)
@@ -7604,7 +7713,7 @@ def pulse_records(path: str) -> Iterator[Record]:
     tables = read_foreign_tables(path, ("memories", "memory_relations", "project_groups"))
     memories = tables.get("memories", [])
     if "memories" not in tables or (memories and not memories[0].keys() >= {"id", "projectId", "summary"}):
-        raise InputError("This SQLite database has no `memories` table as Memory Pulse writes it.")
+        raise InputError("This SQLite database has no `memories` table as Memory Pulse writes it.", "foreign_database")
     addresses: dict[Any, Json] = {}
     for number, row in enumerate(memories, 1):
         record = pulse_entry(row, f"memories row {number} ({shorten(str(row['id']), 40)})")
@@ -7707,7 +7816,9 @@ class Table:
                     merit = len(columns), widths[index], -index, delimiter == ","
                     candidates.append((merit, delimiter, sum(map(bool, widths[:index]))))
         if not candidates:
-            raise InputError("No column of the table is headed `content`, or `title`. Give one of them that name.")
+            raise InputError(
+                "No column of the table is headed `content`, or `title`. Give one of them that name.", "no_column"
+            )
         return max(candidates)[1:]
 
     def _rows(self) -> Iterator[tuple[str, list[str]]]:
@@ -7722,8 +7833,8 @@ class Table:
                 if any(map(str.strip, row)):
                     yield f"line {reader.line_num}", [cell.strip() for cell in row]
         except csv.Error as error:
-            raise InputError(
-                f"line {reader.line_num}: not valid CSV ({error}). A quotation mark may be unmatched."
+            raise InputError(f"not valid CSV ({error}). A quotation mark may be unmatched.", "bad_csv").at(
+                f"line {reader.line_num}"
             ) from None
 
     def _day_comes_first(self, field: str) -> bool | None:
@@ -7748,15 +7859,21 @@ class Table:
                 yield record
         fields = {index: field for field, places in self._columns.items() for index in places}
         uses = ", ".join(f"{name} → {fields.get(index, 'details')}" for index, name in enumerate(self._header) if name)
-        yield remark(f"Columns: {shorten(uses, 600)}. The first row reads {in_quotes(shorten(redact(sample), 200))}.")
+        uses, sample = shorten(uses, 600), in_quotes(shorten(redact(sample), 200))
+        yield remark(f"Columns: {uses}. The first row reads {sample}.", "columns", uses=uses, sample=sample)
         if hidden:
-            yield remark(f"The status column keeps {plural(hidden, 'row')} out of searches and briefings.")
+            yield remark(
+                f"The status column keeps {plural(hidden, 'row')} out of searches and briefings.",
+                "hidden_rows",
+                count=hidden,
+            )
 
     def _record(self, row: list[str], place: str) -> Record:
         if any(row[len(self._header) :]):
             raise InputError(
-                f"{place} has more cells than the header. Put quotation marks around a cell that has a comma."
-            )
+                "the row has more cells than the header. Put quotation marks around a cell that has a comma.",
+                "extra_cells",
+            ).at(place)
         cells = {index: cell for index, cell in enumerate(row) if cell}
         fields: Json = present(
             **{
@@ -7924,7 +8041,9 @@ class Transcript:
         if self._codex.get("is_subagent"):
             yield omission("conversation", "that an agent had with its subagent", name)
         if self.damaged:
-            yield remark(f"{name}: passed over {plural(self.damaged, 'damaged line')}.")
+            yield remark(
+                f"{name}: passed over {plural(self.damaged, 'damaged line')}.", "damaged_lines", count=self.damaged
+            )
 
     def last_reply(self) -> str:
         return self.said[-1].text if self.said and self.said[-1].role == "assistant" else ""
@@ -8189,7 +8308,9 @@ class NotesFile:
         for _, text in numbered:
             lines.append(composed(clean(text)).rstrip())
             if (size := size + len(text) + 1) > MAX_MESSAGE_BYTES:
-                raise InputError(f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.")
+                raise InputError(
+                    f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.", "large_record"
+                )
         self._lines = [line.rstrip() for line in self._without_comments("\n".join(lines)).split("\n")]
 
     def _without_comments(self, text: str) -> str:
@@ -8612,7 +8733,9 @@ def markdown_export_records(lines: Iterator[tuple[int, str]]) -> Iterator[Record
             value = parse_json(text, f"line {number}: the block") if fence[2] == "json" else text
             entry["details" if "content" in entry else "content"] = value
         elif line not in ("", "# Memories", MARKDOWN_EXPORT_MARK):
-            raise InputError(f"line {number}: an exported file has no line like {shorten(line, 40)!r}.")
+            raise InputError(f"an exported file has no line like {shorten(line, 40)!r}.", "bad_export").at(
+                f"line {number}"
+            )
     if entry:
         yield entry_record(entry, place)
 
@@ -8623,7 +8746,7 @@ def fenced_text(lines: Iterator[tuple[int, str]], fence: str, start: int) -> str
         if line.strip() == fence:
             return "\n".join(kept)
         kept.append(line.removeprefix("  "))
-    raise InputError(f"line {start}: the code block is never closed.")
+    raise InputError("the code block is never closed.", "bad_export").at(f"line {start}")
 
 
 # ======================================================================================================================
@@ -8707,7 +8830,11 @@ def clauses_of(sentence: str) -> list[str]:
 
 
 def is_question(sentence: str) -> bool:
-    return simplified(sentence).rstrip("!！。 ").endswith(("?", "？", "吗", "呢"))
+    """Tell whether a sentence ends as a question does: with its mark, a particle, or a tag such as "didn't we"."""
+    sentence = simplified(sentence).rstrip("!！。. ")
+    if sentence.endswith(("?", "？", "吗", "呢")):
+        return True
+    return ", " in sentence and bool(re.search(r", \w+n['’]t (?:we|you|I|it|they)$", sentence))
 
 
 def has_words(text: str, listed: str) -> bool:
@@ -8756,6 +8883,8 @@ def note_in(prompt: str) -> tuple[str, str]:
         return "", ""
     if len(parts) > 3 or len(significant_terms(terms_of(text))) < 2 - bool(requested):
         return "", ""
+    if is_decision and not text.isascii() and re.search(f"{Query.QUESTION_WORDS}|用.+还是", simplified(text)):
+        return "", ""  # in Chinese a question needs no mark
     if is_decision:
         return "decision", text
     return "rule" if has_words(text, RULE_WORDS) else "note", text
@@ -8798,7 +8927,7 @@ def says_something(sentence: str) -> bool:
 def points_of(sentence: str) -> int:
     """How much a sentence's own words say that it will last: 2 for a prohibition or a duty, and 1 for insisting."""
     is_rule = has_words(sentence, RULE_WORDS) and not is_question(sentence)
-    return 2 * is_rule + has_words(sentence, INSISTING_WORDS)
+    return 2 * is_rule + has_words(sentence, f"{INSISTING_WORDS}|{EVERYWHERE_WORDS}")
 
 
 def is_off_the_record(prompt: str) -> bool:
@@ -8856,6 +8985,16 @@ def is_note(entry: Entry) -> bool:
     return not (entry.source == CAPTURED and "points" in entry.meta)  # a quotation that was rejected or replaced
 
 
+def what_is_said(entry: Entry) -> Json:
+    """Return the fields of an entry that a writer gives, apart from its address."""
+    return {name: getattr(entry, name) for name in (*FIELD_CHECKS, "expires_at")}
+
+
+def is_same(entry: Entry, other: Entry) -> bool:
+    """Tell whether two versions differ in nothing but their numbers and times."""
+    return entry.address == other.address and what_is_said(entry) == what_is_said(other)
+
+
 def readdressed(address: str, rename: Callable[[str], str]) -> str:
     """An address, with its namespace renamed."""
     namespace, key = checked_address(address, None)
@@ -8880,7 +9019,7 @@ class Batch(NamedTuple):
         return cls(kind, os.urandom(4).hex())
 
 
-BATCH_KINDS = ("review", "import", "sync", "forget")
+BATCH_KINDS = ("review", "import", "sync", "forget", "edit")  # an "edit" is one action on the dashboard
 
 
 class Ledger:
@@ -8954,6 +9093,16 @@ class Ledger:
             written = version
         repeats = (source.at for source in self._sources.of(entry.id) if source.kind in ("message", "repeat"))
         return max([written.updated_at, *map(from_millis, repeats)])
+
+    def has_chosen_key(self, entry: Entry) -> bool:
+        """Tell whether somebody chose an entry's key. One that was made from its words may have become untrue."""
+        if has_generated_key(entry) or re.search("-[0-9a-f]{8}$", entry.key):
+            return False
+        for version in (entry, *self._entries.earlier_versions(entry)):
+            words = slug(unstamped(version.content))
+            if ("-" in words or not words.isascii()) and entry.key.startswith(words):
+                return False
+        return True
 
     def _free_key(self, namespace: str, wish: str) -> str:
         """`wish`, numbered if need be. Not even a tombstone may have it, or two histories would mix."""
@@ -9040,7 +9189,7 @@ class Ledger:
 
     def overwrite(self, old: Entry, new: Entry, **changes: Any) -> Entry:
         """Put all that `new` says in place of `old`. Over a tombstone it starts afresh, and so has no links."""
-        changes |= self._what_is_said(new)
+        changes |= what_is_said(new)
         if new.status == "deleted":
             return self.revise(old, "deleted", **changes)
         if old.status != "deleted":
@@ -9055,16 +9204,12 @@ class Ledger:
         own = {name: getattr(version, name) for name in ("author", "client", "created_at", "updated_at")}
         if old.status == "deleted" and version.status != "deleted" and version.content == old.content:
             self._reveal(old, 0)  # it was restored there
-        return self.revise(old, operation, **self._what_is_said(version), **own)
-
-    @staticmethod
-    def _what_is_said(entry: Entry) -> Json:
-        return {name: getattr(entry, name) for name in (*FIELD_CHECKS, "expires_at")}
+        return self.revise(old, operation, **what_is_said(version), **own)
 
     def delete(self, entry: Entry, operation: str = "deleted") -> Entry:
         """Leave a tombstone, which keeps the entry's links for a rollback. A conversation takes its parts along."""
         for part in self.parts_of(entry, ("active", "pending")):
-            self.revise(part, self.WITH_EPISODE, status="deleted")
+            self.revise(part, self.WITH_EPISODE, status="deleted", updated_at=part.updated_at + MILLISECOND)
         # A rejection must outlast the messages that it covers, so it does not lapse as its candidate would have.
         expires_at = None if entry.status == "pending" else entry.expires_at
         return self.revise(entry, operation, status="deleted", expires_at=expires_at)
@@ -9102,8 +9247,12 @@ class Ledger:
         if not targets:
             kept = ", ".join(str(old.version) for old in history[:50])
             missing = "no earlier version" if version is None else f"no version {version}"
-            raise NotFoundError(f"{current.address} has {missing}. The versions kept are: {kept}.")
+            raise NotFoundError(f"{current.address} has {missing}. The versions kept are: {kept}.", "no_version")
         target = targets[0]
+        rival = self.at(target.namespace, target.key)
+        if rival and rival.alive and rival.id != current.id:
+            text = f"{current.address} cannot go back to {rival.address}, which is in use now. Move that one first."
+            raise ConflictError(text, "exists", address=rival.address)
         self._reveal(current, target.version - (target.status == "deleted"))
         if target.status == "deleted":
             target = target._replace(status="active")
@@ -9111,9 +9260,9 @@ class Ledger:
             target = target._replace(expires_at=None)
         for part in self.parts_of(current, ("deleted",)):
             if part.operation == self.WITH_EPISODE:
-                self.roll_back(part, None)
+                self.amend(self.roll_back(part, None), updated_at=part.updated_at + MILLISECOND)
         changes = {name: getattr(target, name) for name in ("namespace", "key", "author", "client")}
-        changes |= self._what_is_said(target)
+        changes |= what_is_said(target)
         entry = self.revise(current, f"rollback_to_{target.version}", **changes)
         for source in self._sources.of(entry.id, "file"):
             was_retired = source.to_version == current.version == target.version + 1 and current.status == "deleted"
@@ -9122,10 +9271,13 @@ class Ledger:
         return entry
 
     def restore(self, current: Entry, version: Entry) -> Entry:
-        """Make an entry what one of its versions was, even if that was a tombstone."""
+        """Make an entry what one of its versions was, with that version's date, even if it was a tombstone."""
         if version.status == "deleted":
-            return self.revise(current, version.operation, **self._what_is_said(version))
-        return self.roll_back(current, version.version)
+            entry = self.revise(current, version.operation, **what_is_said(version))
+        else:
+            entry = self.roll_back(current, version.version)
+        lag = entry.version * MILLISECOND if is_note(entry) else timedelta(0)  # or it would have that version's id
+        return self.amend(entry, updated_at=version.updated_at + lag)
 
     def hide(self, copy: Entry, tombstone: Entry) -> None:
         """Hide a message or a quotation for as long as another entry stays forgotten."""
@@ -9256,7 +9408,7 @@ class Ledger:
     def link(self, link: Link) -> None:
         """A replaced target that was rewritten after the link was made stays active."""
         if link.source.id == link.target.id:
-            raise InputError(f"{link.source.address} cannot be linked to itself.")
+            raise InputError(f"{link.source.address} cannot be linked to itself.", "self_link")
         self.put_link(link)
         is_current = link.target.status in ("active", "pending")
         if link.relation == "replaces" and is_current and link.created_at >= link.target.updated_at:
@@ -9309,16 +9461,20 @@ class Ledger:
                 self.put_link(Link(entry, relation, target, json.loads(row[1]), from_millis(row[0])))
 
     def unlink(self, source: Entry, target: Entry, relation: str | None) -> list[Link]:
-        """Remove one link, or all from `source` to `target`. A target that nothing replaces is active again."""
+        """Remove one link, or all from `source` to `target`. A target that nothing replaces is as it was."""
         removed = [link for link in self._links.of(target, relation=relation) if link.source.id == source.id]
         if not removed or source.id == target.id:
-            raise NotFoundError(f"{source.address} has no {relation or 'such'} link to {target.address}.")
+            raise NotFoundError(f"{source.address} has no {relation or 'such'} link to {target.address}.", "no_link")
         for link in removed:
             self.remove_link(link)
         was_replaced = any(link.relation == "replaces" for link in removed)
         if was_replaced and target.status == "superseded" and not self.successors(target):
             self._reveal(target, 0)
-            self.revise(target, "modified", status="active")
+            before = next((old for old in self._entries.earlier_versions(target) if old.status != "superseded"), None)
+            if before and before.status == "pending":
+                self.revise(target, "modified", status="pending", updated_at=before.updated_at)
+            else:
+                self.revise(target, "modified", status="active")
         return removed
 
     def successors(self, entry: Entry) -> list[Entry]:
@@ -9677,9 +9833,8 @@ class Archive:
         news, self.store.db.watch.news = self.store.db.watch.news, ""
         notices = [news] if news else []
         if self.replica and self.replica.behind:
-            notices.append(
-                f"{self.replica.behind} This machine's copy may be behind, and saves and turns are queued meanwhile."
-            )
+            text = f"{self.replica.behind} This machine's copy may be behind, and saves and turns are queued meanwhile."
+            notices.append(Message(text, "behind"))
         for path in self.replica.copies_kept()[:1] if self.replica else ():
             notices.append(
                 f"The shared store went back to an earlier state. To bring back what it lost, run `import {path} --only"
@@ -9756,6 +9911,7 @@ class Caller(NamedTuple):
     reach: str = "own"  # "own" leaves out what is other users' own; "everyone" nothing; "confined" all but `user`
     exclude: str = ""  # the folders in which nothing is captured
     flags: Flags = Flags()  # what their machine keeps about conversations between one event and the next
+    batch: str = ""  # the name under which their changes are to be undone together
 
     @classmethod
     def of(cls, settings: Settings, folder: str | None = None) -> Caller:
@@ -9894,6 +10050,13 @@ class Scope:
         caller = self.caller._replace(project=project, user=entry.author or self.user, reach="own")
         return Scope(self.archive, caller, self.batch)
 
+    def in_project(self, namespace: str) -> Scope:
+        """Return the caller's place in another project, with its work tree if that is on this machine."""
+        owned = [mark for mark, name in self.projects.all().items() if name == namespace and mark.startswith("folder:")]
+        clones = (project_around(mark.removeprefix("folder:"), declared=False) for mark in owned)
+        here = (clone for clone in clones if clone and self.projects.claimed_by(clone) == namespace)
+        return Scope(self.archive, self.caller._replace(project=next(here, Project(namespace))), self.batch)
+
     def project(self) -> str | None:
         """The project's namespace, if there is a project."""
         if self.caller.project and not self._project:
@@ -9940,14 +10103,16 @@ class Scope:
         project = self.caller.project
         return project.work_tree if project and project.work_tree and namespace == self.project() else ""
 
-    def gone_files(self, entry: Entry) -> str:
-        """A remark on the files that a note names, which were there when it was saved and are no longer."""
+    def missing_files(self, entry: Entry) -> list[str]:
+        """Return the files that a note names, which were there when it was saved and are no longer."""
         paths = entry.meta.get("files")
-        if not (isinstance(paths, list) and (work_tree := self.work_tree_of(entry.namespace))):
-            return ""
-        named = [path for path in paths[:20] if isinstance(path, str) and path in entry.content]
-        gone = [path for path in named if not os.path.lexists(os.path.join(work_tree, path))]
-        return ", ".join(f"{shorten(path, 100)} no longer exists" for path in gone[:3])
+        work_tree = self.work_tree_of(entry.namespace) if isinstance(paths, list) else ""
+        named = [path for path in paths_in(entry.content) if path in entry.meta["files"]] if work_tree else []
+        return [path for path in named if not os.path.lexists(os.path.join(work_tree, path))]
+
+    def gone_files(self, entry: Entry) -> str:
+        """Return a remark such as "src/app.py no longer exists", or "" if a note's files are all still there."""
+        return ", ".join(f"{shorten(path, 100)} no longer exists" for path in self.missing_files(entry)[:3])
 
     def home(self, key: str, type: str) -> str:
         """Where a write goes if no namespace is named: to where its key is found, or else to the nearest namespace."""
@@ -10157,7 +10322,7 @@ class Reader(Scoped):
             fate = self.FATES.get(tombstone.operation, self.FATES["deleted"])
             for other in self.conflicts(tombstone)[:1]:
                 fate += f" Conflict: another machine meanwhile saved {in_quotes(shorten(headline(other), 500))}."
-            return NotFoundError(f"{tombstone.address} {fate}")
+            return NotFoundError(f"{tombstone.address} {fate}", "deleted", address=tombstone.address)
         near = ", ".join(entry.address for entry in self._near_keys(name))
         places = " or ".join(map(one_line, self._scope.places(place)))
         return NotFoundError(f"No entry {name!r} in {places}." + (f" Did you mean {near}?" if near else ""))
@@ -10199,6 +10364,10 @@ class Reader(Scoped):
     def recall(self, key: str, namespace: str | None = None) -> Entry:
         """The entry with this key, which counts as a hit."""
         return self._archive.tally.count_hit(self.find(key, namespace))
+
+    def has_chosen_key(self, entry: Entry) -> bool:
+        """Tell whether an entry's key is a name that somebody chose, and so is worth showing."""
+        return self._ledger.has_chosen_key(entry)
 
     # Searching
 
@@ -10317,7 +10486,8 @@ class Reader(Scoped):
                 names += self._namespaces.counts()
             for name in names:
                 if name != namespace and plain_name(name) == plain_name(namespace):
-                    return f"{namespace!r} is not the same namespace as {name!r}."
+                    text = f"{namespace!r} is not the same namespace as {name!r}."
+                    return Message(text, "look_alike", name=namespace, other=name)
         return None
 
     def conversations_with(self, sentence: str, most: int = 12) -> set[str]:
@@ -10743,15 +10913,15 @@ class Editor(Scoped):
         with self._db.writing():
             entry, before = self.write(draft, over)
             if only_new and draft.key and before:
-                raise ConflictError(f"{before.address} exists already.")
+                raise ConflictError(f"{before.address} exists already.", "exists", address=before.address)
             is_own = entry.namespace == self._scope.user
             places = self._scope.nearby() if is_own else (entry.namespace, self._scope.user)
         similar = self._reader.close_matches(entry, places) if "content" in draft.fields else []
         if look_alike := self._reader.look_alike(draft.namespace):
-            look_alike += " If you meant that one, forget this memory and save it there."
-        warnings = filter(None, [self.warning(entry, soft_cap), look_alike])
+            advice = Message("If you meant that one, forget this memory and save it there.", "save_there")
+            look_alike = joined(look_alike, advice)
         replaced = before if draft.key and before and before.version != entry.version else None
-        return Saved(entry, not before, replaced, similar, " ".join(warnings) or None)
+        return Saved(entry, not before, replaced, similar, joined(self.warning(entry, soft_cap), look_alike) or None)
 
     def want_of_project(self, draft: Draft, entry: Entry) -> str | None:
         """What to say if a memory of a type that belongs in a project went to the user's namespace, for want of one."""
@@ -10767,12 +10937,13 @@ class Editor(Scoped):
         """What to warn of: a secret, or more entries than the user's cap, or than `soft_cap` if they set none."""
         warnings = []
         if looks_secret("\n".join(searchable_text(entry))[:20_000]):
-            warnings.append(self.SECRET_WARNING)
+            warnings.append(Message(self.SECRET_WARNING, "secret"))
         cap = self._archive.settings.max_entries_warn or soft_cap
         with suppress(MemoryMCPError):
             if cap and (count := self._reader.count(FACTS)) > cap:
-                warnings.append(f"There are {count} entries, above the soft cap of {cap}. Review the stale ones.")
-        return " ".join(warnings) or None
+                text = f"There are {count} entries, above the soft cap of {cap}. Review the stale ones."
+                warnings.append(Message(text, "soft_cap", cap=cap))
+        return joined(*warnings) or None
 
     def write(self, draft: Draft, over: Entry | None = None) -> tuple[Entry, Entry | None]:
         """As `save`, with no review. Returns the entry, and what it was before if it was alive."""
@@ -10814,7 +10985,8 @@ class Editor(Scoped):
         known = {*own, *terms_of(" ".join([note.key, *note.keywords]))}
         near = [number for number, terms in captured.items() if len(known.intersection(terms)) >= min(2, len(own))]
         for other in self._store.entries.each(near):
-            if self._restates(own, known, other, significant_terms(captured[other.id])):
+            is_stricter = has_words(other.content, LIMITING_WORDS) and not has_words(note.content, LIMITING_WORDS)
+            if not is_stricter and self._restates(own, known, other, significant_terms(captured[other.id])):
                 for source in self._store.sources.of(other.id, "message"):
                     self._store.sources.put(source._replace(id=note.id))
                 self.link(note, other, "replaces", {"automatic": True})
@@ -10873,9 +11045,9 @@ class Editor(Scoped):
     def _with_files(self, entry: Entry) -> Entry:
         """A note with a list in its meta of the files that it names, so that it can be told when they have gone."""
         work_tree = self._scope.work_tree_of(entry.namespace) if entry.type not in CONVERSATION_TYPES else ""
-        if work_tree and entry.status == "active" and (files := files_named_in(entry.content, work_tree)):
-            return entry._replace(meta=entry.meta | {"files": files})
-        return entry
+        paths = paths_in(entry.content) if work_tree and entry.status == "active" else []
+        files = [path for path in paths if os.path.isfile(os.path.join(work_tree, path))]
+        return entry._replace(meta=entry.meta | {"files": files}) if files else entry
 
     def _say_again(self, old: Entry, **changes: Any) -> Entry:
         """Save over a live entry. If that changes nothing, it counts as the entry being said again."""
@@ -10916,6 +11088,8 @@ class Editor(Scoped):
             if old.source == "review" and "proposal" in old.meta:
                 return self._accept(old._replace(**changes), old)
             changes.setdefault("expires_at", None)
+            if changes.get("content", old.content) == old.content:  # it was said then, however late it is confirmed
+                changes.setdefault("updated_at", old.updated_at + MILLISECOND)
             if old.source == CAPTURED:
                 changes.setdefault("source", "")
         new = old._replace(**changes)
@@ -10951,17 +11125,30 @@ class Editor(Scoped):
         if (expiry := given.get("expires_at")) is not None:
             changes["expires_at"] = parse_time(expiry, "expiresAt") if expiry else None
             if expiry and changes["expires_at"] <= now():
-                raise InputError("expiresAt must be in the future.")
+                raise InputError("expiresAt must be in the future.", "past_expiry")
         with self._db.writing():
             old = self._reader.find(key)
             self._scope.check_reach(changes.get("namespace", old.namespace))
             rival = self._ledger.at(changes.get("namespace", old.namespace), changes.get("key", old.key))
             if exactly and rival and rival.alive and rival.id != old.id:
-                raise InputError(f"{rival.address} exists already.")
+                raise InputError(f"{rival.address} exists already.", "exists", address=rival.address)
             self._scope.claim()
             entry = self._revise(old, **changes)
         self._archive.meter.wrote()
         return entry
+
+    def settle(self, key: str, choice: int) -> Entry:
+        """End a conflict. Choice 0 keeps the current version, and the others count through `Reader.conflicts`."""
+        with self._db.writing():
+            entry = self._reader.find(key, deleted=True)
+            heads = [entry, *self._reader.conflicts(entry)]
+            if len(heads) == 1 or choice >= len(heads):
+                raise ConflictError(f"The conflict in {entry.address} has been settled meanwhile.")
+            if heads[choice].status != "deleted":
+                return self._ledger.become(entry, heads[choice]._replace(updated_at=now()), "modified")
+            tombstone = self._ledger.delete(entry)
+            self._eraser.hide_copies(tombstone)
+            return tombstone
 
     def link(self, source: Entry, target: Entry, relation: str = "related", meta: Json | None = None) -> Link:
         """Join two entries, which the caller has found in the same transaction."""
@@ -10990,19 +11177,29 @@ class Editor(Scoped):
             return self._ledger.unlink(source, target, relation and checked_word(relation, "relation"))
 
 
+class BatchChange(NamedTuple):
+    """What a batch did to one entry."""
+
+    entry: Entry  # as it is now
+    before: Entry | None  # None if the batch created it
+    after: Entry
+    can_undo: bool
+
+
 class History(Scoped):
     """Shows what has changed, and undoes it: one entry at a time, or a whole batch."""
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._reader = Reader(scope)
+        self._eraser = Eraser(scope)
 
-    def versions(self, key: str, namespace: str | None = None) -> list[Entry]:
-        """An entry's versions, newest first and all under its present address, even if it was forgotten."""
+    def versions(self, key: str, namespace: str | None = None, *, as_filed: bool = False) -> list[Entry]:
+        """Return an entry's versions, newest first: under its present address, or `as_filed` at the time."""
         with self._db.reading():
             found = self._reader.find(key, namespace, deleted=True)
             versions = self._ledger.history(self._store.entries.at(found.namespace, found.key) or found)
-        return [version._replace(namespace=found.namespace, key=found.key) for version in versions]
+        return versions if as_filed else [old._replace(namespace=found.namespace, key=found.key) for old in versions]
 
     def rollback(self, key: str, namespace: str | None = None, version: int | None = None) -> Entry:
         """Bring back a version, by default the one before the last change, as a new version."""
@@ -11014,33 +11211,71 @@ class History(Scoped):
         self._archive.meter.wrote()
         return entry
 
-    def undo(self, name: str) -> Json:
-        """Undo a batch. Returns the `count` of entries restored, and of those `skipped` since they have changed."""
-        with self._db.writing():
-            changes = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
-            changes = [change for change in changes if change.author in ("", self._scope.user)]
-            count = sum(map(self._undo, changes))
-            passed_over = self._unreview(name)
-            if not (count or passed_over):
-                raise NotFoundError(f"Nothing is left to undo in a batch {shorten(name, 40)!r}.")
-        return {"count": count, "skipped": len(changes) - count}
+    def batches(self, kinds: Sequence[str], namespace: str | None, limit: int, offset: int) -> list[Json]:
+        """Return the caller's latest batches, each with its `kind`, `name`, time (`at`) and `count` of entries."""
+        rows = self._store.sources.batches(kinds, self._scope.user, namespace, limit, offset)
+        return [{"kind": kind, "name": name, "at": from_millis(at), "count": count} for kind, name, at, count in rows]
 
-    def _undo(self, change: Source) -> bool:
-        """Put one entry back as it was before a batch, unless it has changed since."""
-        for entry in self._store.entries.with_ids([change.id]):
-            if entry.version != change.to_version:  # or undoing its conversation, or what hid it, has brought it back
-                return entry.operation.startswith("rollback") and entry.version == change.to_version + 1
-            self._store.sources.remove(*change[:3])
-            self._ledger.restore_links(entry, change)
-            earlier = {version.version: version for version in self._ledger.history(entry)}.get(change.from_version)
-            if not change.from_version:
-                self._take_back(entry, change.kind)
-            elif not earlier:  # that version is no longer kept
-                self._ledger.roll_back(entry, None)
-            elif earlier.version != entry.version:
-                self._ledger.restore(entry, earlier)
+    def changes_in(self, name: str, limit: int) -> list[BatchChange]:
+        """Return what a batch did to its first entries. What it only hid along with others comes last."""
+        found = []
+        for change in self._rows_of(name)[: 10 * limit]:
+            (entry,) = self._store.entries.with_ids([change.id])
+            versions = self._versions_of(entry)
+            if self._scope.offers(entry):
+                before, after = versions.get(change.from_version), versions.get(change.to_version, entry)
+                found.append(BatchChange(entry, before, after, self._can_undo(change)))
+        return sorted(found, key=lambda change: change.after.operation in ("hidden", Ledger.WITH_EPISODE))[:limit]
+
+    def _rows_of(self, name: str) -> list[Source]:
+        rows = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
+        return [row for row in rows if row.author in ("", self._scope.user)]
+
+    def _versions_of(self, entry: Entry) -> dict[int, Entry]:
+        return {version.version: version for version in self._ledger.history(entry)}
+
+    def undo(self, name: str, key: str = "") -> Json:
+        """Undo a batch, or what it did to one entry. Return the `count` restored, and those `skipped` as changed."""
+        with self._db.writing():
+            changes = self._rows_of(name)
+            if key:
+                entry = self._reader.find(key, deleted=True)
+                replaced = self._store.links.with_relation("replaces", source=entry)
+                changes = [
+                    change for change in changes if change.id in (entry.id, *(link.target.id for link in replaced))
+                ]
+            possible = list(filter(self._can_undo, changes))
+            for change in possible:
+                self._undo(change)
+            passed_over = 0 if key else self._unreview(name)
+            if not (possible or passed_over):
+                raise NotFoundError(f"Nothing is left to undo in a batch {shorten(name, 40)!r}.", "nothing_to_undo")
+        return {"count": len(possible), "skipped": len(changes) - len(possible)}
+
+    def _can_undo(self, change: Source) -> bool:
+        """Tell whether undoing a change would lose no later one: the entry is as the batch left it, or is again."""
+        (entry,) = self._store.entries.with_ids([change.id])
+        if change.to_version in (entry.version, change.from_version):  # or only its links were changed
             return True
-        return False
+        left = self._versions_of(entry).get(change.to_version)
+        return bool(left and is_same(left, entry)) or (entry.status == "deleted" and not change.from_version)
+
+    def _undo(self, change: Source) -> None:
+        """Put one entry back as it was before a batch. What is hidden along with another entry follows that one."""
+        (entry,) = self._store.entries.with_ids([change.id])
+        self._store.sources.remove(*change[:3])
+        self._ledger.restore_links(entry, change)
+        earlier = self._versions_of(entry).get(change.from_version)
+        if not change.from_version:
+            self._take_back(entry, change.kind)
+        elif change.from_version == change.to_version or entry.operation == "hidden":
+            return
+        elif not earlier:  # that version is no longer kept
+            self._ledger.roll_back(entry, None)
+        elif earlier.operation != "hidden" and not is_same(earlier, entry):
+            restored = self._ledger.restore(entry, earlier)
+            if restored.status == "deleted":
+                self._eraser.hide_copies(restored)
 
     def _take_back(self, entry: Entry, kind: str) -> None:
         """Remove what a batch created. An import leaves nothing, unless other machines may need the tombstone."""
@@ -11050,14 +11285,14 @@ class History(Scoped):
             self._ledger.delete(entry, "retired")
 
     def _unreview(self, batch: str) -> int:
-        """Have the quotations that a review passed over told again. Returns how many. Its messages stay reviewed."""
+        """Bring back the quotations and notes that a review passed over, and count them. Messages stay reviewed."""
         ids = [
             source.id for source in self._store.sources.named(batch, "reviewed") if source.author == self._scope.user
         ]
-        quotations = [entry for entry in self._store.entries.with_ids(ids) if entry.status == "pending"]
-        for entry in quotations:
+        passed_over = [entry for entry in self._store.entries.with_ids(ids) if entry.type != "message"]
+        for entry in passed_over:
             self._store.sources.remove(entry.id, "reviewed", batch)
-        return len(quotations)
+        return len(passed_over)
 
 
 # ======================================================================================================================
@@ -11310,8 +11545,7 @@ class Merger(Scoped):
             self._eraser.hide_copies(entry)
         if merged.conflicts() and merged.heads.keys() != mine.heads.keys():
             return "conflict", entry
-        is_same = all(getattr(entry, name) == getattr(stored, name) for name in (*FIELD_CHECKS, "expires_at"))
-        return "known" if is_same else "updated", entry
+        return "known" if is_same(entry, stored) else "updated", entry
 
     def _record(self, entry: Entry, lineage: Lineage, known: set[str]) -> None:
         """Store a lineage beside its current version. The versions that are `known` need no row."""
@@ -11827,6 +12061,20 @@ class Reviewer(Scoped):
             self._store.sources.put(seen)
 
     # Batches
+
+    def doubts(self, namespace: str, limit: int) -> list[list[tuple[Entry, list[str]]]]:
+        """Return the groups of notes that a tidying review would be given, each note with its missing files."""
+        scope = self._scope.in_project(namespace)
+        groups = islice(BatchMaker(scope).groups(namespace), limit)
+        notes = (self._store.entries.with_ids([item["id"] for item in group]) for group in groups)
+        return [[(note, scope.missing_files(note)) for note in group] for group in notes]
+
+    def leave_alone(self, keys: Sequence[str]) -> None:
+        """Note that the user has looked at a group of notes, so that it does not come back until it changes."""
+        batch = self._scope.batch or Batch.new("edit")
+        with self._db.writing():
+            for note in map(self._reader.find, keys):
+                self._note_reviewed([note], batch.name, "", self._scope.in_project(note.namespace).gone_files(note))
 
     def hand_out(self, namespace: object = None) -> ReviewBatch | None:
         """The next batch of a namespace, by default the project's: messages while any wait, and then notes."""
@@ -12404,7 +12652,7 @@ class Briefing:
     def _note_text(self, entry: Entry, text: str, width: int, *, dated: bool) -> str:
         """A note's words, after its key if somebody chose that, and before its author and date if those matter."""
         text = shorten(redact(text[: width + 200]), width)
-        if not (has_generated_key(entry) or self._is_made_of_words(entry)):
+        if self._scope.ledger.has_chosen_key(entry):
             text = f"{one_line(entry.key)}: {text}"
         remarks = [local_day(self._scope.ledger.said_at(entry))] if dated else []
         remarks += filter(None, [self._scope.gone_files(entry)])
@@ -12413,13 +12661,6 @@ class Briefing:
         if entry.namespace not in self._focus and is_pinned(entry):
             remarks.append(f"in {shorten(entry.namespace, 40)}")
         return f"{text} ({', '.join(remarks)})" if remarks else text
-
-    @staticmethod
-    def _is_made_of_words(entry: Entry) -> bool:
-        """Whether a key is an imported note's, an episode's, or one that an earlier release made from the content."""
-        first_words = slug(unstamped(entry.content))
-        is_first_words = "-" in first_words or not first_words.isascii()
-        return (is_first_words and entry.key.startswith(first_words)) or bool(re.search("-[0-9a-f]{8}$", entry.key))
 
     def _quoted(self, entry: Entry) -> str:
         words = shorten(redact(entry.content[:600]), self.LINE_CHARS)
@@ -12568,6 +12809,7 @@ class Reminders(Scoped):
         statements = cache(partial(Statements, self._scope, places))
         for line in islice(self._candidates(turn, places, told), self.MOST):
             later = statements().later_words(line.entries[-1])
+            later = [entry for entry in later if set(statements().terms_of(entry)) - set(terms_of(turn.keywords))]
             group = [line, *(self._entry_line(entry, turn.keywords) for entry in later)]
             if line.entries[0].id not in told and cost_of(group) <= budget:
                 lines += group
@@ -12850,6 +13092,7 @@ class Conversations(Scoped):
         self._editor = Editor(scope)
         self._reviewer = Reviewer(scope)
         self._capture = Capture(scope)
+        self._reader = Reader(scope)
         self._outbox = Outbox(scope)
         self._shown: Register[Json] = Register(self._db, "shown")  # by session
 
@@ -12922,10 +13165,21 @@ class Conversations(Scoped):
         if briefs:
             lines += Briefing(self._scope, None, self.BRIEFING_CHARS - used, turn.session).lines()
         if turn.kind == "user" and turn.keywords:
-            shown = [*earlier.get("ids", []), *(entry.id for line in lines for entry in line.entries)]
+            shown = [*earlier.get("ids", []), *turn.shown, *(entry.id for line in lines for entry in line.entries)]
             with self._db.reading():
                 lines += Reminders(self._scope).lines(turn, shown, self.REMINDER_CHARS - used)
         return lines
+
+    def preview(self, namespace: str | None, prompt: str) -> list[Line]:
+        """Return what hooks would tell a new conversation in a project: at its start, or then for its first prompt."""
+        scope = self._scope.in_project(namespace) if namespace else self._scope
+        caller = scope.caller._replace(inject=True, flags=Flags())
+        there, session = Conversations(scope), f"preview {os.urandom(4).hex()}"
+        briefing = there.context(Turn.of("start", session, "", caller))
+        if not prompt:
+            return briefing
+        shown = [entry.id for line in briefing for entry in line.entries]
+        return there.context(Turn.of("user", session, prompt, caller)._replace(shown=shown))
 
     def _wrapped(self, lines: list[Line]) -> str:
         if not lines:
@@ -13010,8 +13264,10 @@ class Conversations(Scoped):
         return "".join(own_words(prompt.content, 120) for prompt in prompts)
 
     def source_of(self, entry: Entry) -> Entry | None:
-        """The project's episode that a fact or a message came from."""
-        return self._scope.locate(self._scope.conversations(), entry.episode) if entry.episode else None
+        """Return the episode that a note or a message came from. A note may have gone to another namespace."""
+        found = self._reader.namesakes(entry.episode) if entry.episode and not parse_address(entry.episode) else []
+        episodes = [episode for episode in found if episode.type == "episode"]
+        return min(episodes, key=lambda episode: episode.namespace != entry.namespace, default=None)
 
     def current(self) -> Entry | None:
         """The project's open episode that was last active."""
@@ -13222,7 +13478,8 @@ class Follower(Scoped):
         if not self._options.sync:
             count = len(retired) + self.outdated
             advice = "no longer match the file, or belong elsewhere. Import with --sync to retire or mend them."
-            return 0, [f"{plural(count, 'memory')} from an earlier import {advice}"] if count else []
+            text = f"{plural(count, 'memory')} from an earlier import {advice}"
+            return 0, [Message(text, "out_of_step", count=count)] if count else []
         remarks = []
         if kept:
             remarks.append(f"Gone from the file, but changed here and so kept: {self._listed(kept)}")
@@ -13368,7 +13625,7 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
             yield record
             continue
         if caller.capture == "off":
-            raise InputError("MEMORY_MCP_CAPTURE is off, so nothing of a conversation may be kept.")
+            raise InputError("MEMORY_MCP_CAPTURE is off, so nothing of a conversation may be kept.", "capture_off")
         said: Said = record.fields["said"]
         speaker = caller_in(said.folder)
         turn = Turn.of(said.role, said.session, said.text, speaker, iso_utc(said.at), scripted=said.scripted)
@@ -13379,7 +13636,9 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
             yield Record("turn", record.place, {"turn": turn._asdict(), "project": speaker.project})
     if left_out:
         yield remark(
-            f"Left out {plural(len(left_out), 'conversation')} from folders that are excluded, or have capture off."
+            f"Left out {plural(len(left_out), 'conversation')} from folders that are excluded, or have capture off.",
+            "excluded",
+            count=len(left_out),
         )
 
 
@@ -13423,7 +13682,9 @@ def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shar
     if is_database and shared and not options.only:
         names = Counter(record.fields["namespace"] for record in records if record.kind == "entry")
         listed = shorten(", ".join(f"{name} ({count})" for name, count in names.most_common()), 2_000)
-        raise InputError(f"Everyone will see what you import, so name its namespaces with --only, from: {listed}.")
+        raise InputError(
+            f"Everyone will see what you import, so name its namespaces with --only, from: {listed}.", "needs_only"
+        )
     left_out: Counter[str] = Counter()
     unseen = [name for name in options.only or () if name != "*"]
     for record in captured_records(records, caller):
@@ -13492,13 +13753,16 @@ class ImportReport:
             notes.append(f"… and {plural(len(self.notes) - MAX_REPORTED, 'more remark')}.")
         for what in filter(self._named.__contains__, remarks):
             count = plural(self._totals[what], "memory") + (" seemed" if what == "secret" else "")
-            notes.append(f"{remarks[what].format(count)}: {shorten(', '.join(self._named[what]), 600)}")
+            listed = shorten(", ".join(self._named[what]), 600)
+            text = f"{remarks[what].format(count)}: {listed}"
+            notes.append(Message(text, f"import_{what}", count=self._totals[what], listed=listed))
         lists = {name: self._named.get(name, []) for name in ("conflicts", "replaced")}
         if self.unreviewed:
-            notes.append(
+            text = (
                 f"{plural(self.unreviewed, 'message')} wait for review, which turns them into notes. To start it, give"
                 " your assistant this server's `review` prompt, or set MEMORY_MCP_REVIEW_URL and run `review --all`."
             )
+            notes.append(Message(text, "unreviewed", count=self.unreviewed))
         lists |= {"notes": notes, "sample": self._sample}
         return {
             **self.counts,
@@ -13506,6 +13770,10 @@ class ImportReport:
             "namespaces": dict(self.namespaces.most_common()),
             "unreviewed": self.unreviewed,
         }
+
+
+def is_dated(fields: Json) -> bool:
+    return "updatedAt" in fields or "createdAt" in fields
 
 
 class EntryImporter(Scoped):
@@ -13580,7 +13848,8 @@ class EntryImporter(Scoped):
         """Take one record of an entry."""
         new = self.checked(fields)
         if not (new.namespace or new.key):  # an earlier import may have been made outside the project
-            stored = (self._ledger.twins(new._replace(namespace=place), STATUSES) for place in self._scope.nearby())
+            probes = (new._replace(namespace=place) for place in self._scope.nearby())
+            stored = (self._ledger.twins(probe, STATUSES, same_time=is_dated(fields)) for probe in probes)
             new = new._replace(namespace=next((twins[0].namespace for twins in stored if twins), ""))
         new = new._replace(namespace=new.namespace or self.home(new))
         new = self._kept_apart(new, str(fields.get("namespace", "")))
@@ -13618,7 +13887,7 @@ class EntryImporter(Scoped):
 
     def _add_keyless(self, new: Entry, fields: Json) -> None:
         """Take an entry without a key. It is known by its text, even if that was forgotten or reworded here."""
-        twins = self._ledger.twins(new, STATUSES, same_time="updatedAt" in fields or "createdAt" in fields)
+        twins = self._ledger.twins(new, STATUSES, same_time=is_dated(fields))
         twins = [twin for twin in twins if twin.meta.get("title") in (None, new.meta.get("title"))]
         old = min(twins, key=lambda twin: not twin.alive, default=None)
         if old and old.alive:
@@ -13670,7 +13939,7 @@ class EntryImporter(Scoped):
             return
         is_untouched = self.follower.is_untouched(old)
         is_synced = old.operation == "retired" or (is_untouched and (self._options.sync or not old.alive))
-        is_later = ("updatedAt" in fields or "createdAt" in fields) and new.updated_at > old.updated_at
+        is_later = is_dated(fields) and new.updated_at > old.updated_at
         self.follower.saw(old, source)
         if self._says_the_same(old, new, fields, is_untouched=is_untouched):
             self.report.counts["skipped"] += 1
@@ -13784,7 +14053,7 @@ class Importer(Scoped):
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
         if look_alike := self._reader.look_alike(self._namespace):
-            self._report.notes.append(f"Warning: {look_alike}")
+            self._report.notes.append(joined(Message("Warning:", "warning"), look_alike))
         waiting = []
         for number, record in enumerate(records, 1):
             if not self._take(record):
@@ -13800,7 +14069,8 @@ class Importer(Scoped):
             self._report.counts["retired"], remarks = self._entries.follower.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
             if places := [record.place for record in dangling if record.kind == kind]:
-                remarks.append(f"Left out {plural(len(places), kind)} {what}, such as {places[0]}.")
+                text = f"Left out {plural(len(places), kind)} {what}, such as {places[0]}."
+                remarks.append(Message(text, "left_out", count=len(places), what=f"{kind} {what}", place=places[0]))
         self._report.notes[:0] = remarks
         if self._report.counts["added"] > max(1000, self._last_id_before // 3):
             self._ledger.compact()
@@ -13831,7 +14101,7 @@ class Importer(Scoped):
             elif not self._namespace:
                 self._register(record.kind, record.fields)
         except InputError as error:
-            raise InputError(f"{record.place}: {error}") from None
+            raise error.at(record.place) from None
         return True
 
     def _take_traces(self, fields: Json) -> None:
@@ -13924,7 +14194,9 @@ class Transfer(Scoped):
             with self._outbox.during_import():
                 return self.run_import(records, options, progress)
         except InputError as error:
-            raise InputError(f"{error} Nothing was imported.") from None
+            raise InputError(
+                joined(error.message, Message("Nothing was imported.", "not_imported")), error.code
+            ) from None
 
     def run_import(
         self, records: Iterable[Record], options: ImportOptions, progress: Callable[[int], object] | None
@@ -14187,7 +14459,7 @@ class SyncReader(Scoped):
             try:
                 links += self._take_note(checked_object(parse_json(line, "it"), "it", MAX_MESSAGE_BYTES))
             except InputError as error:
-                raise InputError(f"line {number}: {error}") from None
+                raise error.at(f"line {number}") from None
         for source, link in links:
             self._take_link(source, link)
         self.report["purged"] += len(self._merger.purged)
@@ -14641,7 +14913,7 @@ class View:
     """The memory as one caller sees it, for one request. Entrances call the public methods of these members."""
 
     def __init__(self, archive: Archive, caller: Caller) -> None:
-        self.scope = scope = Scope(archive, caller)
+        self.scope = scope = Scope(archive, caller, Batch("edit", caller.batch) if caller.batch else None)
         self.reader = Reader(scope)
         self.editor = Editor(scope)
         self.eraser = Eraser(scope)
@@ -14786,7 +15058,7 @@ class Reply(NamedTuple):
         def data() -> Any:
             found = self.data()
             if isinstance(found, dict):
-                return found | {"notice": " ".join(filter(None, [notice, found.get("notice")]))}
+                return found | {"notice": joined(notice, found.get("notice"))}
             return found
 
         if re.match(r'\{\s*"', self.text):
@@ -14859,11 +15131,11 @@ class Tool(NamedTuple):
             data = {"ok": True, "success": True, "queued": True, "id": None, "warning": str(queued)}
             return Reply(dump_json(data), lambda: data)
         except NotFoundError as error:  # it may be among what a replica has yet to pull
-            raise NotFoundError(" ".join([str(error), *view.upkeep.notices()])) from None
+            raise NotFoundError(joined(error.message, *view.upkeep.notices()), error.code) from None
         reply = result if isinstance(result, Reply) else tools.reply(self, arguments, result)
         notice = ""
         if self.name not in ("capture", "whereabouts", "stats"):  # these tell it in their own way, or are not shown
-            notice = " ".join(view.upkeep.notices(thorough=self.name == "summarize"))
+            notice = joined(*view.upkeep.notices(thorough=self.name == "summarize"))
         if len(reply.text) > self.limit:
             note = "\n… cut: the reply was too long. Ask for less, or use `recall`."
             reply = reply._replace(text=reply.text[: self.limit - len(note)] + note)
@@ -15424,13 +15696,12 @@ class CoreTools(ToolSet):
             found = self.view.reader.find(key, namespace)
             links = self.view.reader.links(found, relation="replaces")
             entry = self.view.eraser.forget(key, namespace)
+        hidden = [link.target for link in links if link.source.id == entry.id and link.target.status == "superseded"]
         lines = [f"Forgot {entry.address}. To undo it, call rollback with that address as the key."]
-        for link in links:
-            if link.source.id == entry.id and link.target.status == "superseded":
-                lines.append(f"{link.target.address}, which it replaced, stays hidden until it is saved again.")
+        lines += [f"{old.address}, which it replaced, stays hidden until it is saved again." for old in hidden]
         for twin, *_ in self.view.reader.alike(found, [entry.namespace]):
             lines.append(f"{twin.address} says much the same, and stays: {shorten(twin.content, 160)}")
-        return entry_reply("\n".join(lines), entry)
+        return Reply("\n".join(lines), lambda: {"entry": entry_json(entry), "hidden": list(map(entry_json, hidden))})
 
     @tool(
         "review",
@@ -15495,22 +15766,26 @@ class CoreTools(ToolSet):
 
     @tool("history", "A memory's versions, newest first. It works on a forgotten one too.", KEY, NAMESPACE)
     def history(self, key: str, namespace: str | None = None) -> Reply:
-        versions = self.view.history.versions(key, namespace=namespace)
-        width = line_width(len(versions))
-        lines = fit(
-            [
+        versions = self.view.history.versions(key, namespace, as_filed=True)
+        current, width = versions[0], line_width(len(versions))
+        lines, data = [], []
+        for old in versions:
+            former = old.address if old.address != current.address else ""
+            remarks = ", ".join(filter(None, [former and f"at {former}", signature(old)]))
+            line = (
                 f"version {old.version}, {local_time(old.updated_at)}, {old.operation}: {shorten(headline(old), width)}"
-                + (f" ({signature(old)})" if signature(old) else "")
-                for old in versions
-            ],
-            LIST_BUDGET - len(versions[0].address),
+            )
+            lines.append(f"{line} ({remarks})" if remarks else line)
+            data.append(
+                entry_json(old._replace(namespace=current.namespace, key=current.key)) | present(formerAddress=former)
+            )
+        lines = fit(
+            lines,
+            LIST_BUDGET - len(current.address),
             "… {} older ones were cut. The `export` command has them all.",
             "… marks where text was cut; after a `rollback`, `recall` gives that version whole.",
         )
-        return Reply(
-            "\n".join([f"History of {versions[0].address}:", *lines]),
-            lambda: {"versions": list(map(entry_json, versions))},
-        )
+        return Reply("\n".join([f"History of {current.address}:", *lines]), lambda: {"versions": data})
 
     @tool(
         "rollback",
@@ -15518,17 +15793,17 @@ class CoreTools(ToolSet):
         KEY._replace(required=False),
         NAMESPACE,
         Arg("version", "integer", "Default: the one before the last change", lowest=1),
-        Arg("batch", "string", "In place of a key: a review, an import, a sync, or a forget of many"),
+        Arg("batch", "string", "A review, an import, a sync or a forget of many. With a key, only that memory's part"),
         effect="adds",
         unlisted=SEEN,
     )
     def rollback(
         self, key: str = "", namespace: str | None = None, version: int | None = None, batch: str = "", **seen: Any
     ) -> Reply:
-        if bool(key) == bool(batch):
-            raise InputError("Give either a key or a batch.")
+        if not (key or batch):
+            raise InputError("Give a key or a batch.")
         if batch:
-            result = self.view.history.undo(batch)
+            result = self.view.history.undo(batch, key and self.view.reader.find(key, namespace, deleted=True).address)
             kept = f" {result['skipped']} had been changed since, and stayed as they are." if result["skipped"] else ""
             return Reply(f"Restored {plural(result['count'], 'entry')}.{kept}", lambda: result)
         with self.view.editor.transaction():
@@ -15715,7 +15990,9 @@ class DashboardRoutes(ToolSet):
     """What the dashboard needs, beside the tools."""
 
     MAX_GRAPH_LINKS = 150
+    MAX_GROUPS = 30
     EPISODE_PAGE = 200
+    BATCH_PAGE = 10
 
     @route("overview", "Totals and activity.", ONLY_NAMESPACE)
     def overview(self, namespace: str | None = None) -> Json:
@@ -15724,12 +16001,8 @@ class DashboardRoutes(ToolSet):
 
         reader, everything = self.view.reader, checked_filter(namespace)
         facts = everything._replace(not_types=("message",))
-        days = [date.today() - timedelta(days=back) for back in range(29, -1, -1)]
         stats, types = self.view.upkeep.stats(), reader.count_by("type", everything)
         quarters = reader.count_by("quarter", facts._replace(since=now() - timedelta(days=31)))
-        activity: Counter[str] = Counter()
-        for moment, count in quarters.items():
-            activity[local_day(from_millis(int(moment)))] += count
         return stats | {
             "messages": types.pop("message", 0),
             "entries": sum(types.values()),
@@ -15739,15 +16012,26 @@ class DashboardRoutes(ToolSet):
             "namespaces": named(stats["namespaces"], 500),
             "types": named(types, 50),
             "tags": named(reader.count_by("tag", facts), 50),
-            "activity": [{"day": str(day), "count": activity[str(day)]} for day in days],
             "quarters": list(quarters.items()),  # from which a browser makes days in its own zone
         }
 
-    @route("view", "An entry and its links, without counting a hit.", KEY)
-    def show(self, key: str) -> Json:
-        entry = self.view.reader.find(key)
-        links, evidence = self.view.reader.walk(entry, 1, 200), self.view.reader.evidence(entry)
-        return {"entry": entry_json(entry), "links": steps_json(links), "from": evidence_json(evidence)}
+    @route(
+        "view",
+        "An entry or a tombstone with all that belongs to it, without counting a hit.",
+        KEY._replace(required=False),
+        Arg("id", "integer", "In place of the key, which may have changed", lowest=1),
+    )
+    def show(self, key: str = "", id: int = 0) -> Json:
+        reader = self.view.reader
+        entry = reader.with_id(id, deleted=True) if id else reader.find(key, deleted=True)
+        episode = self.view.conversations.source_of(entry) if entry.type != "episode" else None
+        return {
+            "entry": entry_json(entry),
+            "hasChosenKey": reader.has_chosen_key(entry),
+            "links": steps_json(reader.walk(entry, 1, 200)),
+            "from": evidence_json(reader.evidence(entry)),
+            "episode": entry_json(episode) if episode and episode.alive else None,
+        }
 
     @route("create", "As `remember`, but never over an entry.", *REMEMBER_ARGS, effect="adds")
     def create(self, content: str = "", **given: Any) -> Reply:
@@ -15776,6 +16060,82 @@ class DashboardRoutes(ToolSet):
         return {"entry": entry_json(entry), "warning": self.view.editor.warning(entry) if is_reworded else None}
 
     @route(
+        "change-many",
+        "Forget, confirm or move entries in one step. One that has changed since it was read is left alone.",
+        Arg("entries", "objects", "Each with its address and version", required=True),
+        Arg("action", "string", "", required=True, choices=("forget", "confirm", "move")),
+        Arg("namespace", "string", "Where to move them"),
+        effect="changes",
+    )
+    def change_many(self, entries: list[Json], action: str, namespace: str = "") -> Json:
+        changes = {"namespace": checked_name(namespace, "namespace")} if action == "move" else {"status": "active"}
+        count, refusals = 0, []
+        with self.view.editor.transaction():
+            for item in entries:
+                try:
+                    entry = self.view.reader.as_seen(item.get("address"), None, item.get("version"), None)
+                    if action == "forget":
+                        self.view.eraser.forget(entry.address)
+                    else:
+                        self.view.editor.edit(entry.address, changes, exactly=True)
+                    count += 1
+                except (InputError, NotFoundError, ConflictError) as error:
+                    refusals.append(error.message)
+        return {"count": count, "skipped": len(refusals), "reason": next(iter(refusals), None)}
+
+    @route(
+        "changes",
+        "The latest batches, each with its first changes.",
+        Arg("kind", "string", "", choices=BATCH_KINDS),
+        ONLY_NAMESPACE,
+        OFFSET,
+    )
+    def changes(self, kind: str = "", namespace: str | None = None, offset: int = 0) -> Json:
+        batches = self.view.history.batches([kind] if kind else BATCH_KINDS, namespace, self.BATCH_PAGE + 1, offset)
+        for batch in batches[: self.BATCH_PAGE]:
+            batch["changes"] = [
+                {
+                    "entry": entry_json(change.entry),
+                    "before": change.before and entry_json(change.before),
+                    "after": entry_json(change.after),
+                    "canUndo": change.can_undo,
+                    "from": evidence_json(self.view.reader.evidence(change.entry)),
+                }
+                for change in self.view.history.changes_in(batch["name"], 100 if batch["kind"] == "review" else 10)
+            ]
+        return {"batches": batches[: self.BATCH_PAGE], "hasMore": len(batches) > self.BATCH_PAGE}
+
+    @route("doubts", "Conflicts, groups of similar notes, and notes whose files have gone.", ONLY_NAMESPACE)
+    def doubts(self, namespace: str | None = None) -> Json:
+        reader = self.view.reader
+        groups: list[list[Json]] = []
+        for name in [namespace] if namespace else self.view.namespaces.counts():
+            for group in self.view.reviewer.doubts(name, self.MAX_GROUPS - len(groups)):
+                groups.append([entry_json(note) | {"missingFiles": files} for note, files in group])
+            if len(groups) == self.MAX_GROUPS:
+                break
+        conflicts = [entry for entry in reader.in_conflict() if namespace in (None, entry.namespace)]
+        return {
+            "conflicts": [
+                list(map(entry_json, [entry, *reader.conflicts(entry)])) for entry in conflicts[: self.MAX_GROUPS]
+            ],
+            "groups": groups,
+        }
+
+    @route("settle", "End a conflict.", KEY, Arg("choice", "integer", "0 is the current version"), *SEEN, effect="adds")
+    def settle(
+        self, key: str, choice: int = 0, seen_version: int | None = None, seen_updated_at: str | None = None
+    ) -> Json:
+        with self.view.editor.transaction():
+            self.view.reader.as_seen(key, None, seen_version, seen_updated_at)
+            return {"entry": entry_json(self.view.editor.settle(key, choice))}
+
+    @route("leave-alone", "Keep a group of notes as it is.", required("keys", "", "strings"), effect="changes")
+    def leave_alone(self, keys: list[str]) -> Json:
+        self.view.reviewer.leave_alone(keys)
+        return {"count": len(keys)}
+
+    @route(
         "find",
         "The entries of any status that have some words.",
         required("query", ""),
@@ -15792,11 +16152,10 @@ class DashboardRoutes(ToolSet):
         ]
         return {"hits": hits}
 
-    @route("preview", "What hooks would tell a new conversation. Nothing is recorded.", Arg("prompt", "string", ""))
-    def preview(self, prompt: str = "") -> Json:
-        turn = Turn.of("user" if prompt else "start", f"preview {os.urandom(4).hex()}", prompt, self.view.scope.caller)
-        lines = self.view.conversations.context(turn._replace(inject=True))
-        return {"lines": [{"text": text, "addresses": [entry.address for entry in told]} for text, told in lines]}
+    @route("preview", "What hooks would tell a new conversation.", ONLY_NAMESPACE, Arg("prompt", "string", ""))
+    def preview(self, namespace: str | None = None, prompt: str = "") -> Json:
+        lines = self.view.conversations.preview(namespace, prompt)
+        return {"lines": [{"text": str(text), "addresses": [entry.address for entry in told]} for text, told in lines]}
 
     @route(
         "graph",
@@ -15814,7 +16173,7 @@ class DashboardRoutes(ToolSet):
             ends, links = [], self.view.reader.newest_links(namespace, limit)
         ends += [end for link in links for end in (link.source, link.target)]
         nodes = [
-            {name: getattr(entry, name) for name in ("id", "address", "namespace", "key", "type")}
+            {name: getattr(entry, name) for name in ("id", "address", "namespace", "key", "type", "status")}
             | {"label": shorten(headline(entry), 80), "createdAt": iso_utc(entry.created_at)}
             for entry in {end.id: end for end in ends}.values()
         ]
@@ -15824,14 +16183,24 @@ class DashboardRoutes(ToolSet):
         ]
         return {"nodes": nodes, "links": edges, "total": self.view.reader.count_links(namespace)}
 
-    @route("episode", "An episode, with its messages and facts.", KEY, OFFSET)
-    def episode(self, key: str, offset: int = 0) -> Json:
+    @route(
+        "episode",
+        "An episode, with its notes and a page of its messages.",
+        KEY,
+        OFFSET,
+        Arg("around", "string", "In place of the offset: the address of a message that is to be near the start"),
+    )
+    def episode(self, key: str, offset: int = 0, around: str = "") -> Json:
         episode = self.view.reader.find(key)
         wanted = self.view.conversations.messages(episode)
+        if around:
+            earlier = wanted._replace(until=self.view.reader.find(around).created_at, by_creation=True)
+            offset = max(0, self.view.reader.count(earlier) - 20)
         messages, total = self.view.reader.page(wanted, "first created", self.EPISODE_PAGE, offset)
         return {
             "entry": entry_json(episode),
             "total": total,
+            "offset": offset,
             "messages": list(map(entry_json, messages)),
             "entries": list(map(entry_json, self.view.conversations.facts(episode))),
         }
@@ -18112,8 +18481,8 @@ class Remote(Backend):
             return StoreError(f"The memory server at {server} refused the token. Check MEMORY_MCP_AUTH_TOKEN.")
         with suppress(ValueError, LookupError, TypeError):
             kind = {code: kind for kind, code in ERROR_STATUSES.items()}.get(status, StoreError)
-            message = str(json.loads(body)["error"])
-            return kind(f"{message} The server needs an upgrade." if "no such route" in message else message)
+            refusal = json.loads(body)
+            return kind(str(refusal["error"]), str(refusal.get("code", "")))
         if status == 413:
             return InputError(f"The request is too large for a proxy in front of {server}.")
         return StoreError(f"The memory server at {server} is down, or is not one: it answered with status {status}.")
@@ -18289,13 +18658,29 @@ class Response(NamedTuple):
 
 
 class HttpError(Exception):
+    """A refusal by the HTTP server itself. Its code is its status."""
+
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
-        self.response = json_response({"error": message}, status)._replace(headers=headers or {})
+        body = {"error": message, "code": f"http_{status}"}
+        self.response = json_response(body, status)._replace(headers=headers or {})
 
 
 def json_response(data: object, status: int = 200) -> Response:
     return Response(status, dump_json(data).encode(errors="replace"))
+
+
+def with_parts(value: Any) -> Any:
+    """Return some data with each Message as an object that has its parts, for the dashboard to translate."""
+    if isinstance(value, Message):
+        return {"parts": value.parts}
+    if isinstance(value, dict):
+        return {name: with_parts(item) for name, item in value.items()}
+    return list(map(with_parts, value)) if isinstance(value, list) else value
+
+
+def data_response(request: Request, data: object) -> Response:
+    return json_response(with_parts(data) if request.headers.get("memory-client") == "dashboard" else data)
 
 
 def is_loopback(host: str) -> bool:
@@ -18371,11 +18756,13 @@ class Site:
         except ConnectionError:
             raise
         except OSError as error:
-            return json_response({"error": f"Cannot use a temporary file: {error}. The disk may be full."}, 503)
+            text = f"Cannot use a temporary file: {error}. The disk may be full."
+            return json_response({"error": text, "code": "disk_full"}, 503)
         except MemoryMCPError as error:
             status = next((code for kind, code in ERROR_STATUSES.items() if isinstance(error, kind)), 503)
             headers = {"Retry-After": "1"} if isinstance(error, BusyError) else {}
-            return json_response({"error": str(error)}, status)._replace(headers=headers)
+            body = {"error": str(error), "code": error.code, "parts": error.message.parts}
+            return json_response(body, status)._replace(headers=headers)
 
     @contextmanager
     def _as_writer(self) -> Iterator[None]:
@@ -18415,18 +18802,19 @@ class Site:
             raise HttpError(401, "Unauthorized", {"WWW-Authenticate": "Bearer"})
 
     def _caller(self, request: Request) -> Caller:
-        """Who is asking. There is no project, unless the request names one."""
-        name, user, marks, capture, client, review = (
-            request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
-            for field in ("project", "user", "marks", "capture", "client", "review")
-        )
+        """Return who is asking. There is no project, unless the request names one."""
+
+        def given(field: str) -> str:
+            return request.query.get(field) or percent_decode(request.headers.get(f"memory-{field}", ""))
+
         usual = self.local.caller
         return usual._replace(
-            project=checked_project(name and (name, marks)),
-            user=user or usual.user,
-            reviews=usual.reviews and review != "off",
-            client=shorten(clean(client), MAX_WORD_CHARS) or "http",
-            capture=checked_choice(capture or usual.capture, "capture", CAPTURE_MODES),
+            project=checked_project(given("project") and (given("project"), given("marks"))),
+            user=given("user") or usual.user,
+            reviews=usual.reviews and given("review") != "off",
+            client=shorten(clean(given("client")), MAX_WORD_CHARS) or "http",
+            capture=checked_choice(given("capture") or usual.capture, "capture", CAPTURE_MODES),
+            batch=given("batch") and checked_word(given("batch"), "batch"),
         )
 
     def _mcp(self, request: Request) -> Response:
@@ -18447,7 +18835,7 @@ class Site:
             raise InputError(f"The body must be a JSON object of arguments, at most {MAX_JSON_DEPTH} levels deep.")
         as_data = request.headers.get("accept") != "text/plain"
         reply = self._call(tool, tool.arguments(given, literal=True), self._caller(request), as_data=as_data)
-        return json_response(reply) if as_data else Response(200, reply.encode(), "text/plain; charset=utf-8")
+        return data_response(request, reply) if as_data else Response(200, reply.encode(), "text/plain; charset=utf-8")
 
     def _export(self, request: Request) -> Response:
         """By way of a file, so that a slow download does not keep the store's log from being emptied."""
@@ -18479,11 +18867,14 @@ class Site:
             request.query.get("namespace"), overwrite, dry_run, sync, only, messages, origin, *reading
         )
         name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", origin)[-1])[-60:].rstrip(". ")
+        if origin == os.path.basename(origin.replace("\\", "/")) and not sync:  # a browser does not tell the folder
+            options = options._replace(origin=f"upload {os.urandom(4).hex()}/{origin}")
         with tempfile.TemporaryDirectory() as folder:
             with open(path := os.path.join(folder, name or "upload"), "wb") as file:
                 file.writelines(request.body(self.MAX_UPLOAD_BYTES))
             with self._as_writer():
-                return json_response(self.local.open(self._caller(request)).transfer.import_file(path, options))
+                report = self.local.open(self._caller(request)).transfer.import_file(path, options)
+        return data_response(request, report)
 
     def _page(self, _request: Request) -> Response:
         import hashlib
@@ -20206,7 +20597,8 @@ def program_name() -> str:
     return "memory-mcp" if script.removesuffix(".exe") == "memory-mcp" else f"python {script}"
 
 
-def argument_parser(catalog: Catalog) -> argparse.ArgumentParser:
+def argument_parser(catalog: Catalog, first_word: str) -> argparse.ArgumentParser:
+    """Return the parser of the command that `first_word` names, or else of them all."""
     import argparse
 
     class Parser(argparse.ArgumentParser):
@@ -20225,7 +20617,9 @@ def argument_parser(catalog: Catalog) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"memory-mcp {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, command in commands(catalog).items():
+    known = commands(catalog)
+    for name in [first_word] if first_word in known else known:
+        command = known[name]
         subparser = subparsers.add_parser(
             name,
             help=re.split(r"[.:] ", command.description)[0].rstrip(".").replace("%", "%%"),
@@ -20322,7 +20716,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return run_server(flags)
         if rest[0] == "hook" and not {"-h", "--help"} & set(rest):
             return run_hook(flags, rest[1:])
-        options = argument_parser(Catalog((Settings.variables() | flags).get("tools", ""))).parse_args(rest)
+        catalog = Catalog((Settings.variables() | flags).get("tools", ""))
+        options = argument_parser(catalog, rest[0]).parse_args(rest)
         call = Invocation(flags, options)
         with closing(call.backend):
             return int(options.command.run(call) or 0)
@@ -20332,7 +20727,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (MemoryMCPError, OSError) as error:
         log(message := re.sub(r"(?<=://)[^\s'\"]*@", "", clean(str(error))))  # a URL may have been given by mistake
         if "--json" in argv:
-            say(dump_for_stdout({"error": message}))
+            say(dump_for_stdout({"error": message, "code": getattr(error, "code", "failed")}))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130
@@ -20419,6 +20814,8 @@ RULE_WORDS = """never|always|must|mustnt|dont|do not|avoid|only|should|shouldnt|
 EVERYWHERE_WORDS = """in any repo|in every repo|all my repos|in any project|in every project|all my projects
     所有项目都|任何项目都|哪个项目都|不管哪个项目|所有仓库都"""
 CHANGE_WORDS = "moved|switched|changed|no longer|instead|换到|换成|改成|改为|改用|不再"
+
+LIMITING_WORDS = "never|not|dont|mustnt|avoid|only|不要|不能|不许|不准|不用|禁止|只能|^别|，别"
 INSISTING_WORDS = "again|as i said|i said|i told you|remember|in mind|dont forget|别忘|记住|记得|记一下|说过|说了"
 CAUSE_WORDS = """the cause|root cause|caused|causes|causing|the reason|culprit|found it|the problem was
     the problem is|the issue was|the issue is|the bug was|the bug is|turned out|the fix|fixed by|fixed it
@@ -20448,7 +20845,7 @@ DECISION_OPENINGS = (
 REQUEST_BEFORE = (
     r"(?is)(?:(?:ok|okay|oh|and|also|btw|please|pls|just),? )*"
     r"(?:(?:remember|keep in mind|do(?: not|n['’]?t) forget|for future reference)"
-    r"(?: that |(?: this)?[,:]\s+| "
+    r"(?: that (?!time (?:the|we|i|you|when) )|(?: this)?[,:]\s+| "
     r"(?=(?:we|i|our|my|never|always|to always|to never|the(?: [\w.-]+){1,3}? (?:is|are|has|uses|runs))\b))"
     r"|(?:另外|还有|对了)?[ ，,]?(?:请|麻烦)?你?(?:帮我|给我)?(?:记住|记一下|记下来?)[了啊哈]?"
     r"(?:[ ，,：:！]\s*|(?<=[请我]记住)|(?=我|咱|以后|所有|不要|这个项目)))(?P<fact>.+)"
@@ -21131,6 +21528,11 @@ a.card:hover { border-color: var(--accent); }
 .actions { display: flex; flex: none; gap: 4px; }
 .clamp { display: -webkit-box; -webkit-box-orient: vertical; -webkit-line-clamp: 2; overflow: hidden; }
 .queue + .queue { margin-top: 12px; }
+.sides { --column: 220px; gap: 12px; }
+.sides > * { justify-content: space-between; }
+.batch > .sides { padding-top: 10px; border-top: 1px solid var(--line); }
+[role=status] { scroll-margin-bottom: 80px; } /* On a phone the navigation covers that much. */
+.found { outline: 2px solid var(--accent); }
 .lead { font-size: 16px; }
 .tabs { gap: 20px; border-bottom: 1px solid var(--line); }
 .tabs a { padding: 8px 0; margin-bottom: -1px; color: var(--muted); }
@@ -21167,6 +21569,8 @@ summary { cursor: pointer; }
 .graph marker { fill: var(--muted); }
 .node { outline: none; }
 .node circle { fill: var(--tint); stroke: var(--card); stroke-width: 2; }
+.node.retired circle { fill: var(--card); stroke: var(--tint); stroke-dasharray: 3 2; }
+.node.retired text { fill: var(--muted); text-decoration: line-through; }
 .node:focus-visible circle { stroke: var(--text); stroke-width: 3; }
 .edge line { stroke: var(--muted); opacity: .5; marker-end: url(#arrow); }
 .edge.automatic line { stroke-dasharray: 3 4; }
@@ -21244,7 +21648,6 @@ const CHINESE = new Map(Object.entries({
   "This memory changed while you were editing. It now reads:": "这条记忆在你编辑期间已被修改，最新内容如下：",
   "This memory was deleted while you were editing. Saving brings it back.":
     "这条记忆在你编辑期间已被删除，保存将重新创建它。",
-  "It changed meanwhile, so nothing was done. Look again.": "这条记忆刚被修改，操作未执行，请重新查看。",
   "Everything": "全部", "Conversations": "对话", "Up to this day": "截至日期", "Show more": "显示更多", "You": "你",
   "Assistant": "助手", "Remembered from it": "从中记住的内容", "No messages are kept.": "没有保留消息。",
   "Nothing here yet": "这里还没有内容",
@@ -21254,7 +21657,7 @@ const CHINESE = new Map(Object.entries({
   "Zoom in": "放大", "Zoom out": "缩小", "Fit": "适应窗口", "Whole graph": "完整关系图",
   "{0} of {1} links. Drag to move, scroll to zoom, click to open.":
     "显示 {0} / {1} 条关联。拖动平移，滚轮缩放，点击打开。",
-  "Candidates": "候选记忆", "Stale": "久未使用", "Confirm": "确认", "Confirmed": "已确认", "Reject": "拒绝",
+  "Quotations": "引述", "Stale": "久未使用", "Confirm": "确认", "Confirmed": "已确认", "Reject": "拒绝",
   "Rejected": "已拒绝", "Keep": "保留", "Kept": "已保留", "All clear": "已全部处理",
   "Noticed in conversations. Until you confirm one, assistants see it only as a quotation.":
     "从对话中识别。确认之前，助手只会把它当作一句引述。",
@@ -21279,15 +21682,32 @@ const CHINESE = new Map(Object.entries({
     "详情不是有效的 JSON，未保存。请检查多余的逗号或引号。",
   "A deleted memory had this key: {0} Saving continues its history.":
     "一条已删除的记忆用过这个键名：{0} 保存后将接续它的历史。",
-  "Use the key anyway": "仍然使用该键名", "Linked. This hides: {0}": "已关联，并隐藏了：{0}", "hidden": "已隐藏",
+  "Use the key anyway": "仍然使用该键名", "Linked. This hides: {0}": "已关联，并隐藏了：{0}",
   "Briefing": "简报", "Type a prompt to see its reminders": "输入一条提问，查看它会得到的提醒",
   "A new conversation opens with exactly these words. Click a line to open its memory.":
     "新对话开始时，助手收到的原文如下。点击一行可打开对应的记忆。",
-  "This prompt would get exactly these words. Click a line to open its memory.":
-    "发送这条提问时，助手收到的原文如下。点击一行可打开对应的记忆。",
+  "After the briefing, this prompt would get exactly these words. Click a line to open its memory.":
+    "在简报之后发送这条提问时，助手收到的原文如下。点击一行可打开对应的记忆。",
   "Choose a project to see its briefing.": "选择项目可查看该项目的简报。",
   "No memory bears on this prompt.": "没有与这条提问相关的记忆。", "Conversation of {0}": "{0} 的对话",
-  "Decided": "决定", "Open": "待办", "{0}: ": "{0}：",
+  "Decided": "决定", "Open": "待办", "{0}: ": "{0}：", "weak match": "弱匹配", "Done": "完成", "Marked as done": "已完成",
+  "Changes": "最近更改", "Undo all": "全部撤销", "Memories changed: {0}": "涉及 {0} 条", "And {0} more": "另有 {0} 条",
+  "Added": "新增", "Changed": "修改", "Retired": "撤下", "Links changed": "关联有变", "changed since": "之后又有修改",
+  "Undone: {0}. Changed since, and left alone: {1}": "已撤销 {0} 条。另有 {1} 条之后又有修改，保持原样。",
+  "Reviews, imports, syncs and what you do here are listed, and can be undone.":
+    "整理、导入、同步和你在这里的操作都会列在这里，并且可以撤销。",
+  "From reviews": "整理的结果", "What a model made of your messages, beside your own words.": "模型根据你的消息写下的笔记，旁边是你的原话。",
+  "Your words": "你的原话", "Conflicts": "冲突", "Two machines changed these without seeing each other.": "两台机器各自修改了这些记忆。",
+  "Similar notes": "相似的笔记", "They may repeat or contradict each other.": "它们可能重复，或互相矛盾。",
+  "Notes to check": "需要核对的笔记", "A file that they name has gone, or a hook guessed them.": "其中提到的文件已不存在，或是自动猜测的。",
+  "{0} no longer exists": "{0} 已不存在", "Keep this": "保留这条", "Keep only this": "只保留这条", "Keep all": "全部保留",
+  "Settled": "已解决", "Confirmed: {0}": "已确认 {0} 条", "Rejected: {0}": "已拒绝 {0} 条", "Search this page": "搜索本页",
+  "Waiting": "待处理", "Messages not yet reviewed": "尚未整理的消息", "Saves queued on this machine": "本机排队中的保存",
+  "Machines": "其他机器", "Last heard from": "最近一次消息", "Show earlier": "显示更早的消息", "Script": "脚本",
+  "Restored, but hidden as {0}": "已恢复，但仍因“{0}”而隐藏", "Restored, and moved back to {0}": "已恢复，并移回 {0}",
+  "Deleted the conversation, with its messages and quotations": "已删除这段对话及其消息和引述",
+  "What it replaced stays hidden: {0}": "被它取代的记忆仍然隐藏：{0}", "Encoding": "编码", "For example": "例如",
+  "The file has changed since it was chosen. Choose it again.": "文件在选择之后被改动过，请重新选择。",
   // Stored words: fields of details, types, states, operations and relations.
   "habit": "习惯", "concept": "概念", "entity": "实体", "purged": "已清除", "may_outdate": "可能更新了",
   "capture": "自动捕获", "hook": "自动捕获", "dashboard": "本页面", "command line": "命令行", "library": "程序调用",
@@ -21299,47 +21719,64 @@ const CHINESE = new Map(Object.entries({
   "file": "文件", "active": "生效", "pending": "待确认", "superseded": "已取代", "deleted": "已删除", "created": "创建",
   "modified": "修改", "expired": "已过期", "moved": "已移动", "related": "相关", "replaces": "取代", "impacts": "影响",
   "derived_from": "源自",
-  "exact and words": "精确匹配与关键词",
+  "rule": "规则", "hidden": "已隐藏", "retired": "已撤下", "conflict": "冲突", "review": "整理", "import": "导入",
+  "sync": "同步", "forget": "批量删除", "edit": "本页面的操作",
+  // The values in the server's messages.
+  "line {0}": "第 {0} 行", "column {0}": "第 {0} 列", "entry {0}": "第 {0} 条", "content": "内容（content）",
+  "key": "键名", "namespace": "项目名", "tags": "标签", "keywords": "关键词", "each of tags": "标签",
+  "each of keywords": "关键词", "details": "详情", "ttl (in days)": "有效天数", "ttl": "有效天数", "archive": "压缩包",
+  "it ends too early": "内容不完整", "comments are not allowed": "不能有注释",
+  "remove the code fence around it": "请去掉外面的代码块标记", "a comma follows the last item": "最后一项后面多了逗号",
+  "comment in the notes": "注释", "heading with nothing under it": "空标题", "row above the header": "表头之上的行",
+  "file with no text to import, apart from any headings": "没有正文的文件", "link to a missing entry": "缺少一端的关联",
+  "memory that the other program had deleted": "原程序中已删除的记忆", "version of a missing entry": "没有对应记忆的版本",
+  "conversation that an agent had with its subagent": "助手与子代理的对话",
 }));
 
-// What the server says, by pattern. It speaks only English, and a message may say several of these things.
-const CHINESE_MESSAGES = [
-  [/looks like a secret/, "这看起来像密钥或密码，而记忆并未加密。可用 forget KEY --purge 彻底清除。"],
-  [/above the soft cap of (\d+)/, "记忆数量已超过建议上限 $1 条，请清理久未使用的。"],
-  [/'(.*)' is not the same namespace as '(.*)'/, "“$1”与“$2”不是同一个项目，请确认没有写错。"],
-  [/^Warning: ([\d,]+) .*a secret.*?: (.*)/, "有 $1 条记忆似乎含有密钥或密码，而记忆并未加密：$2"],
-  [/^Left out ([\d,]+) comment/, "有 $1 处注释未导入。"], [/^Left out ([\d,]+) heading/, "有 $1 个空标题未导入。"],
-  [/^Left out ([\d,]+) link/, "有 $1 条关联未导入。"], [/^Left out ([\d,]+) row/, "有 $1 行未导入。"],
-  [/^Left out ([\d,]+) file/, "文件中没有可导入的文字。"],
-  [/^([\d,]+) .*skipped as expired/, "有 $1 条已过期，未导入。"],
-  [/^([\d,]+) .*hidden as superseded/, "有 $1 条在文件中标为已废弃，导入后不会显示。"],
-  [/^([\d,]+) .*from an earlier import/, "之前导入的 $1 条与文件已不一致。可在命令行用 import --sync 同步。"],
-  [/^([\d,]+) .*given another key.*?: (.*)/, "有 $1 条因键名重复而改用了新键名：$2"],
-  [/^This is one page/, "这只是导出内容的一页，请接着导入后面各页。"], [/^The field '(.*)' beside/, "字段“$1”未导入。"],
-  [/read as GB18030/, "文件不是 UTF-8 编码，已按 GB18030 读取。"],
-  [/^content (?:must not be empty|is required)/, "内容不能为空。"],
-  [/longer than the limit of (\d+) characters/, "名称、键名或标签过长，最多 $1 个字符。"],
-  [/larger than the limit of ([\d,]+ [KM]iB)/, "内容过大，上限是 $1。"],
-  [/^tags may hold at most (\d+)/, "标签最多 $1 个。"], [/^keywords may hold at most (\d+)/, "关键词最多 $1 个。"],
-  [/^ttl /, "有效天数必须在 0 到 36,500 之间。"], [/must be in the future/, "过期时间必须晚于现在。"],
-  [/^(\[.*\]) exists already/, "$1 已存在，请换一个键名。"], [/^(\[.*\]) was (?:deleted|purged)/, "$1 已被删除。"],
-  [/^No entry|has expired/, "找不到这条记忆，它可能已被移动、清除或已过期。"],
-  [/has no .*version/, "该版本已不再保留。"],
-  [/has no .*link/, "这条关联已不存在。"], [/linked to itself/, "记忆不能关联到它自己。"],
-  [/line (\d+).*not valid (JSON|CSV)/, "第 $1 行不是有效的 $2，未导入任何内容。"],
-  [/line (\d+).*content is missing/, "第 $1 行的记录缺少 content 字段，未导入任何内容。"],
-  [/line (\d+)\)?: (\w+) (?:must be a date|.* is ambiguous)/,
-    "第 $1 行的 $2 不是明确的日期，请写成 2026-03-14 的形式。"],
-  [/input is empty/, "文件是空的。"],
-  [/text is not UTF-8|damaged or cut short/, "无法识别文件的编码，请另存为 UTF-8。"],
-  [/CSV table/, "表格中没有名为 content 或“内容”的列。"],
-  [/Import reads /, "无法导入这个文件。可导入 JSON、CSV、Markdown 笔记、对话记录和数据库文件。"],
-  [/cannot be reached/, "暂时连不上共享存储。"], [/may be behind/, "显示的内容可能不是最新的。"],
-  [/is busy/, "存储正忙，未做任何修改，请稍后再试。"],
-  [/Try again in a moment/, "存储正在升级或复制，请稍后再试。"], [/disk may be full/, "磁盘可能已满，请清理后再试。"],
-  [/^Cannot use|moved or deleted while/, "无法使用数据库文件，请运行 doctor 命令查看原因。"],
-  [/^exact.*meaning/, "精确匹配、关键词与语义"], [/by words only/, "语义搜索暂不可用，目前只按关键词搜索。"],
-];
+// What the server says, by the code of each part of a message. Its values are filled in by name.
+const CHINESE_MESSAGES = new Map(Object.entries({
+  failed: "操作失败：{text}", bad_input: "输入有误：{text}", not_found: "找不到这条记忆，它可能已被移动、清除或已过期。",
+  conflict: "这条记忆刚被修改，操作未执行，请重新查看。", store: "无法使用存储，请运行 doctor 命令查看原因。{text}",
+  busy: "存储正忙，未做任何修改，请稍后再试。", outdated: "存储正在升级或复制，请稍后再试。",
+  unreachable: "暂时连不上共享存储。", embedder: "语义搜索不可用：{text}", disk_full: "磁盘可能已满，请清理后再试。",
+  http_413: "文件太大，最多 256 MiB。请在命令行用 import 导入。", place: "{place}：", warning: "注意：",
+  empty: "{name}不能为空。", wrong_type: "{name}的格式不对。", too_long: "{name}过长，最多 {limit} 个字符。",
+  too_large: "{name}过大，上限是 {limit}。", too_many: "{name}最多 {limit} 个。", too_deep: "JSON 嵌套过深。",
+  bad_choice: "{name}只能是 {choices} 之一。", bad_number: "{name}必须是 {lowest} 到 {highest} 之间的数字。",
+  bad_date: "{name} 不是有效的日期，请写成 2026-03-14 的形式。",
+  ambiguous_date: "{name} 分不清月和日，请写成 2026-03-14 的形式。", past_expiry: "过期时间必须晚于现在。",
+  exists: "{address} 已存在，请换一个键名，或先移走它。", deleted: "{address} 已被删除。",
+  no_version: "该版本已不再保留。", no_link: "这条关联已不存在。", self_link: "记忆不能关联到它自己。",
+  nothing_to_undo: "没有可以撤销的内容：它已被撤销，或之后又有修改。",
+  secret: "这看起来像密钥或密码，而记忆并未加密。可用 forget KEY --purge 彻底清除。",
+  soft_cap: "记忆数量已超过建议上限 {cap} 条，请清理久未使用的。", look_alike: "“{name}”与“{other}”不是同一个项目。",
+  save_there: "如果写错了，请把这条记忆移过去。", behind: "暂时连不上共享存储，显示的内容可能不是最新的。",
+  words_only: "语义搜索暂不可用，目前只按关键词搜索。", by_words: "精确匹配与关键词", by_meaning: "精确匹配、关键词与语义",
+  // Why a file cannot be imported.
+  not_imported: "未导入任何内容。", empty_input: "文件是空的。", bad_json: "不是有效的 JSON（{cause}）。",
+  bad_csv: "不是有效的 CSV，可能有引号没有配对。", extra_cells: "这一行的单元格比表头多，含逗号的单元格要加引号。",
+  no_column: "表格中没有名为 content、“内容”或“标题”的列。", spreadsheet: "这是电子表格，请另存为 CSV（UTF-8）后导入。",
+  unknown_format: "无法从文件名判断格式，请选择格式。", not_text: "文件不是这种编码，请选择编码，或另存为 UTF-8。",
+  no_chats: "压缩包里没有 conversations.json 或 memories.json。", bad_archive: "压缩包已损坏、不完整或已加密。",
+  large_record: "这条记录超过了 16 MiB 的上限。", newer_export: "文件来自更新的版本，请先升级本程序。",
+  bad_record: "这条记录的结构不对。", given_twice: "{name}出现了两次，且取值不同。",
+  missing_field: "缺少{name}（现有字段：{found}）。", foreign_database: "无法读取这个数据库，它不是已知程序的数据。",
+  bad_export: "这一行不符合导出文件的格式。", capture_off: "已关闭对话捕获，不能导入对话。",
+  needs_only: "导入的内容所有人可见，请在命令行用 import --only 指定项目。",
+  // What an import remarks.
+  left_out: "未导入 {count} 项（{what}），见 {place}。", one_page: "这只是导出内容的一页，请接着导入后面各页。",
+  field_left_out: "字段“{name}”未导入。", columns: "各列的用途：{uses}。第一行是{sample}。",
+  hidden_rows: "有 {count} 行因状态列而不会出现在搜索和简报中。", damaged_lines: "跳过了 {count} 行损坏的内容。",
+  excluded: "有 {count} 段对话来自已排除或已关闭捕获的文件夹，未导入。",
+  import_secret: "有 {count} 条记忆似乎含有密钥或密码，而记忆并未加密：{listed}",
+  import_superseded: "有 {count} 条在文件中标为已废弃，导入后不会显示。", import_expired: "有 {count} 条已过期，未导入。",
+  import_rekeyed: "有 {count} 条因键名重复而改用了新键名：{listed}",
+  import_purged: "有 {count} 条曾在这里被彻底清除，未导入。如仍要导入，请勾选“覆盖已有的记忆”。",
+  import_forgotten: "有 {count} 条曾在这里被删除，未导入。如仍要导入，请勾选“覆盖已有的记忆”。",
+  import_conflict: "有 {count} 条两边都改过，请到“审核”页处理。",
+  unreviewed: "有 {count} 条消息等待整理成笔记。让助手运行本服务的 review 提示即可开始。",
+  out_of_step: "之前导入的 {count} 条与文件已不一致。可在命令行用 import --sync 同步。",
+}));
 
 function storage(name) {
   try { return window[name]; } catch { return {}; } // A browser that blocks cookies throws here.
@@ -21366,10 +21803,18 @@ const parseJson = (text) => JSON.parse(text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?
   (token) => (/^-?[1-9]\d{15,}$/.test(token) ? `"\\u0000${token}"` : token)));
 const toJson = (value, indent) => JSON.stringify(value, null, indent).replace(/"\\u0000(-?\d+)"/g, "$1");
 
+function chineseValue(name, value) {
+  if (typeof value !== "string") return shown(value);
+  if (!["place", "name", "cause", "what"].includes(name)) return value;
+  return word(value).replace(/\b(line|column|entry) (\d+)/g, (_, unit, number) => t(`${unit} {0}`, number));
+}
+
+// A message is plain text, or has parts with a code each.
 function translated(message) {
-  const known = CHINESE_MESSAGES.filter(([pattern]) => chinese && pattern.test(message));
-  const sentences = known.map(([pattern, words]) => words.replace(/\$(\d)/g, (_, n) => message.match(pattern)[n]));
-  return sentences.join(" ") || word(message);
+  if (!message.parts) return message;
+  if (!chinese) return message.parts.map(({ text }) => text).join(" ");
+  return message.parts.map(({ code, text, values }) => (CHINESE_MESSAGES.get(code) ?? "{text}")
+    .replace(/\{(\w+)\}/g, (_, name) => (name === "text" ? text : chineseValue(name, values[name])))).join("");
 }
 
 // The server titles and sums up a conversation in English, and in its own time zone.
@@ -21424,6 +21869,7 @@ const ICONS = {
   brand: "M6 3h12v18l-6-5-6 5z", overview: "M4 4h6v9H4zM14 4h6v5h-6zM4 17h6v3H4zM14 13h6v7h-6z",
   memories: "M4 6h16M4 12h16M4 18h10", timeline: "M3 12a9 9 0 1 0 18 0 9 9 0 1 0-18 0M12 7v5l3 2",
   graph: "M3 10h5v5H3zM16 3h5v5h-5zM16 16h5v5h-5zM8 11l8-5M8 14l8 4", review: "M4 13l5 5L20 7",
+  changes: "M9 5L4 10l5 5M4 10h10a5 5 0 0 1 0 10h-3",
   briefing: "M4 5h16v11H10l-4 4v-4H4zM8 9h8M8 12h5", leave: "M10 4H5v16h5M15 8l4 4-4 4M9 12h10",
   transfer: "M8 20V4M4 8l4-4 4 4M16 4v16M12 16l4 4 4-4", search: "M4 11a7 7 0 1 0 14 0 7 7 0 1 0-14 0M16 16l5 5",
   theme: "M20 14A8.5 8.5 0 1 1 10 4a7 7 0 0 0 10 10z", pin: "M9 3h6v7l3 5H6l3-5zM12 15v6",
@@ -21485,6 +21931,7 @@ async function load(region, build, quiet = false) {
   const isNew = !quiet || !region.firstChild || region.drawn !== content.innerHTML;
   region.drawn = content.innerHTML;
   if (isNew) keepingFocus(region, () => fill(region, [...content.childNodes]));
+  if (isNew) region.querySelector(".found")?.scrollIntoView({ block: "center" });
   region.ariaBusy = false;
 }
 
@@ -21499,7 +21946,7 @@ function keepingFocus(region, redraw) {
 let toastTimer;
 function toast(text, undo) {
   const dismiss = () => fill($("toast"));
-  const undoOnce = async () => { dismiss(); await change(t("Undone"), undo); };
+  const undoOnce = async () => { dismiss(); await undo(); };
   raiseToast();
   fill($("toast"), h("span", text), undo && button(t("Undo"), undoOnce), iconButton("close", t("Close"), dismiss, ""));
   $("toast").undo = undo && undoOnce;
@@ -21527,31 +21974,38 @@ async function request(url, options = {}) {
     if (token === session.memoryToken) await askForToken(Boolean(token));
     return request(url, options);
   }
-  const { error } = await response.json().catch(() => ({}));
-  throw Object.assign(new Error(translated(error ?? `HTTP ${response.status}`)), { status: response.status });
+  const { error = `HTTP ${response.status}`, code, parts = [{ code, text: error }] } =
+    await response.json().catch(() => ({}));
+  throw Object.assign(new Error(translated({ parts })), { status: response.status, code });
 }
 
 const post = async (url, type, body) =>
   parseJson(await (await request(url, { method: "POST", headers: { "Content-Type": type }, body })).text());
-const api = (tool, parameters) => post(`api/${tool}`, "application/json", toJson(parameters));
 const query = (values) => new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+const api = (tool, parameters, batch) =>
+  post(batch ? `api/${tool}?${query({ batch })}` : `api/${tool}`, "application/json", toJson(parameters));
+
+// The server notes all that is sent under one batch's name, and can undo it in one step.
+const newBatch = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(16);
 
 // Every change names the version that was on the screen, and is refused if there is a later one.
 const seen = (entry) => ({ seenVersion: entry.version, seenUpdatedAt: entry.updatedAt });
-const edit = (entry, changes) =>
-  api("edit", { key: entry.address, version: entry.version, updatedAt: entry.updatedAt, ...changes }).then(follow);
-const remove = (entry) => api("forget", { key: entry.address, ...seen(entry) });
-const rollBack = (entry, version) => api("rollback", { key: entry.address, version, ...seen(entry) }).then(follow);
-const link = (key, relation, target, remove) =>
-  api("link", { key, to: target.address, relation, remove, ...seen(target) });
+const edit = (batch, entry, changes) =>
+  api("edit", { key: entry.address, version: entry.version, updatedAt: entry.updatedAt, ...changes }, batch);
+const remove = (batch, entry) => api("forget", { key: entry.address, ...seen(entry) }, batch);
+const rollBack = (batch, entry, version) => api("rollback", { key: entry.address, version, ...seen(entry) }, batch);
+const link = (batch, key, relation, target, remove) =>
+  api("link", { key, to: target.address, relation, remove, ...seen(target) }, batch);
 
-// The open entry may have moved.
-function follow(reply) {
-  if (place.open && reply.entry.id === $("entry").entryId) {
-    place = { ...place, open: reply.entry.address };
+// Redraws the page after a change, which may have moved the open entry.
+async function changed() {
+  const id = place.open && $("entry").entryId;
+  const { entry } = id ? await api("view", { id }).catch(() => ({})) : {};
+  if (entry && place.open && entry.id === $("entry").entryId) {
+    place = { ...place, open: entry.address };
     history.replaceState(null, "", href(place));
   }
-  return reply;
+  await refresh();
 }
 
 let tokenPrompt; // Shared by all the requests that were refused together.
@@ -21564,6 +22018,7 @@ function askForToken(refused) {
       $("login").close();
       $("leave").hidden = false;
       resolve();
+      navigate();
     });
     fill($("login"), el("form.stack", { onsubmit }, el("h2", { id: "login-title" }, t("Unlock")),
       h("p.muted", t("Open the link that `serve` printed, or enter its token. Only this tab keeps it.")),
@@ -21573,37 +22028,51 @@ function askForToken(refused) {
   });
 }
 
-const reasonOf = (error) =>
-  (error.status === 409 ? t("It changed meanwhile, so nothing was done. Look again.") : error.message);
-
-// `undo` gets the action's reply, and so does `done` if it is a function.
-async function change(done, action, undo) {
+// Runs action(batch), and offers to undo it. `done` is the text to show, or a function from the reply to that.
+async function change(done, action) {
+  const batch = newBatch();
   try {
-    const reply = await action();
-    toast(typeof done === "function" ? done(reply) : done, undo && (() => undo(reply)));
+    const reply = await action(batch);
+    toast(typeof done === "function" ? done(reply) : done, () => undo(batch));
   } catch (error) {
-    toast(reasonOf(error));
+    toast(error.message);
   }
-  await refresh();
+  await changed();
 }
 
-const backTo = (before) => ({ entry }) => rollBack(entry, before.version);
-const revise = (entry, done, changes) => change(done, () => edit(entry, changes), backTo(entry));
-const forget = (entry, done) => change(done, () => remove(entry), backTo(entry));
-
-// Acts on each item in turn. One that is refused does not stop the rest.
-async function forEvery(items, action) {
-  const [done, errors] = [[], []];
-  for (const item of items) await action(item).then((reply) => done.push([item, reply]), (error) => errors.push(error));
-  return { done, errors };
+// Undoes a batch, or with a key that entry's part in it.
+async function undo(batch, key) {
+  const outcome = ({ count, skipped }) =>
+    (skipped ? t("Undone: {0}. Changed since, and left alone: {1}", count, skipped) : t("Undone"));
+  toast(await api("rollback", { batch, key }, newBatch()).then(outcome, (error) => error.message));
+  await changed();
 }
 
-function changeAll(report, entries, action) {
-  const summary = ({ done, errors }) => present([t(report, done.length),
-    errors.length > 0 && t("Left alone: {0}. {1}", errors.length, reasonOf(errors[0]))]).join(" · ");
-  return change(summary, () => forEvery(entries, action), async ({ done }) => {
-    const { errors } = await forEvery(done, ([entry, reply]) => backTo(entry)(reply));
-    if (errors.length) throw new Error(t("Left alone: {0}. {1}", errors.length, reasonOf(errors[0])));
+const revise = (entry, done, changes) => change(done, (batch) => edit(batch, entry, changes));
+
+function forget(entry, done = t("Deleted")) {
+  const what = entry.type === "episode" ? t("Deleted the conversation, with its messages and quotations") : done;
+  const outcome = ({ hidden }) =>
+    [what, ...hidden.map((old) => t("What it replaced stays hidden: {0}", clip(old.content, 80)))].join(" · ");
+  return change(outcome, (batch) => remove(batch, entry));
+}
+
+function restore(current, version) {
+  const outcome = ({ entry }) => {
+    if (entry.status !== "active") return t("Restored, but hidden as {0}", word(entry.status));
+    return entry.address === current.address ? t("Restored") : t("Restored, and moved back to {0}", entry.address);
+  };
+  return change(outcome, (batch) => rollBack(batch, current, version));
+}
+
+function changeAll(report, entries, action, namespace) {
+  const outcome = ({ count, skipped, reason }) =>
+    present([t(report, count), skipped > 0 && t("Left alone: {0}. {1}", skipped, translated(reason))]).join(" · ");
+  const named = entries.map(({ address, version }) => ({ address, version }));
+  return change(outcome, async (batch) => {
+    const reply = await api("change-many", { entries: named, action, namespace }, batch);
+    ticked.clear();
+    return reply;
   });
 }
 
@@ -21621,6 +22090,7 @@ const go = (target) => { location.hash = target; };
 
 // Typing must not fill the browser's history or redraw the box that is being typed in.
 function refine(changes) {
+  if (!("offset" in changes)) ticked.clear();
   place = { ...place, offset: "", ...changes };
   history.replaceState(null, "", href(place));
   return drawView();
@@ -21653,7 +22123,14 @@ async function listing(filters, cursor = "offset") {
   const pager = total > PAGE_SIZE && h("div.line",
     h("span.muted.grow", t("{0}-{1} of {2}", offset + 1, offset + entries.length, total)),
     turn(t("Previous"), offset - PAGE_SIZE), turn(t("Next"), offset + PAGE_SIZE));
-  return { entries, total, pager, notice: noticeOf(reply) };
+  const everything = async () => {
+    const all = [];
+    for (let offset = 0; offset < total; offset += 1000) {
+      all.push(...(await api("list", { namespace: place.project, ...filters, limit: 1000, offset })).entries);
+    }
+    return all;
+  };
+  return { entries, total, pager, everything, notice: noticeOf(reply) };
 }
 
 // ---- Entries in lists
@@ -21665,7 +22142,8 @@ const newButton = () => button([icon("plus"), t("New memory")], () => openEditor
 function entryRow(entry, actions, text, remark = "") {
   const title = titleOf(entry);
   text ??= clip(contentOf(entry).includes(title) ? contentOf(entry) : t("{0}: ", title) + contentOf(entry), 400);
-  const about = h("div.line.muted", typeLabel(entry.type), h("span", clip(`${entry.namespace} / ${entry.key}`, 60)),
+  const name = entry.type === "message" ? speaker(entry) : entry.key;
+  const about = h("div.line.muted", typeLabel(entry.type), h("span", clip(`${entry.namespace} / ${name}`, 60)),
     entry.tags.filter((tag) => !isPin(tag)).slice(0, 4).map((tag) => h("span.tag", tag)),
     el("time", { title: moment(entry.updatedAt) }, ago(entry.updatedAt)), remark && h("span.tag.on", remark));
   return el("div.row", { "data-version": entry.version },
@@ -21674,13 +22152,13 @@ function entryRow(entry, actions, text, remark = "") {
 
 function entryActions(entry) {
   if (entry.status === "deleted") {
-    return button(t("Restore"), () => change(t("Restored"), () => rollBack(entry), (reply) => remove(reply.entry)));
+    return button(t("Restore"), () => restore(entry));
   }
   if (entry.status === "pending") {
     return [button([icon("review"), t("Confirm")], () => revise(entry, t("Confirmed"), { status: "active" })),
       button(t("Reject"), () => forget(entry, t("Rejected")), ".quiet")];
   }
-  const discard = iconButton("delete", t("Delete"), () => forget(entry, t("Deleted")));
+  const discard = iconButton("delete", t("Delete"), () => forget(entry));
   if (entry.status === "superseded") {
     return [button(t("Make active"), () => revise(entry, t("Active again"), { status: "active" })), discard];
   }
@@ -21690,33 +22168,44 @@ function entryActions(entry) {
   return [assign(pin, { "aria-pressed": String(pinned) }), discard];
 }
 
-const ticked = new Set(); // Of versions, so that a row which has changed loses its tick.
-const versionOf = ({ id, version, updatedAt }) => `${id} ${version} ${updatedAt}`;
+const ticked = new Map(); // For each list on the page, the entries that are ticked on any of its pages, by id.
 
-// Rows with a box to tick on each, under a bar that acts on the ticked ones.
-function selectable(entries, entryRows) {
-  if (place.show === "deleted") return rows(entryRows);
+// Rows with a box to tick on each, under a bar with controls(chosen), where chosen() gives the ticked entries.
+function selectable(name, { entries, total = entries.length, everything = async () => entries }, entryRows, controls) {
+  if (!entries.length) return null;
+  const own = ticked.get(name) ?? ticked.set(name, new Map()).get(name);
+  for (const { id, version } of entries) if (own.get(id)?.version !== version) own.delete(id); // It has changed.
   const tickBox = (label, onchange) => el("input", { type: "checkbox", "aria-label": label, onchange });
-  const chosen = () => entries.filter((_, index) => boxes[index].checked);
   const update = () => {
-    ticked.clear();
-    for (const entry of chosen()) ticked.add(versionOf(entry));
-    fill(count, chosen().length ? t("Selected: {0}", chosen().length) : t("Select all"));
-    [actions.hidden, all.checked] = [!chosen().length, chosen().length === entries.length];
+    boxes.forEach((box, index) => { box.checked = own.has(entries[index].id); });
+    fill(count, own.size ? t("Selected: {0}", own.size) : t("Select all"));
+    [actions.hidden, all.checked] = [!own.size, own.size >= total];
   };
-  const boxes = entryRows.map((row) => row.insertBefore(tickBox(t("Select"), update), row.firstChild));
-  boxes.forEach((box, index) => { box.checked = ticked.has(versionOf(entries[index])); });
-  const all = tickBox(t("Select all"), () => { for (const box of boxes) box.checked = all.checked; update(); });
-  const label = t("Move to project");
-  const project = el("input.grow", { placeholder: label, "aria-label": label, list: "projects", required: true });
-  const onsubmit = guarded(() =>
-    changeAll("Moved: {0}", chosen(), (entry) => edit(entry, { namespace: project.value.trim() })));
-  const count = h("span.muted");
-  const actions = el("form.line", { onsubmit }, project, h("button", t("Move")),
-    button(t("Delete"), () => changeAll("Deleted: {0}", chosen(), remove)));
+  const toggle = (entry) => () => { if (!own.delete(entry.id)) own.set(entry.id, entry); update(); };
+  const boxes = entryRows.map((row, index) =>
+    row.insertBefore(tickBox(t("Select"), toggle(entries[index])), row.firstChild));
+  const all = tickBox(t("Select all"), guarded(async () => {
+    own.clear();
+    for (const entry of all.checked ? total > entries.length ? await everything() : entries : []) own.set(entry.id, entry);
+    update();
+  }));
+  const [count, actions] = [h("span.muted"), h("div.line", controls(() => [...own.values()]))];
   update();
   return [h("div.line.selection", h("label.line", all, count), h("span.grow"), actions), rows(entryRows)];
 }
+
+const deleteAll = (chosen) => button(t("Delete"), () => changeAll("Deleted: {0}", chosen(), "forget"));
+
+function moveOrDelete(chosen) {
+  const label = t("Move to project");
+  const project = el("input.grow",
+    { placeholder: label, "aria-label": label, list: "projects", required: true, pattern: ".*\\S.*" });
+  const onsubmit = guarded(() => changeAll("Moved: {0}", chosen(), "move", project.value));
+  return el("form.line", { onsubmit }, project, h("button", t("Move")), deleteAll(chosen));
+}
+
+const memoryRows = (page, entryRows) =>
+  (place.show === "deleted" ? rows(entryRows) : selectable("memories", page, entryRows, moveOrDelete));
 
 // ---- Overview
 
@@ -21726,7 +22215,7 @@ async function overviewView() {
   const store = card(t("Storage"), terms("dl.facts", [
     [t("Last backup"), totals.lastBackup ? `${moment(totals.lastBackup)} · ${ago(totals.lastBackup)}` : t("None yet")],
     [t("Size"), size], [t("Search mode"), translated(totals.searchMode)], [t("File"), h("code", totals.path)]]));
-  if (!totals.entries && !totals.messages && !totals.pending) return [firstSteps(), store];
+  if (!totals.entries && !totals.messages && !totals.pending) return [firstSteps(), machinesCard(totals), store];
   const total = (label, count, href) => el("a.card", { href }, h("span.muted", label), h("strong", shown(count)));
   const tags = totals.tags.slice(0, 20).map(({ name, count }) =>
     el("a.tag", { href: elsewhere("memories", { tag: name }) }, `${name} · ${shown(count)}`));
@@ -21734,13 +22223,26 @@ async function overviewView() {
     h("div.columns.totals", total(t("Memories"), totals.entries, elsewhere("memories")),
       total(t("Messages"), totals.messages, elsewhere("timeline", { type: "episode" })),
       total(t("Links"), totals.links, elsewhere("graph")),
-      total(t("To review"), totals.pending + totals.stale, elsewhere("review"))),
+      total(t("To review"), totals.pending + totals.stale + totals.conflicts, elsewhere("review"))),
+    h("div.columns", waitingCard(totals), machinesCard(totals)),
     activityChart(totals.quarters),
     h("div.columns", card(t("Types"), meters(totals.types, "type")), store),
     h("div.columns", card(t("Projects"), meters(totals.namespaces, "project")),
       tags.length > 0 && card(t("Tags"), h("div.line", tags))),
   ];
 }
+
+function waitingCard({ conflicts, pending, stale, unreviewed, queued }) {
+  const messages = Object.entries(unreviewed).filter(([name]) => !place.project || name === place.project);
+  const counts = [[t("Conflicts"), conflicts], [t("Quotations"), pending], [t("Stale"), stale],
+    [t("Messages not yet reviewed"), messages.reduce((sum, [, count]) => sum + count, 0)],
+    [t("Saves queued on this machine"), queued]].filter(([, count]) => count > 0);
+  const facts = terms("dl.facts", counts.map(([label, count]) => [label, shown(count)]));
+  return card(t("Waiting"), counts.length ? facts : h("p.muted", t("All clear")));
+}
+
+const machinesCard = ({ machines }) => machines.length > 0 && card(t("Machines"), h("p.muted", t("Last heard from")),
+  terms("dl.facts", machines.map(({ name, heardAt }) => [name, Date.parse(heardAt) ? ago(heardAt) : heardAt])));
 
 const firstSteps = () => empty("brand", t("Nothing remembered yet"),
   t('Tell your assistant "remember that…", write one here, or bring a file in under Transfer.'), newButton());
@@ -21786,9 +22288,9 @@ async function memoriesView() {
   const filters = { type: place.type || undefined, tags: place.tag ? [place.tag] : undefined };
   const status = ["superseded", "deleted"].includes(place.show) ? place.show : undefined;
   if (place.q) return searchResults(filters, status);
-  const { entries, pager, notice } = await listing({ ...filters, status, sort: !status && place.show || undefined });
-  if (!entries.length) return isFiltered() ? noMatches(t("Try other words or fewer filters.")) : firstSteps();
-  return [notice, selectable(entries, entries.map((entry) => entryRow(entry, entryActions(entry)))), pager];
+  const page = await listing({ ...filters, status, sort: !status && place.show || undefined });
+  if (!page.total) return isFiltered() ? noMatches(t("Try other words or fewer filters.")) : firstSteps();
+  return [page.notice, memoryRows(page, page.entries.map((entry) => entryRow(entry, entryActions(entry)))), page.pager];
 }
 
 const isFiltered = () => Boolean(place.project || place.type || place.tag || place.show);
@@ -21803,9 +22305,10 @@ async function searchResults(filters, status) {
   if (!found.hits.length) return [notice, noMatches(hint)];
   const hitRow = ({ entry, excerpt, marks, level }) =>
     entryRow(entry, entryActions(entry), entry.type === "episode" ? undefined : marked(excerpt, marks),
-      level === "meaning" && t("similar meaning"));
+      { meaning: t("similar meaning"), weak: t("weak match") }[level]);
   return [notice, el("p.muted", { role: "status" }, t("Best matches: {0}", found.hits.length)),
-    selectable(found.hits.map(({ entry }) => entry), found.hits.map(hitRow)),
+    found.elsewhere && h("p.note", hint),
+    memoryRows({ entries: found.hits.map(({ entry }) => entry) }, found.hits.map(hitRow)),
     found.hits.length === SEARCH_LIMIT && h("p.muted", t("Add a word or a filter to see others."))];
 }
 
@@ -21820,71 +22323,78 @@ function marked(excerpt, marks) {
 
 // ---- One entry
 
-async function fetchEntry(key) {
-  try {
-    return await api("view", { key });
-  } catch (error) { // A deleted entry lives on in its history.
-    if (error.status !== 404) throw error;
-    return { entry: (await api("history", { key })).versions[0], links: [] };
-  }
-}
-
 async function entryPanel() {
   const heading = (title) => h("div.line", el("h2.grow", { id: "entry-title" }, title),
     iconButton("close", t("Close"), () => $("drawer").close()));
   try {
-    const { entry, links } = await fetchEntry(place.open);
+    const found = await api("view", { key: place.open }), { entry } = found;
     $("entry").entryId = entry.id;
     const tab = (name, label) =>
       el("a", { href: here({ tab: name }), "aria-current": (place.tab ?? "") === name && "page" }, label);
     const tags = entry.tags.map((tag) => el("a.tag", { href: elsewhere("memories", { tag }) }, tag));
-    return [heading(titleOf(entry) || entry.key),
+    return [heading(titleOf(entry) || (found.hasChosenKey && entry.type !== "message" ? entry.key : word(entry.type))),
       el("div.line", { "data-version": entry.version },
         h("div.line.grow", typeLabel(entry.type), statusLabel(entry), tags), entryActions(entry),
         entry.status !== "deleted" && button([icon("edit"), t("Edit")], () => openEditor(entry))),
       h("div.line.tabs", tab("", t("Details")), tab("history", t("History"))),
-      await (place.tab === "history" ? historyTab(entry) : detailsTab(entry, links))];
+      await (place.tab === "history" ? historyTab(entry) : detailsTab(found))];
   } catch (error) {
     return [heading(place.open), problem(error.message)];
   }
 }
 
-// An entry names its episode by key alone. The two usually share a namespace, but a preference goes to the user's.
-async function episodeLink({ address, episode: key }) {
-  const beside = `${address.split(":")[0]}:${encodeURIComponent(key)}]`;
-  const anywhere = async () => (await api("search", { query: key, type: "episode", limit: 5 })).hits;
-  const found = await api("view", { key: beside }).then((reply) => [reply], anywhere);
-  const episode = found.find(({ entry }) => entry.key === key)?.entry;
-  return episode ? el("a.tag.on", entryLink(episode), clip(titleOf(episode) || key, 80)) : key;
-}
-
 const teammate = ({ writtenBy }) => writtenBy !== "default" && writtenBy;
 const signature = (entry) => present([teammate(entry), word(entry.writtenWith)]).join(" · ");
 
-async function detailsTab(entry, links) {
-  const episode = entry.episode && entry.type !== "episode" ? await episodeLink(entry) : null;
+const speaker = (message) =>
+  ({ user: teammate(message) || t("You"), script: t("Script") })[message.meta?.role] ?? t("Assistant");
+const ownWords = (from) => from.length > 0 && h("div.tight", h("h3", t("Your words")),
+  from.map(({ date, text }) => h("blockquote.note", h("p.muted", moment(date)), h("p.prose", text))));
+
+async function detailsTab({ entry, links, from, episode }) {
+  const episodeLink = episode && el("a.tag.on", entryLink(episode), clip(titleOf(episode) || episode.key, 80));
   const facts = terms("dl.facts.note", [
     [t("Address"), h("code", entry.address)], [t("Created"), moment(entry.createdAt)],
     [t("Updated"), moment(entry.updatedAt)], [t("Written by"), signature(entry)],
     [t("Expires"), moment(entry.expiresAt)], [t("Keywords"), entry.keywords.join(", ")],
-    [t("Source"), word(entry.source)], [t("Conversation"), episode], [t("Times used"), shown(entry.hits)]]);
+    [t("Source"), word(entry.source)], [t("Conversation"), episodeLink ?? (entry.type === "episode" ? "" : entry.episode)],
+    [t("Times used"), shown(entry.hits)]]);
   const live = entry.status !== "deleted";
   const repeatsDetails = entry.type === "episode" && entry.details && entry.content.search(SUMMARY_LABELS) === 0;
-  return [!repeatsDetails && h("p.prose.lead", contentOf(entry)), detailsLayout(entry.details),
+  const inConversation = live && entry.type === "message" && episode;
+  return [!repeatsDetails && !inConversation && h("p.prose.lead", contentOf(entry)),
+    detailsLayout(entry.details, live && entry), ownWords(from), inConversation && await conversation(episode, entry),
     live && entry.type === "episode" && await conversation(entry), live && linkSection(entry, links), facts];
+}
+
+const TASK_FIELDS = ["unfinishedTasks", "nextSteps"];
+
+function withoutTasks(details, isDone) {
+  const open = (name) => [name, [details[name]].flat().filter((task) => !isDone(task))];
+  return { ...details, ...Object.fromEntries(TASK_FIELDS.filter((name) => !isBlank(details[name])).map(open)) };
+}
+
+function taskList(entry, tasks) {
+  const finish = (task) => () =>
+    revise(entry, t("Marked as done"), { details: withoutTasks(entry.details, (other) => isSame(other, task)) });
+  return h("div.tight", [tasks].flat().map((task) =>
+    h("div.line.task", h("div.grow", detailsLayout(task)), button([icon("review"), t("Done")], finish(task)))));
 }
 
 const FIELD_ORDER = ["question", "options", "chosen", "reason", "problem", "rootCause", "solution", "prevention",
   "summary", "asked", "decisions", "unfinishedTasks", "nextSteps"];
 
-// Details come from models and from imports, so any field may hold any JSON.
-function detailsLayout(value) {
+// Details come from models and from imports, so any field may hold any JSON. An `entry`'s tasks can be ticked off.
+function detailsLayout(value, entry) {
   if (isBlank(value)) return null;
   if (Array.isArray(value)) return h("ul", value.map((item) => h("li", detailsLayout(item))));
   if (!isRecord(value)) return h("p.prose", asText(value));
   const names = new Set([...FIELD_ORDER.filter((name) => name in value), ...Object.keys(value)]);
-  return terms("dl.fields", [...names].map((name) => [fieldName(name),
-    name === "options" && Array.isArray(value.options) ? optionCards(value) : detailsLayout(value[name])]));
+  const layout = (name) => {
+    if (entry && TASK_FIELDS.includes(name) && !isBlank(value[name])) return taskList(entry, value[name]);
+    return name === "options" && Array.isArray(value.options) ? optionCards(value) : detailsLayout(value[name]);
+  };
+  return terms("dl.fields", [...names].map((name) => [fieldName(name), layout(name)]));
 }
 
 function optionCards({ options, chosen }) {
@@ -21902,8 +22412,7 @@ function optionCards({ options, chosen }) {
 function linkSection(entry, links) {
   const linkRow = ({ relation, direction, meta, entry: other }) => {
     const [{ address: key }, to] = direction === "out" ? [entry, other] : [other, entry];
-    const unlink = () => change(t("Link removed"),
-      () => link(key, relation, to, true), ({ target }) => link(key, relation, target));
+    const unlink = () => change(t("Link removed"), (batch) => link(batch, key, relation, to, true));
     const remark = [direction === "out" ? "→ " : "← ", word(relation), meta?.automatic && ` · ${t("automatic")}`,
       other.status === "superseded" && ` · ${t("hidden")}`];
     return entryRow(other, iconButton("close", t("Remove link"), unlink), undefined, remark);
@@ -21921,9 +22430,8 @@ function linkForm(entry) {
   const matches = h("div");
   const outcome = ({ target }) =>
     (target.status === "superseded" ? t("Linked. This hides: {0}", clip(contentOf(target), 120)) : t("Linked"));
-  const linkTo = (other) => button(t("Add link"), () => change(outcome,
-    () => link(entry.address, relation.value, other),
-    ({ links, target }) => link(entry.address, links[0].relation, target, true)));
+  const linkTo = (other) =>
+    button(t("Add link"), () => change(outcome, (batch) => link(batch, entry.address, relation.value, other)));
   const suggest = async () => {
     if (!input.value.trim()) return null;
     const { hits } = await api("search", { query: input.value, limit: 6 });
@@ -21942,20 +22450,21 @@ async function historyTab(entry) {
   return versions.map((version, index) => {
     const target = version.operation.match(/^rollback_to_(\d+)$/)?.[1];
     const operation = target ? t("rolled back to {0}", target) : word(version.operation.replace(/^(deleted)_.*/, "$1"));
-    const goBack = () => change(t("Restored"), () => rollBack(versions[0], version.version),
-      versions[0].status === "deleted" ? (reply) => remove(reply.entry) : backTo(versions[0]));
+    const goBack = () => restore(versions[0], version.version);
     const title = h("div.line.grow", h("strong", t("Version {0}", version.version)),
       h("span.muted", present([operation, moment(version.updatedAt), signature(version)]).join(" · ")));
     const action = index === 0 ? h("span.tag.on", t("current"))
       : version.status !== "deleted" && button(t("Roll back to this"), goBack);
-    return h("section.card.tight.version", h("div.line", title, action), differences(versions[index + 1], version));
+    return h("section.card.tight.version", h("div.line", title, action),
+      version.formerAddress && h("p.muted", t("{0}: ", t("Address")), h("code", version.formerAddress)),
+      differences(versions[index + 1], version));
   });
 }
 
 function differences(older, newer) {
   if (!older) return h("p.prose", clip(contentOf(newer), 2000));
   const aspects = [[t("Content"), contentOf], [t("Type"), (entry) => word(entry.type)],
-    [t("Keywords"), (entry) => entry.keywords.join(", ")],
+    [t("Address"), (entry) => entry.formerAddress ?? entry.address], [t("Keywords"), (entry) => entry.keywords.join(", ")],
     [t("Tags"), (entry) => entry.tags.join(", ")], [t("Status"), (entry) => word(entry.status)],
     [t("Expires"), (entry) => moment(entry.expiresAt) ?? ""], [t("Details"), (entry) => asText(entry.details)]];
   return terms("dl.fields", aspects.filter(([, read]) => read(older) !== read(newer))
@@ -21998,8 +22507,8 @@ function align(old, fresh) {
 
 // ---- Editor
 
-const TYPES = ["note", "preference", "decision", "solution", "session", "architecture", "config", "code", "error",
-  "file"];
+const TYPES = ["note", "rule", "preference", "decision", "solution", "session", "architecture", "config", "code",
+  "error", "file"];
 const FORM_FIELDS = new Map([
   ["decision", ["question", "options", "chosen", "reason"]],
   ["solution", ["problem", "rootCause", "solution", "prevention"]],
@@ -22117,11 +22626,20 @@ function entryEditor(values, stored) {
   return { node, read };
 }
 
+const byName = (items) => Object.fromEntries(items.map((item) => [`name ${asText(item?.name)}`, item]));
+const isNamedList = (items) =>
+  Array.isArray(items) && items.every(isRecord) && Object.keys(byName(items)).length === items.length;
+
 // What `newer` becomes when the user's changes, from `before` to `after`, are made to it. Only those fields are given.
 function changesTo(newer, before, after) {
   const touched = Object.keys({ ...before, ...after }).filter((name) => !isSame(before[name], after[name]));
   return Object.fromEntries(touched.map((name) => {
     const [theirs, old, mine] = [newer, before, after].map((values) => values[name]);
+    if (mine === undefined) return [name, mine];
+    if ([theirs, old, mine].every(isNamedList) && !isSame(theirs, old)) { // The options of a decision, which are merged one by one.
+      const [theirOptions, ...own] = [theirs, old, mine].map(byName);
+      return [name, Object.values(withoutBlanks({ ...theirOptions, ...changesTo(theirOptions, ...own) }))];
+    }
     if (Array.isArray(theirs) && Array.isArray(old) && Array.isArray(mine) && !isSame(theirs, old)) {
       const has = (items, item) => items.some((other) => isSame(other, item));
       const kept = theirs.filter((item) => has(mine, item) || !has(old, item));
@@ -22140,6 +22658,7 @@ function openEditor(entry, draft) {
   const mayClose = () => isSame(editor.read(), original) || confirm(t("Discard your changes?"));
   const [feedback, submit] = [el("div.tight", { hidden: true }), h("button.primary", t("Save"))];
   const isOpen = () => form.isConnected && $("editor").open;
+  const batch = newBatch();
   let base = entry; // The latest version that the user has been shown.
   let deletedAddress; // Of a deleted memory that the user has been told has this key.
   const attempt = async () => {
@@ -22153,13 +22672,14 @@ function openEditor(entry, draft) {
       fill(submit, t("Use the key anyway"));
       return problem(t("A deleted memory had this key: {0} Saving continues its history.", clip(deleted.content, 200)));
     }
-    if (base?.status === "deleted") base = (await rollBack(base)).entry;
-    return saved(await (base ? update(base, original, values) : api("create", values)), base, isOpen());
+    if (base?.status === "deleted") base = (await rollBack(batch, base)).entry;
+    const reply = await (base ? update(batch, base, original, values) : api("create", values, batch));
+    return saved(reply, batch, !base, isOpen());
   };
   const explain = async (error) => {
     if (!entry && error.status === 409) return problem(t("That key is taken. Choose another, or leave it empty."));
     if (!entry || ![404, 409].includes(error.status)) return problem(error.message);
-    base = (await fetchEntry(entry.address)).entry;
+    base = (await api("view", { id: entry.id })).entry;
     fill(submit, t("Save mine anyway"));
     refresh();
     return conflictNotice(entry, base);
@@ -22194,9 +22714,15 @@ async function deletedAt({ key, namespace }) {
   return versions?.[0].status === "deleted" && versions[0];
 }
 
-function update(base, before, after) {
+// A task that is taken out of the content is done, and so goes from the details too.
+function update(batch, base, before, after) {
   const { key, ...changes } = changesTo(base, before, after);
-  return edit(base, { ...changes, newKey: key });
+  const details = changes.details ?? base.details;
+  const isDeleted = (task) => isText(task) && before.content.includes(task) && !after.content.includes(task);
+  if (isRecord(details) && TASK_FIELDS.some((name) => [details[name]].flat().some(isDeleted))) {
+    changes.details = withoutTasks(details, isDeleted);
+  }
+  return edit(batch, base, { ...changes, newKey: key });
 }
 
 // Escape is handled here because a browser lets a dialog refuse it only once in a row.
@@ -22215,13 +22741,12 @@ function conflictNotice(loaded, newer) {
 }
 
 // By the time a slow save is done, the user may have left its editor and opened another.
-async function saved({ entry, warning, similar = [] }, before, isStillOpen) {
+async function saved({ entry, warning, similar = [] }, batch, isNew, isStillOpen) {
   if (isStillOpen) $("editor").close();
   const resemblance = similar.length > 0 && t("Similar to {0}", similar.map(({ address }) => address).join(" "));
-  toast(present([t("Saved"), warning && translated(warning), resemblance]).join(" · "),
-    before && (() => rollBack(entry, before.version)));
-  if (isStillOpen && !before) go(opening(entry.address));
-  await refresh();
+  toast(present([t("Saved"), warning && translated(warning), resemblance]).join(" · "), () => undo(batch));
+  if (isStillOpen && isNew) go(opening(entry.address));
+  await (isNew ? refresh() : changed());
 }
 
 // ---- Timeline
@@ -22242,6 +22767,8 @@ async function timelineView() {
   return [[...days].map(([day, ofDay]) => h("section.tight", h("h2.muted", day), rows(ofDay.map(row)))), pager];
 }
 
+const unfolded = new Set(); // The ids of the conversations that are open, and stay so when the page is redrawn.
+
 function episodeRow(entry) {
   const body = h("div.stack");
   const title = titleOf(entry);
@@ -22250,26 +22777,39 @@ function episodeRow(entry) {
     h("div.line.muted", typeLabel(entry.type), h("span", entry.namespace), h("time", ago(entry.updatedAt)),
       h("span.disclose", t("Messages"))));
   const details = el("a.tag.on", entryLink(entry), t("Details"));
-  const ontoggle = ({ target }) => target.open && load(body, async () => [await conversation(entry), h("p", details)]);
-  return el("details.episode", { ontoggle }, summary, body);
+  const ontoggle = ({ target }) => {
+    unfolded[target.open ? "add" : "delete"](entry.id);
+    if (target.open) load(body, async () => [await conversation(entry), h("p", details)]);
+  };
+  return el("details.episode", { ontoggle, open: unfolded.has(entry.id) }, summary, body);
 }
 
 function bubble(message) {
   const { content, meta, createdAt } = message;
-  const [style, speaker] = meta?.role === "user" ? [".user", teammate(message) || t("You")] : ["", t("Assistant")];
   const time = dated(createdAt, { timeStyle: "short" });
-  return h("div.note.message" + style, h("p.muted", speaker, " · ", time), h("p.prose", content));
+  return h(meta?.role === "user" ? "div.note.message.user" : "div.note.message",
+    h("p.muted", speaker(message), " · ", time), h("p.prose", content));
 }
 
-async function conversation(episode) {
-  const first = await api("episode", { key: episode.address });
+// A conversation from its start, or from just before the message that was `found`.
+async function conversation(episode, found) {
+  const first = await api("episode", { key: episode.address, around: found?.address });
   const thread = h("div.tight", first.messages.map(bubble));
-  const more = button(t("Show more"), async () => {
-    const { messages, total } = await api("episode", { key: episode.address, offset: thread.children.length });
-    thread.append(...messages.map(bubble));
-    more.hidden = thread.children.length >= total;
+  let start = first.offset;
+  const earlier = button(t("Show earlier"), async () => {
+    const offset = Math.max(0, start - 100);
+    const { messages } = await api("episode", { key: episode.address, offset });
+    thread.prepend(...messages.slice(0, start - offset).map(bubble));
+    [start, earlier.hidden] = [offset, !offset];
   });
-  return [first.total ? thread : h("p.muted", t("No messages are kept.")), first.total > first.messages.length && more,
+  const more = button(t("Show more"), async () => {
+    const { messages, total } = await api("episode", { key: episode.address, offset: start + thread.children.length });
+    thread.append(...messages.map(bubble));
+    more.hidden = start + thread.children.length >= total;
+  });
+  thread.children[first.messages.findIndex(({ id }) => id === found?.id)]?.classList.add("found");
+  return [start > 0 && earlier, first.total ? thread : h("p.muted", t("No messages are kept.")),
+    first.total > start + first.messages.length && more,
     first.entries.length > 0
       && h("section.tight", h("h3", t("Remembered from it")), rows(first.entries.map((entry) => entryRow(entry))))];
 }
@@ -22283,7 +22823,10 @@ async function graphView() {
     return empty("graph", t("No links yet"), t("Open a memory and add a link, or ask your assistant to."), whole);
   }
   const byId = new Map(nodes.map((node) => [node.id, node]));
-  for (const node of nodes) Object.assign(node, { neighbours: new Set(), label: localised(node.label, node) });
+  for (const node of nodes) {
+    const status = node.status === "active" ? "" : ` (${word(node.status)})`;
+    Object.assign(node, { neighbours: new Set(), label: localised(node.label, node) + status });
+  }
   const edges = links.map((link) => ({ ...link, from: byId.get(link.from), to: byId.get(link.to) }));
   for (const { from, to } of edges) { from.neighbours.add(to); to.neighbours.add(from); }
   const graph = new Graph(nodes.sort((a, b) => b.neighbours.size - a.neighbours.size), edges);
@@ -22344,7 +22887,7 @@ class Graph {
     const [trace, untrace] = [() => this.trace(node), () => this.trace()];
     const caption = clip(node.label, /\p{sc=Han}/u.test(node.label) ? 10 : 20);
     node.labelWidth = widthOf(caption);
-    return node.shape = el("svg:a.node", {
+    return node.shape = el(node.status === "active" ? "svg:a.node" : "svg:a.node.retired", {
       ...entryLink(node), "aria-label": node.label, "--hue": hue(node.type),
       onpointerenter: trace, onfocus: trace, onpointerleave: untrace, onblur: untrace,
       onclick: (event) => event.detail && this.dragged && event.preventDefault(),
@@ -22458,30 +23001,141 @@ const widthOf = (label) => [...label].reduce((width, letter) => width + (letter 
 const promptFilter = () => filterInput("prompt", t("Type a prompt to see its reminders"), { id: "prompt" });
 
 async function briefingView() {
-  const { lines } = await api(`preview?${query({ project: place.project })}`, { prompt: place.prompt });
+  const { lines } = await api("preview", { namespace: place.project, prompt: place.prompt });
   if (!lines.length) return empty("briefing", t("No matches"), t("No memory bears on this prompt."));
-  const hint = place.prompt ? t("This prompt would get exactly these words. Click a line to open its memory.")
+  const hint = place.prompt
+    ? t("After the briefing, this prompt would get exactly these words. Click a line to open its memory.")
     : t("A new conversation opens with exactly these words. Click a line to open its memory.");
   const line = ({ text, addresses: [address] }) => (address ? el("a", entryLink({ address }), text) : h("p", text));
   return [h("p.muted", hint, !place.project && ` ${t("Choose a project to see its briefing.")}`),
     h("div.card.told", lines.map(line))];
 }
 
+// ---- Recent changes
+
+function whatHappened({ before, after }) {
+  if (!before) return t("Added");
+  if (before.version === after.version) return t("Links changed");
+  return ["deleted", "superseded"].includes(after.status) && after.status !== before.status ? t("Retired") : t("Changed");
+}
+
+function changeRow(batch, change) {
+  const { entry, before, after, from, canUndo } = change;
+  const heading = h("div.line.muted", h("span.tag.on", whatHappened(change)), typeLabel(after.type),
+    h("span.grow", after.namespace),
+    canUndo ? button(t("Undo"), () => undo(batch.name, entry.address), ".quiet") : t("changed since"));
+  const text = before?.content === after.content || !before ? h("p.prose", clip(contentOf(after), 600)) : null;
+  return h("div.columns.sides.change",
+    h("div.tight", el("a", entryLink(entry), text, before && differences(before, after)), heading), ownWords(from));
+}
+
+function batchCard(batch) {
+  const { kind, name, at, count, changes, more = count - changes.length } = batch;
+  const heading = h("div.line", h("strong", fieldName(word(kind))), el("time.muted", { title: moment(at) }, ago(at)),
+    h("span.muted.grow", t("Memories changed: {0}", count)), button(t("Undo all"), () => undo(name)));
+  return h("section.card.tight.batch", heading, changes.map((change) => changeRow(batch, change)),
+    more > 0 && h("p.muted", t("And {0} more", more)));
+}
+
+// One page of the batches of a kind, or of all, and the buttons that turn it.
+async function batchPage(kind, cursor) {
+  const offset = Math.max(0, parseInt(place[cursor]) || 0);
+  const { batches, hasMore } = await api("changes", { kind, namespace: place.project, offset });
+  const turn = (label, to, disabled) =>
+    assign(button(label, () => refine({ offset: place.offset, [cursor]: to })), { disabled });
+  const pager = (offset > 0 || hasMore) && h("div.line", h("span.grow"),
+    turn(t("Previous"), offset - 10, !offset), turn(t("Next"), offset + 10, !hasMore));
+  return { batches, pager };
+}
+
+async function changesView() {
+  const { batches, pager } = await batchPage(undefined, "offset");
+  const hint = t("Reviews, imports, syncs and what you do here are listed, and can be undone.");
+  return [batches.length ? batches.map(batchCard) : empty("changes", t("Nothing here yet"), hint), pager];
+}
+
 // ---- Review
 
+const reviewFilter = () => filterInput("q", t("Search this page"), { type: "search" });
+
+function isWanted(...texts) {
+  const text = texts.join(" ").toLowerCase();
+  return pieces((place.q ?? "").toLowerCase(), /\s+/).every((piece) => text.includes(piece));
+}
+
+// A listing, or with a search all of it that matches.
+async function queueListing(filters, cursor) {
+  const page = await listing(filters, cursor);
+  if (!place.q) return page;
+  const all = (await page.everything()).filter(({ key, content }) => isWanted(key, content));
+  return { entries: all.slice(0, 200), total: all.length, everything: async () => all };
+}
+
+// Some versions or notes side by side, each with its own controls.
+function sideBySide(entries, controls, footer) {
+  const side = (entry, index) => h("div.note.tight",
+    el("a.tight", entryLink(entries[0].id === entry.id ? entries[0] : entry),
+      h("p.prose", entry.status === "deleted" ? t("Deleted") : clip(contentOf(entry), 600)),
+      entry.status !== "deleted" && detailsLayout(entry.details),
+      h("p.muted", present([entry.address, moment(entry.updatedAt), signature(entry)]).join(" · ")),
+      entry.missingFiles?.map((path) => h("p.note.error", t("{0} no longer exists", path)))),
+    h("div.line", controls(entry, index)));
+  return h("div.card.tight.doubt", h("div.columns.sides", entries.map(side)), footer && h("p", footer));
+}
+
+function conflictCard(versions) {
+  const settle = (choice) => (batch) => api("settle", { key: versions[0].address, choice, ...seen(versions[0]) }, batch);
+  return sideBySide(versions, (_, index) => button(t("Keep this"), () => change(t("Settled"), settle(index))));
+}
+
+const leaveAlone = (label, notes) => button(label, () =>
+  change(t("Kept"), (batch) => api("leave-alone", { keys: notes.map(({ address }) => address) }, batch)));
+
+function similarCard(notes) {
+  const keepOnly = (note) => async (batch) => {
+    for (const other of notes) if (other !== note) await link(batch, note.address, "replaces", other);
+  };
+  const controls = (note) => button(t("Keep only this"), () => change(t("Settled"), keepOnly(note)));
+  return sideBySide(notes, controls, leaveAlone(t("Keep all"), notes));
+}
+
+const doubtfulCard = (notes) => sideBySide(notes, (note) =>
+  [leaveAlone(t("Keep"), notes), button(t("Edit"), () => openEditor(note)), button(t("Delete"), () => forget(note))]);
+
+function matchingChanges(batch) {
+  const matches = ({ after, from }) => isWanted(after.key, after.content, ...from.map(({ text }) => text));
+  return place.q ? { ...batch, changes: batch.changes.filter(matches), more: 0 } : batch;
+}
+
 async function reviewView() {
-  const [pending, stale] = await Promise.all([listing({ status: "pending" }), listing({ sort: "stale" }, "stale")]);
-  const queue = (title, hint, { entries, total, pager }, actions) => h("section.tight.queue",
-    h("div.line", h("h2", title), h("span.tag", shown(total))), h("p.muted", hint),
-    rows(entries.map((entry) => entryRow(entry, actions(entry))))
-      || h("p.card.line.muted", icon("review"), t("All clear")), pager);
+  const [reviews, doubts, pending, stale] = await Promise.all([batchPage("review", "reviews"),
+    api("doubts", { namespace: place.project }), queueListing({ status: "pending" }),
+    queueListing({ sort: "stale" }, "stale")]);
+  const section = (title, hint, count, ...children) => h("section.tight.queue",
+    h("div.line", h("h2", title), h("span.tag", shown(count))), h("p.muted", hint),
+    count ? h("div.stack", children) : h("p.card.line.muted", icon("review"), t("All clear")));
+  const cards = (title, hint, items, draw, pager) =>
+    (items.length > 0 || pager) && section(title, hint, items.length, items.map(draw), pager);
+  const queue = (title, hint, page, actions, controls) => section(title, hint, page.total,
+    selectable(title, page, page.entries.map((entry) => entryRow(entry, actions(entry))), controls), page.pager);
+  const wanted = (groups) => groups.filter((notes) => isWanted(...notes.flatMap(({ key, content }) => [key, content])));
+  const groups = wanted(doubts.groups);
+  const keep = (entry) => async () => { await api("recall", { key: entry.address }); toast(t("Kept")); await refresh(); };
   return [
-    queue(t("Candidates"),
-      t("Noticed in conversations. Until you confirm one, assistants see it only as a quotation."),
-      pending, entryActions),
+    cards(t("Conflicts"), t("Two machines changed these without seeing each other."), wanted(doubts.conflicts),
+      conflictCard),
+    cards(t("From reviews"), t("What a model made of your messages, beside your own words."),
+      reviews.batches.map(matchingChanges).filter(({ changes }) => changes.length), batchCard, reviews.pager),
+    cards(t("Similar notes"), t("They may repeat or contradict each other."),
+      groups.filter((notes) => notes.length > 1), similarCard),
+    cards(t("Notes to check"), t("A file that they name has gone, or a hook guessed them."),
+      groups.filter((notes) => notes.length === 1), doubtfulCard),
+    queue(t("Quotations"), t("Noticed in conversations. Until you confirm one, assistants see it only as a quotation."),
+      pending, entryActions, (chosen) => [button(t("Confirm"), () => changeAll("Confirmed: {0}", chosen(), "confirm")),
+        button(t("Reject"), () => changeAll("Rejected: {0}", chosen(), "forget"))]),
     queue(t("Stale"), t("Never fetched, and unchanged for 30 days."), stale,
-      (entry) => [button([icon("review"), t("Keep")], () => change(t("Kept"), () => edit(entry, {}))),
-        button(t("Delete"), () => forget(entry, t("Deleted")), ".quiet")]),
+      (entry) => [button([icon("review"), t("Keep")], keep(entry)), button(t("Delete"), () => forget(entry), ".quiet")],
+      deleteAll),
   ];
 }
 
@@ -22507,39 +23161,62 @@ function importCard() {
   const [file, overwrite] = [el("input", { type: "file" }), el("input", { type: "checkbox" })];
   const project = el("input", { value: place.project, placeholder: t("Optional"), list: "projects" });
   const outcome = el("div.stack", { role: "status" });
-  const send = (dryRun) => load(outcome, async () => {
-    if (!file.files.length) return null;
-    const options = { dryRun, overwrite: overwrite.checked, namespace: project.value.trim(), name: file.files[0].name };
-    const url = `import?${query(options)}`;
+  const encodings = ["UTF-8", "GB18030", "Big5", "UTF-16", "Shift_JIS", "Windows-1252"].map((name) => [name, name]);
+  const encoding = choose(h("select"), encodings, "UTF-8");
+  const format = choose(h("select"), [["", ""], ["json", "JSON"], ["csv", "CSV"], ["markdown", "Markdown"]]);
+  const remedies = { not_text: field(t("Encoding"), encoding), unknown_format: field(t("Format"), format) }; // By code.
+  const report = async (dryRun) => {
+    const [chosen] = file.files;
+    if (!chosen) return null;
+    const options = { dryRun, overwrite: overwrite.checked, namespace: project.value.trim(), name: chosen.name,
+      encoding: encoding.selectedIndex && encoding.value, format: format.value };
     try {
-      const report = await post(url, "application/octet-stream", file.files[0]);
+      await chosen.slice(0, 1).text().catch(() => {
+        throw new Error(t("The file has changed since it was chosen. Choose it again."));
+      });
+      const reply = await post(`import?${query(options)}`, "application/octet-stream", chosen);
       if (!dryRun) recount();
-      return [importReport(dryRun ? t("Preview") : t("Imported"), report),
-        dryRun && h("p", button(t("Import"), () => send(false), ".primary"))];
+      const takeBack = async () => { await undo(reply.batch); fill(outcome); };
+      return [importReport(dryRun ? t("Preview") : t("Imported"), reply),
+        dryRun && h("p", button(t("Import"), () => send(false), ".primary")),
+        reply.batch && h("p", button(t("Undo"), takeBack))];
     } catch (error) {
+      if (error.code in remedies) remedies[error.code].hidden = false;
       return problem(error.message);
     }
-  });
+  };
+  const send = async (dryRun) => {
+    await load(outcome, () => report(dryRun));
+    outcome.scrollIntoView({ block: "nearest" });
+  };
+  const forgetRemedies = () => {
+    for (const remedy of Object.values(remedies)) remedy.hidden = true;
+    encoding.selectedIndex = format.selectedIndex = 0;
+  };
+  forgetRemedies();
+  file.addEventListener("change", forgetRemedies);
+  file.onclick = () => { file.value = ""; file.onchange(); }; // Or choosing the same file again would be no change.
   const preview = debounced(() => send(true));
-  file.onchange = overwrite.onchange = project.oninput = () => {
+  file.onchange = overwrite.onchange = encoding.onchange = format.onchange = project.oninput = () => {
     outcome.ticket = null; // The last preview, shown or on its way, was of another import.
     fill(outcome);
     preview();
   };
   return card(t("Import"),
     h("p.muted", t("Choose a file to see what would change. Nothing is written until you confirm.")),
-    field(t("File"), file), field(t("Into project"), project),
+    field(t("File"), file), Object.values(remedies), field(t("Into project"), project),
     h("label.line", overwrite, t("Overwrite memories that already exist")),
     h("p.muted", t("Even without this, a memory is replaced if the file has a later date for it.")),
     outcome);
 }
 
-function importReport(title, { added, updated, skipped, links, namespaces, replaced, conflicts, notes }) {
+function importReport(title, { added, updated, skipped, links, namespaces, replaced, conflicts, notes, sample }) {
   const listed = (phrase, items) => items.length > 0 && h("p.muted", t(phrase, clip(items.join(" "), 900)));
   return h("div.note.tight", h("strong", title),
     h("p", t("Added: {0} · Updated: {1} · Skipped: {2} · Links: {3}", added, updated, skipped, links)),
     listed("Into: {0}", Object.entries(namespaces).map(([name, count]) => `${name} (${shown(count)})`)),
     listed("Replaced: {0}", replaced), listed("Conflicts, left as they are: {0}", conflicts),
+    sample.length > 0 && [h("h3", t("For example")), h("ul", sample.map((text) => h("li", text)))],
     notes.map((note) => h("p.muted", translated(note))));
 }
 
@@ -22551,7 +23228,8 @@ const VIEWS = new Map([
   ["timeline", { title: t("Timeline"), body: timelineView, filters: timelineFilters }],
   ["graph", { title: t("Graph"), body: graphView }],
   ["briefing", { title: t("Briefing"), body: briefingView, filters: promptFilter }],
-  ["review", { title: t("Review"), body: reviewView }],
+  ["review", { title: t("Review"), body: reviewView, filters: reviewFilter }],
+  ["changes", { title: t("Changes"), body: changesView }],
   ["transfer", { title: t("Transfer"), body: transferView }],
 ]);
 const drawView = (quiet) => load($("view"), VIEWS.get(place.view).body, quiet);
@@ -22579,7 +23257,8 @@ async function drawTotals() {
   const projects = names(totals.namespaces).map((name) => [name, name]);
   choose($("project"), [["", t("All projects")], ...projects], place.project);
   fill($("suggestions"), suggestions("projects", names(totals.namespaces)), suggestions("tags", names(totals.tags)));
-  fill($("waiting"), totals.pending > 0 && h("span.badge", totals.pending > 99 ? "99+" : totals.pending));
+  const waiting = totals.pending + totals.conflicts;
+  fill($("waiting"), waiting > 0 && h("span.badge", waiting > 99 ? "99+" : waiting));
   if (place.view !== "memories") return;
   const kinds = [...new Set([...typesInUse, ...TYPES, "message"])].map((type) => [type, word(type)]);
   choose($("type"), [["", t("All types")], ...kinds], place.type);
@@ -22600,6 +23279,7 @@ function drawFrame() {
 }
 
 function navigate() {
+  if (tokenPrompt) return; // The drawer would cover the prompt. Signing in comes back here.
   const [, view, filters] = location.hash.match(/^#\/(\w+)\??(.*)/) ?? [];
   const before = place;
   place = { ...Object.fromEntries(new URLSearchParams(filters)), view: VIEWS.has(view) ? view : "overview" };
@@ -22615,7 +23295,7 @@ function navigate() {
     drawView(true);
   }
   if (!place.open) return $("drawer").close();
-  if (before.open !== place.open) fill($("entry"));
+  if (before.open !== place.open) fill(Object.assign($("entry"), { entryId: null }));
   if (!$("drawer").open) $("drawer").showModal();
   if (before.open !== place.open) $("entry").focus();
   drawEntry();
@@ -22689,7 +23369,7 @@ function start() {
   $("title").after(newButton());
   assign(choose($("project"), [["", t("All projects")]]), {
     "aria-label": t("Project"),
-    onchange: () => go(here({ project: $("project").value, offset: "", stale: "", around: "" })),
+    onchange: () => go(here({ project: $("project").value, offset: "", stale: "", reviews: "", around: "" })),
   });
   assign($("drawer"), { onclose: drawerClosed, onmousedown: ({ target }) => target === $("drawer") && target.close() });
   assign($("editor"), { onclose: editorClosed });
