@@ -25,3 +25,17 @@ def engine(request):
 def team(engine, tmp_path):
     with Team(engine, tmp_path) as team:
         yield team
+
+
+@pytest.fixture
+def office(team):
+    """A machine that never loses the engine."""
+    memory = team.open()
+    memory.remember("The walrus is asleep", "walrus")
+    memory.remember("The printer is broken", "printer")
+    return memory
+
+
+@pytest.fixture
+def laptop(team, office):
+    return team.laptop()

@@ -97,7 +97,7 @@ def test_the_same_holds_through_a_server_and_the_rest_never_leaves_the_machine(o
 
 @on_one
 def test_a_new_replica_of_a_large_store_shows_its_progress(team):
-    team.open().import_entries({"content": f"note {number}"} for number in range(2_500))
+    team.open().import_entries({"content": f"note {number}"} for number in range(1_050))
     done = team.machine().run("stats", "--json")
-    assert done.json()["entries"] == 2_500
+    assert done.json()["entries"] == 1_050
     assert re.search(r"\d,?000", done.stderr)

@@ -7,25 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from memory_mcp import MemoryMCPError
-from support.engines import ADMIN_PASSWORD, PASSWORD, TELLTALE, Postgres, make_certificate
+from support.engines import ADMIN_PASSWORD, PASSWORD, TELLTALE, make_certificate
 from support.loopback import Loopback, held_port
 from support.product import run
 from support.relay import Relay
-from support.team import BEHIND, Team, contents, on, on_all
-
-
-def assert_works(team, url):
-    assert not team.machine(url).open().remember("it works", "k").queued
-
-
-def assert_refused(machine, cause):
-    """A write, a read and `doctor` all fail and name the cause, and none takes it for being offline."""
-    for arguments in (["remember", "zqrefused"], ["search", "text"], ["doctor"]):
-        done = machine.run(*arguments)
-        said = done.stdout + done.stderr
-        assert done.returncode != 0, said
-        assert cause in said.lower()
-        assert TELLTALE not in said and BEHIND not in said and "Queued" not in said
+from support.team import assert_refused, assert_works, contents, on, on_all
 
 
 @on_all
@@ -171,17 +157,20 @@ def test_the_other_modes_are_as_in_libpq(team, tmp_path):
     assert_refused(team.machine(url(sslmode="require", sslrootcert=other)), "certificate")
 
 
-def test_a_server_without_tls_is_used_only_if_the_mode_allows(tmp_path):
-    with Postgres(tls=False) as plain, Team(plain, tmp_path) as team:
-        assert_works(team, plain.url())
-        assert_refused(team.machine(plain.url(sslmode="require")), "tls")
+@on("postgresql")
+def test_a_server_without_tls_is_used_only_if_the_mode_allows(team):
+    with team.engine.configured(ssl="off"):
+        assert_works(team, team.engine.url())
+        for options in ({"sslmode": "require"}, {"ssl": "true"}, {"sslrootcert": team.engine.certificate}):
+            assert_refused(team.machine(team.engine.url(**options)), "tls")
+        assert_refused(team.machine(team.engine.url(channel_binding="require")), "channel_binding")
 
 
 @on("postgresql")
 def test_urls_as_applications_write_them_work(team):
     url = team.engine.url
     assert_works(team, url().replace("postgresql:", "postgres:"))
-    assert_works(team, url(schema="public", connect_timeout=10, application_name="shop", pgbouncer="true"))
+    assert_works(team, url(connect_timeout=10, application_name="shop", sslmode="require", channel_binding="require"))
 
 
 @on("postgresql")

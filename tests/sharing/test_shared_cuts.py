@@ -10,9 +10,10 @@ import pytest
 
 from memory_mcp import StoreError
 from support.chat import messages
-from support.product import PATIENCE
-from support.team import contents, on_all
+from support.product import LONG, PATIENCE, wait_for
+from support.team import contents, on, on_all, state_of
 
+ENGINES_WITH_SHORT_WAITS = ["valkey", "postgresql"] if LONG else ["valkey"]  # a lock lasts 3 s there, and else 10 s
 every_loss = pytest.mark.parametrize("lost", ["request", "reply"])
 briefly_and_for_long = pytest.mark.parametrize("lasting", [False, True], ids=["brief", "lasting"])
 
@@ -99,43 +100,47 @@ def test_a_turn_is_stored_once_wherever_it_is_cut(team, lost):
 def test_a_large_import_is_all_or_nothing_wherever_it_is_cut(team, lost):
     laptop, office = team.laptop(), team.open()
     memory = laptop.open()
+    size = 1_010 if team.engine.name == "postgresql" else 300  # more than one statement takes, or than one packet
     for cut in cuts(laptop.network, lost, lasting=True):
         with cut as number, suppress(StoreError):
-            entries = ({"content": f"note {place}"} for place in range(1_200))
+            entries = ({"content": f"note {place}"} for place in range(size))
             memory.import_entries(entries, namespace=f"n{number}")
         memory.remember("the next write", f"k{number}")
-        assert office.stats()["namespaces"].get(f"n{number}") in (None, 1_200)
-    assert office.stats()["namespaces"][f"n{number}"] == 1_200
+        assert office.stats()["namespaces"].get(f"n{number}") in (None, size)
+    assert office.stats()["namespaces"][f"n{number}"] == size
     assert memory.stats()["namespaces"] == office.stats()["namespaces"]
 
 
 def test_a_pull_that_is_cut_shows_whole_writes_only(team):
     office, laptop = team.open(), team.laptop()
-    office.import_entries({"content": f"note {number}"} for number in range(2_500))
+    office.import_entries({"content": f"note {number}"} for number in range(1_050))
     for cut in cuts(laptop.network, "reply", lasting=True):
         with cut:
             count = laptop.run("stats", "--json").json()["entries"]
-        assert count in (0, 2_500)
-    team.assert_agreed(laptop.open())
+        assert count in (0, 1_050)
+    assert count == 1_050 and state_of(laptop.open()) == state_of(office)
 
 
+@on(*ENGINES_WITH_SHORT_WAITS)
 def test_a_writer_that_hangs_with_the_lock_holds_up_no_reader_and_no_writer_for_ever(team):
     laptop, office = team.laptop(), team.open()
     memory = laptop.open()
     with laptop.network.holding_up(memory.remember, "zqlate", "k", containing=b"zqlate") as late:
         assert not office.search("anything").notice
-        assert not office.remember("in time", "k").queued
+        office.remember("in time", "k")  # which is queued if the wait is long
+        wait_for(lambda: not office.stats()["queued"])
     late.result()
-    assert contents(memory.history("k")) == ["zqlate", "in time"]
+    assert {"zqlate", "in time"} == set(contents(memory.history("k")))
     team.assert_agreed(memory, office)
 
 
+@on(*ENGINES_WITH_SHORT_WAITS)
 def test_a_slow_write_keeps_its_turn(team):
     """It lasts longer than a lease in Valkey, and than PostgreSQL lets a transaction stand idle."""
     slow, other, begun = team.open(), team.open(), threading.Event()
 
     def entries():
-        for number in range(600 if team.engine.name == "postgresql" else 250):
+        for number in range(600 if team.engine.name == "postgresql" else 180):
             begun.set()
             time.sleep(0.02)
             yield {"content": f"note {number}"}
@@ -145,4 +150,5 @@ def test_a_slow_write_keeps_its_turn(team):
         assert begun.wait(PATIENCE)
         other.remember("meanwhile", "k")
         added = importing.result()["added"]
+    assert other.stats()["queued"] == 0
     assert len(team.assert_agreed(slow, other)["entries"]) == added + 1

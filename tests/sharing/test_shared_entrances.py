@@ -87,7 +87,7 @@ def test_with_all_captured_another_machine_is_reminded_of_the_conversation(team)
     chat.say("Why does the sitemap job fail with SitemapCacheError?")
     chat.reply("The sitemap was empty because the crawler cache had expired. I fixed it by rebuilding the cache.")
     chat.end()
-    assert "crawler cache" in team.machine().chat().say("The sitemap job fails with SitemapCacheError again")
+    assert "rebuilding the cache" in team.machine().chat().say("The sitemap job fails with SitemapCacheError again")
 
 
 @on_one

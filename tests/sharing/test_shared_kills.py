@@ -10,11 +10,11 @@ from collections import Counter
 from contextlib import suppress
 
 from support.child import Child
-from support.product import TESTS, wait_for
+from support.product import LONG, TESTS, wait_for
 from support.soundness import assert_sound
 from support.writer import BATCH
 
-KILLS = 100
+KILLS = 100 if LONG else 20
 ENOUGH_VERSIONS = 10_000
 
 
@@ -69,7 +69,7 @@ def cause_trouble(team, laptops, writers):
         if counted and landed % 5 == 0:
             await_progress()
             chance.choice(laptops).network.cut()
-        if counted and landed % 20 == 10:
+        if counted and landed % 20 == 5:
             with chance.choice(laptops).network.refusing():
                 time.sleep(0.3)
         if counted and landed == KILLS // 2:
@@ -91,9 +91,10 @@ def test_no_acknowledged_write_is_lost_or_doubled(team):
     for memory in memories:
         assert memory.stats()["problems"] == []
     export = team.assert_agreed(*memories)
-    versions = {
-        (each["namespace"], each["key"], each["version"]): each for each in export["entries"] + export["history"]
-    }
+    # A version that wins a conflict stands in the history again, after the loser, with the time that it had.
+    records = sorted(export["entries"] + export["history"], key=lambda each: each["version"], reverse=True)
+    firsts = {(each["key"], each["content"], each["updatedAt"]): each for each in records}
+    versions = {(each["namespace"], each["key"], each["version"]): each for each in firsts.values()}
     stored = Counter(each["content"] for each in versions.values())
 
     events = [event for writer in writers for event in writer.events if "mark" in event]

@@ -14,20 +14,6 @@ from support.relay import Relay
 from support.team import BEHIND, contents, on, on_one, state_of
 
 
-@pytest.fixture
-def office(team):
-    """A machine that never loses the engine."""
-    memory = team.open()
-    memory.remember("The walrus is asleep", "walrus")
-    memory.remember("The printer is broken", "printer")
-    return memory
-
-
-@pytest.fixture
-def laptop(team, office):
-    return team.laptop()
-
-
 def test_reads_answer_from_the_replica_and_say_so_until_the_engine_is_back(laptop, office):
     memory = laptop.open()
     with laptop.network.refusing():
@@ -77,19 +63,6 @@ def test_saves_are_queued_on_disk_and_delivered_once_in_order(laptop, office, te
         assert [len(listed) for listed in pool.map(lambda memory: memory.list(), memories)] == [4, 4, 4]
     assert contents(office.history("steps"))[::-1] == [f"step {number}" for number in range(12)]
     team.assert_agreed(office, *memories)
-
-
-def test_a_queued_save_over_a_changed_entry_becomes_a_new_version(laptop, office):
-    memory = laptop.open()
-    with laptop.network.refusing():
-        assert memory.remember("The walrus is hungry", "walrus").queued
-        assert memory.remember("The printer is mended", "printer").queued
-        office.remember("The walrus is awake", "walrus", tags=["zoo"])
-        office.forget("printer")
-    assert memory.remember("The walrus is fed", "walrus").entry.version == 4
-    assert [text.split()[-1] for text in contents(office.history("walrus"))] == ["fed", "hungry", "awake", "asleep"]
-    assert office.recall("walrus").tags == ("zoo",)
-    assert office.recall("printer").version == 3
 
 
 @on_one

@@ -162,7 +162,7 @@ def test_setup_saves_the_store_for_the_server_the_hooks_and_the_commands(team, h
     here("remember", "from a command").ok()
     shared = contents(team.open(user_namespace="mei").list())
     assert {"from the server", "from a command", "I prefer tabs."} <= set(shared)
-    assert team.open().list() == []
+    assert team.open(user_namespace="ana").list() == []
     assert TELLTALE not in said.stdout + said.stderr + repr(clients_files())
     assert (home / ".memory-mcp" / "settings.json").stat().st_mode & 0o077 == 0
 

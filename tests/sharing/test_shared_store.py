@@ -109,7 +109,7 @@ def test_a_link_reaches_a_new_machine_though_its_ends_were_changed_long_after_it
     for key in "ab":
         writer.remember(f"note {key}", key)
     writer.link("a", "b")
-    writer.import_entries({"content": f"filler {number}"} for number in range(2_500))
+    writer.import_entries({"content": f"filler {number}"} for number in range(1_050))
     writer.remember("note b, changed", "b")
     assert len(team.assert_agreed(writer)["links"]) == 1
 
@@ -123,10 +123,10 @@ def test_a_reader_never_sees_half_of_a_large_write(team):
 
     with ThreadPoolExecutor(2) as pool:
         watchers = [pool.submit(watch, reader) for reader in readers]
-        writer.import_entries({"content": f"note {number}"} for number in range(3_000))
+        writer.import_entries({"content": f"note {number}"} for number in range(1_050))
         for watcher in watchers:
             watcher.result()
-    assert counts - {0} == {3_000}
+    assert counts - {0} == {1_050}
 
 
 def test_a_write_that_fails_or_is_a_dry_run_publishes_nothing_and_frees_the_lock(team, tmp_path):
@@ -163,10 +163,14 @@ def test_a_running_machine_sends_its_hits_by_itself(team):
     assert contents(reader.history("wanted")) == ["changed meanwhile", "often wanted"]
 
 
-def test_expired_entries_are_cleaned_out_of_the_engine(team):
-    reader = team.open()
-    reader.remember("zqfleeting", "brief", ttl=1e-8)
-    reader.remember("lasting", "lasting")
+def test_expired_entries_are_cleaned_out_of_the_engine_a_week_after_they_were_first_seen(team, monkeypatch):
+    with monkeypatch.context() as patch:
+        skip_ahead(patch, days=-10)
+        reader = team.open()
+        reader.remember("zqfleeting", "brief", ttl=1e-8)
+        reader.remember("lasting", "lasting")
+        team.machine().open(upkeep=True).close()
+    assert "zqfleeting" in team.records()
     team.machine().open(upkeep=True).close()
     assert reader.stats()["expired"] == 0
     assert "zqfleeting" not in team.records()

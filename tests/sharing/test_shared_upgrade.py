@@ -27,11 +27,6 @@ with memory_mcp.Memory(upkeep=False, project="shop") as memory:
 """
 
 
-def before(machine, *arguments):
-    """Run a command of 1.1.0 on a machine."""
-    return run([*released.command("1.1.0"), *arguments], env=machine.env)
-
-
 def fill(machine):
     run(released.python_command(FILLING, ALARM, ABOUT_ALARM, OTHER, version="1.1.0"), env=machine.env).ok()
     return machine
@@ -53,7 +48,7 @@ def laptop(team):
 
 
 def test_a_replica_is_upgraded_in_place_and_agrees_with_a_new_one(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     memory = old.open()
     assert version_of(old.replica) == PRESENT_SCHEMA
     assert messages(memory) == messages(team.open()) == [OTHER]
@@ -69,11 +64,11 @@ def test_a_replica_is_upgraded_in_place_and_agrees_with_a_new_one(old, team):
 def test_the_old_release_goes_on_until_the_first_write_and_is_then_refused(old, team):
     memory = team.open()
     assert contents(memory.search("tills")) == ["The tills close at six"]
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     assert messages(memory) == [OTHER]
     memory.remember("The tills close at seven", "[shop:tills]")
     for arguments in (["remember", "An otter"], ["forget", "[shop:tills]"], ["search", "tills"]):
-        done = before(old, *arguments)
+        done = old.run_released(*arguments)
         assert (done.returncode, "Upgrade memory_mcp.py" in done.stderr) == (1, True), arguments
     assert held(memory, type="note") == ["The tills close at seven"]
     assert messages(team.open()) == [OTHER]
@@ -82,10 +77,10 @@ def test_the_old_release_goes_on_until_the_first_write_and_is_then_refused(old, 
 
 @on_one
 def test_what_the_old_release_brings_back_meanwhile_is_shown_on_every_machine(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     memory = team.open()
     assert messages(memory) == [OTHER]
-    before(old, "rollback", "[shop:alarm]").ok()
+    old.run_released("rollback", "[shop:alarm]").ok()
     assert messages(memory) == messages(team.open()) == [ABOUT_ALARM, OTHER]
     memory.remember("The tills close at seven", "[shop:tills]")
     team.assert_agreed(memory)
@@ -93,7 +88,7 @@ def test_what_the_old_release_brings_back_meanwhile_is_shown_on_every_machine(ol
 
 @on_one
 def test_a_late_upgrade_does_not_hide_again_what_a_teammate_brought_back(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     first = team.open()
     first.rollback("[shop:alarm]")
     late = old.open()
@@ -104,7 +99,7 @@ def test_a_late_upgrade_does_not_hide_again_what_a_teammate_brought_back(old, te
 
 @on_one
 def test_a_late_upgrade_hides_nothing_that_was_said_after_the_first(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     first = team.open(project="shop", capture="all")
     first.record("later", "user", again := f"{ALARM}. Is that still so?")
     late = old.open()
@@ -115,7 +110,7 @@ def test_a_late_upgrade_hides_nothing_that_was_said_after_the_first(old, team):
 
 @on_one
 def test_a_late_upgrade_does_not_bring_back_what_a_teammate_purged(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     first = team.open()
     first.purge("[shop:alarm]")
     late = old.open()
@@ -134,7 +129,7 @@ def test_a_purge_names_the_copy_from_before_the_upgrade(old):
 
 @on_one
 def test_an_old_bulk_forget_is_undone_from_another_machine(old, team):
-    batch = re.search(r"--batch (\w+)", before(old, "forget", "--tag", "trial", "--yes").ok().stdout)[1]
+    batch = re.search(r"--batch (\w+)", old.run_released("forget", "--tag", "trial", "--yes").ok().stdout)[1]
     upgraded, other = old.open(), team.open()
     upgraded.remember("The tills close at seven", "[shop:tills]")
     assert other.undo(batch) == {"count": 1, "skipped": 0}
@@ -146,7 +141,7 @@ def test_an_old_bulk_forget_is_undone_from_another_machine(old, team):
 @on_one
 def test_a_replica_still_knows_its_imported_files(old, team):
     notes = write(old.home / "notes.md", "- Refunds need a second approval\n- 日志保留七天\n")
-    before(old, "import", notes, "--namespace", "docs").ok()
+    old.run_released("import", notes, "--namespace", "docs").ok()
     write(notes, "- 日志保留七天\n")
     assert old.run("import", notes, "--sync", "--json").json()["retired"] == 1
     assert held(team.open(), namespace="docs") == ["日志保留七天"]
@@ -154,16 +149,18 @@ def test_a_replica_still_knows_its_imported_files(old, team):
 
 
 def test_offline_it_is_upgraded_and_its_queue_is_delivered_later(laptop, team):
-    before(laptop, "forget", "[shop:alarm]").ok()
+    laptop.run_released("forget", "[shop:alarm]").ok()
     prompt = "Where do the parcels wait?"
     event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": prompt}
     with laptop.network.refusing():
-        assert "Queued" in before(laptop, "remember", "The tills close at seven", "--key", "[shop:tills]").ok().stdout
-        run([*released.command("1.1.0"), "hook"], stdin=event, env=laptop.env | {"MEMORY_MCP_PROJECT": "shop"}).ok()
+        assert (
+            "Queued" in laptop.run_released("remember", "The tills close at seven", "--key", "[shop:tills]").ok().stdout
+        )
+        laptop.run_released("hook", stdin=event, env={"MEMORY_MCP_PROJECT": "shop"}).ok()
         memory = laptop.open()
         assert version_of(laptop.replica) == PRESENT_SCHEMA
         hits = memory.search("tills")
-        assert (contents(hits), BEHIND in hits.notice) == (["The tills close at six"], True)
+        assert (contents(hits), BEHIND in hits.notice) == (["The tills close at seven"], True)
         assert messages(memory) == [OTHER]
         assert memory.remember("The tills close at eight", "[shop:tills]").queued
     assert [text.split()[-1] for text in contents(memory.history("[shop:tills]"))] == ["eight", "seven", "six"]
@@ -193,7 +190,7 @@ def test_a_hook_that_comes_first_keeps_its_turn(old, team):
 
 @on_one
 def test_a_killed_upgrade_of_a_replica_still_hides_what_was_forgotten(old, team):
-    before(old, "forget", "[shop:alarm]").ok()
+    old.run_released("forget", "[shop:alarm]").ok()
     replica, stored = old.replica, team.records()
     original = replica.read_bytes()
 

@@ -30,9 +30,9 @@ def program(name):
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or outside.need(name)
 
 
-def make_certificate(folder, name="server"):
+def make_certificate(folder, name="server", kind="ec -pkeyopt ec_paramgen_curve:prime256v1"):
     """A self-signed certificate for 127.0.0.1 alone, so `localhost` is a wrong name for it. Returns its file."""
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    request = f"req -x509 -newkey {kind} -nodes -days 2"
     about = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
     files = ["-out", folder / f"{name}.crt", "-keyout", folder / f"{name}.key"]
     run([outside.need("openssl"), *request.split(), *about, *files]).ok()
@@ -73,14 +73,18 @@ class Server(ExitStack):
             raise
         return self
 
+    def hand_over(self, pattern="*"):
+        """Give the folder, and the files in it that match, to the server's account."""
+        if owner := self.owner():
+            for path in (self.folder, *self.folder.glob(pattern)):
+                os.chown(path, owner["user"], owner["group"])
+
     def spawn(self, command):
-        owner = self.owner()
-        for path in (self.folder, *self.folder.rglob("*")) if owner else ():
-            os.chown(path, owner["user"], owner["group"])
+        self.hand_over("**/*")
         with open(self.folder / "log", "ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             env = environment({"LC_ALL": "C"})
-            return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=env, **streams, **owner)
+            return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=env, **streams, **self.owner())
 
     owner = staticmethod(account)
 
@@ -108,31 +112,35 @@ class Server(ExitStack):
 
     def address(self, scheme, user, password, host, port, path, query):
         login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if password else f"{user}@" if user else ""
-        return f"{scheme}://{login}{host}:{port}/{path}{'?' if query else ''}{urlencode(query, safe='/')}"
+        options = urlencode(query, safe="/", quote_via=quote)
+        return f"{scheme}://{login}{host}:{port}/{path}{'?' if query else ''}{options}"
 
 
 class Postgres(Server):
-    """The role `memory` owns the database `memory`, and is no superuser."""
+    """The role `memory` owns the database `memory`, and is no superuser. Each role in LOGINS logs in another way."""
 
     name, variable = "postgresql", "DATABASE_URL"
     UNENCRYPTED = MappingProxyType({"sslmode": "disable"})
     STOP, CRASH = signal.SIGINT, signal.SIGQUIT  # SIGQUIT ends every backend at once, with no checkpoint
-
-    def __init__(self, *, tls=True):
-        super().__init__()
-        self.tls = tls
+    LOGINS = ("by_password", "by_md5", "by_trust", "by_cert")
 
     def prepare(self):
         (self.folder / "password").write_text(ADMIN_PASSWORD)
         options = "-D data -U admin --pwfile password -A scram-sha-256 -E UTF8 --locale C --no-sync --wal-segsize 4"
         assert self.spawn([program("initdb"), *options.split()]).wait(PATIENCE) == 0, self.log
+        self.client_certificate = make_certificate(self.folder, "by_cert")
+        rules = [f"hostssl all {role} 127.0.0.1/32 {role[3:]}" for role in self.LOGINS]
+        (self.data / "pg_hba.conf").write_text("\n".join([*rules, "host all all 127.0.0.1/32 scram-sha-256\n"]))
+        with open(self.data / "postgresql.conf", "a") as settings:
+            settings.write("ssl = on\nssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'\n")
         self.start()
         self.sql(f"CREATE ROLE memory LOGIN PASSWORD '{PASSWORD}'; CREATE DATABASE memory OWNER memory", "postgres")
+        roles = (f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}' IN ROLE memory" for role in self.LOGINS)
+        self.sql(";".join(["SET password_encryption = md5", *roles]))
 
     def command(self):
         settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
-        settings.update(ssl=self.tls, ssl_cert_file=self.certificate, ssl_key_file=self.folder / "server.key")
-        settings.update(shared_buffers="32MB", log_connections=True)
+        settings.update(shared_buffers="32MB", log_connections=True, ssl_ca_file=self.client_certificate)
         return [program("postgres"), "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
 
     def answers(self):
@@ -173,6 +181,28 @@ class Postgres(Server):
         dump = self.dump(prefix)
         yield
         self.sql(dump)
+
+    @contextmanager
+    def configured(self, **settings):
+        """Change some of the running server's settings for the length of the block."""
+        self._reload([f"ALTER SYSTEM SET {name} = '{value}'" for name, value in settings.items()])
+        try:
+            yield
+        finally:
+            self._reload(["ALTER SYSTEM RESET ALL"])
+
+    def _reload(self, statements):
+        loaded = "SELECT pg_conf_load_time()"
+        before = self.sql(";".join([loaded, *statements, "SELECT pg_reload_conf()"]))[0]
+        wait_for(lambda: self.sql(loaded)[0] != before)
+
+    @contextmanager
+    def presenting(self, kind):
+        """Use a new certificate with this kind of key and signature for the length of the block."""
+        certificate = make_certificate(self.folder, "other", kind)
+        self.hand_over()
+        with self.configured(ssl_cert_file=certificate, ssl_key_file=certificate.with_suffix(".key")):
+            yield
 
 
 class Pooler(Server):
@@ -275,6 +305,17 @@ class Valkey(Server):
             yield
         finally:
             self.call("CONFIG", "SET", name, before)
+
+
+class ClusterNode(Valkey):
+    """A node that knows no other yet, and has no slots."""
+
+    def prepare(self):
+        self.bus_port = self.enter_context(reserved_port())
+        super().prepare()
+
+    def command(self):
+        return [*super().command(), "--cluster-enabled", "yes", "--cluster-port", self.bus_port]
 
 
 @functools.cache

@@ -6,9 +6,11 @@ from contextlib import ExitStack
 import pytest
 
 from memory_mcp import Memory
+from support import released
 from support.chat import ChatHere
+from support.engines import TELLTALE
 from support.http_server import HttpServer
-from support.product import here
+from support.product import here, run
 from support.reading import exported
 from support.relay import Relay
 from support.stdio_server import StdioServer
@@ -84,6 +86,10 @@ class Machine:
     def run(self, *arguments, env=None, **options):
         return here(*arguments, env={**self.env, **(env or {})}, **options)
 
+    def run_released(self, *arguments, env=None, **options):
+        """Run a command of release 1.1.0."""
+        return run([*released.command("1.1.0"), *arguments], env={**self.env, **(env or {})}, **options)
+
     def stdio(self, *arguments):
         return self.team.enter_context(StdioServer(*arguments, env=self.env))
 
@@ -92,6 +98,20 @@ class Machine:
 
     def chat(self, project="shop", kind=ChatHere, **options):
         return kind(self.home / project, {**self.env, "MEMORY_MCP_PROJECT": project}, **options)
+
+
+def assert_works(team, url):
+    assert not team.machine(url).open().remember("it works", "k").queued
+
+
+def assert_refused(machine, cause):
+    """A write, a read and `doctor` all fail and name the cause, and none takes it for being offline."""
+    for arguments in (["remember", "zqrefused"], ["search", "text"], ["doctor"]):
+        done = machine.run(*arguments)
+        said = done.stdout + done.stderr
+        assert done.returncode != 0, said
+        assert cause in said.lower()
+        assert TELLTALE not in said and BEHIND not in said and "Queued" not in said
 
 
 def state_of(memory):

@@ -233,6 +233,15 @@ def test_a_rename_that_meets_a_key_in_use_on_the_other_side_doubles_nothing(lapt
     assert sorted(shown) == ["a lamp", "eggs"]
 
 
+@common
+def test_renames_that_were_made_apart_and_form_a_chain_double_nothing(laptop, desktop, meet):
+    desktop.memory.remember("A lamp", "[flat:lamp]")
+    laptop.memory.remember("eggs, milk", "[home:list]")
+    laptop.memory.rename("home", "flat")
+    desktop.memory.rename("flat", "house")
+    assert sorted(meet().values()) == ["A lamp", "eggs, milk"]
+
+
 def move(machine, address, namespace):
     number = machine.memory.recall(address).id
     machine.run("update_memory", number, "--bucket-id", namespace, env={"MEMORY_MCP_TOOLS": "all"}).ok()

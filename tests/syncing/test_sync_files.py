@@ -199,7 +199,7 @@ def test_a_sync_that_is_killed_at_any_step_is_finished_by_the_next(laptop, deskt
         desktop.open()
         assert not desktop.sync()["skipped"]
         assert desktop.texts() == NOTES | {"[default:list]": "tea"}
-        assert files_holding("zqxsecret", folder) == [], step
+        assert files_holding("zqxsecret", folder) == list(folder.glob(".*")) == [], step
         desktop.memory.close()
         assert files_holding("zqx", desktop.db.parent) == [], step
     assert step >= 4

@@ -243,6 +243,8 @@ class World(ExitStack):
         other = self.random.choice([other for other in self.machines if other is not machine])
         self.lose(machine)
         self.orphans |= {path for folder in self.folders for path in folder.glob(f"{machine.home.name}-*")}
+        for draft in [path for folder in self.folders for path in folder.glob(".*")]:
+            draft.unlink()  # only its own machine clears up after a kill, and this one will not be there to
         machine.memory.close()
         other.memory.close()
         shutil.rmtree(machine.home)
@@ -267,9 +269,10 @@ class World(ExitStack):
         """Sync until nobody has anything to send."""
         for _ in range(5):
             before = [sorted(path.read_bytes() for path in folder.glob("*.jsonl")) for folder in self.folders]
-            for self.acting in self.machines:
+            for machine in self.machines:
+                self.acting = machine
                 for folder in self.folders:
-                    self.sync(self.acting, folder)
+                    self.sync(machine, folder)
             if before == [sorted(path.read_bytes() for path in folder.glob("*.jsonl")) for folder in self.folders]:
                 return
         raise AssertionError("the machines never come to rest")
