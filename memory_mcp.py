@@ -7042,6 +7042,7 @@ FORMAT_SUFFIXES = {
     "markdown": MARKDOWN_SUFFIXES,
 }
 SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+CHAT_EXPORT_FILES = r"(?!__MACOSX)(.*/)?(conversations(-\d+)?|memories|memories/[^/]+)\.json"
 MAX_UNPACKED_BYTES = 4096 * MIB  # of the files that are read from an archive
 
 
@@ -7082,6 +7083,8 @@ def file_records(path: str, reading: Reading) -> Iterator[Record]:
         raise InputError(f"{path} is not a regular file. To import from a pipe, give - as the file.")
     with open(path, "rb") as file:
         signature = file.read(16)
+    if not signature:
+        raise InputError("There is nothing to import: the input is empty.", "empty_input")
     if path.lower().endswith(SPREADSHEET_SUFFIXES):
         raise InputError("This is a spreadsheet. Save it as CSV (UTF-8), and import that.", "spreadsheet")
     if signature == b"SQLite format 3\0":
@@ -7108,6 +7111,10 @@ def format_of(path: str) -> str:
 def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record]:
     """Yield the records of a text file. `name` is what a folder calls it."""
     format = checked_choice(reading.format, "format", tuple(FORMAT_SUFFIXES)) if reading.format else format_of(path)
+    if format == "json" and not path.endswith(".json") and is_transcript(path):
+        with open(path, "rb") as lines:
+            yield from Transcript(lines).records(os.path.basename(path))
+        return
     try:
         with open(path, encoding=checked_encoding(reading.encoding)) as file:
             opening = file.read(64 * 1024).lstrip("\ufeff \t\n")
@@ -7116,8 +7123,10 @@ def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record
             file.seek(0)
             if format == "csv":
                 yield from Table(file, opening).records()
-            elif format == "json" and Transcript.is_one(file):
-                yield from Transcript(file).records(os.path.basename(path))
+            elif format == "json" and opening[:1] not in "{[/`":
+                raise InputError(
+                    "This is not valid JSON. For a table or for notes, give --format csv or markdown.", "unknown_format"
+                )
             elif format == "json":
                 yield from streamed_records(JsonStream(file.read))
             elif opening.startswith(MARKDOWN_EXPORT_MARK):
@@ -7148,10 +7157,9 @@ def archive_records(path: str) -> Iterator[Record]:
     import zipfile
     import zlib
 
-    wanted = r"(?!__MACOSX)(.*/)?(conversations(-\d+)?|memories|memories/[^/]+)\.json"
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if re.fullmatch(wanted, member.filename)]
+            members = [member for member in archive.infolist() if re.fullmatch(CHAT_EXPORT_FILES, member.filename)]
             if not members:
                 raise InputError(
                     "The archive has no conversations.json or memories.json. Unpack it, and name a file or a folder.",
@@ -7813,7 +7821,7 @@ class Table:
                 # Below a row that is as full, a cell that says "note" is a value and no column's name.
                 is_data = len(columns) == 1 and any(width >= max(widths[index], 2) for width in widths[:index])
                 if columns.keys() & {"content", "title"} and not is_data:
-                    merit = len(columns), widths[index], -index, delimiter == ","
+                    merit = len(columns), widths[index], -index, delimiter == "\t"  # one column keeps its commas
                     candidates.append((merit, delimiter, sum(map(bool, widths[:index]))))
         if not candidates:
             raise InputError(
@@ -7959,6 +7967,10 @@ def kept_branch(nodes: Mapping[str, Json], parent: str, last: str | None) -> lis
     return list(branch.values())[::-1]
 
 
+# A citation, or a name or a link, whose words are a part of the sentence.
+CHATGPT_MARKUP = r'\ue200(?:entity\ue202\["\w*", ?"([^"]*)"|url\ue202([^\ue201\ue202]*)\ue202)?[^\ue200\ue201]*\ue201'
+
+
 def chatgpt_records(chat: Json, place: str) -> Iterator[Record]:
     """Yield one conversation of ChatGPT's data export."""
     nodes, session = chat["mapping"], f"chatgpt {chat.get('conversation_id') or chat.get('id') or chat['create_time']}"
@@ -7971,19 +7983,18 @@ def chatgpt_records(chat: Json, place: str) -> Iterator[Record]:
         is_hidden = (message.get("metadata") or {}).get("is_visually_hidden_from_conversation")
         is_for_user = message.get("recipient") in (None, "all") and message.get("channel") in (None, "final")
         if role in ("user", "assistant") and is_for_user and not is_hidden:
-            text = re.sub("\ue200[^\ue201]*\ue201", "", text_of(message["content"].get("parts")))  # citations
+            text = re.sub(CHATGPT_MARKUP, r"\1\2", text_of(message["content"].get("parts")))
             messages.append(Said(session, role, text, parse_time(moment, f"{place}: create_time")))
     return said_records(messages, place)
 
 
 def claude_records(chat: Json, place: str) -> Iterator[Record]:
-    """Yield one conversation of Claude.ai's data export. That marks no branch as kept, so the newest is taken."""
+    """Yield one conversation of Claude.ai's data export. If it marks no branch as kept, the newest is taken."""
     messages = chat["chat_messages"]
     if any(message.get("parent_message_uuid") for message in messages):
         newest = max(reversed(messages), key=lambda message: parse_time(message["created_at"], f"{place}: created_at"))
-        messages = kept_branch(
-            {message["uuid"]: message for message in messages}, "parent_message_uuid", newest["uuid"]
-        )
+        last = chat.get("current_leaf_message_uuid") or newest["uuid"]
+        messages = kept_branch({message["uuid"]: message for message in messages}, "parent_message_uuid", last)
     said = (
         Said(
             f"claude {chat['uuid']}",
@@ -8015,6 +8026,7 @@ class Transcript:
         self.damaged = 0
         self._codex: Json = {}  # what the first line says of the whole conversation
         self._reply_id: object = None
+        self._asked: Json = {}  # Codex's last questions, by id
         for line, _ in groupby(filter(None, (line.strip() for line in lines))):  # a line may be written twice
             try:
                 self._read(parse_json(line, "line"))
@@ -8025,13 +8037,13 @@ class Transcript:
     def is_one(file: IO[str]) -> bool:
         """Whether one of a file's first lines is a transcript's. The file is left at its start."""
         found = False
-        for line in islice(iter(partial(file.readline, MAX_MESSAGE_BYTES), ""), 20):
+        for line in islice(iter(partial(file.readline, MAX_MESSAGE_BYTES), ""), 200):
             if line.lstrip("\ufeff").startswith("{") and ('"sessionId"' in line or '"session_meta"' in line):
                 with suppress(InputError):
                     fields = parse_json(line, "line")
                     found |= fields.get("type") == "session_meta" or {"sessionId", "message"} <= fields.keys()
                     found |= fields.get("type") == "queue-operation"
-            elif not line.endswith("\n") or line.startswith("["):
+            if found or not line.endswith("\n") or line.startswith("["):
                 break
         file.seek(0)
         return found
@@ -8064,8 +8076,19 @@ class Transcript:
             role = {"usermessage": "user", "agentmessage": "assistant"}.get(plain_name(item.get("type", "")))
             if role:
                 self._add(role, text_of(item.get("content") or item.get("message")), line | self._codex)
+        elif kind == "response_item" and not self._codex.get("is_subagent"):
+            self._read_question(payload, line | self._codex)
         elif not any(map(line.get, ("isSidechain", "isMeta", "isCompactSummary"))):
             self._read_claude(line)
+
+    def _read_question(self, item: Json, line: Json) -> None:
+        if item.get("name") == "request_user_input":
+            questions = parse_json(item["arguments"], "arguments")["questions"]
+            self._asked = {question["id"]: question["question"] for question in questions}
+        elif self._asked and str(item.get("output")).startswith('{"answers"'):
+            for name, answer in parse_json(item["output"], "output")["answers"].items():
+                self._add("assistant", self._asked[name], line)
+                self._add("user", "\n".join(answer["answers"]), line)
 
     def _read_claude(self, line: Json) -> None:
         kind, attachment, result = line.get("type"), line.get("attachment") or {}, line.get("toolUseResult")
@@ -8110,15 +8133,20 @@ def specstory_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 def aider_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield each line of aider's history after its speaker, or after "chat" the start of a conversation."""
-    in_code = False
+    in_code = is_reply = is_padded = False
     for line in lines:
+        is_own = line.startswith(">") and line.endswith("  ")
+        is_padded |= is_own  # so are the user's lines, and not a reply's headings, unless an editor has trimmed them
         if line.startswith("# aider chat started at "):
-            in_code = False
+            in_code = is_reply = False
             yield "chat", line
-        elif line.startswith("#### ") and not in_code:
+        elif re.match("####(?: |$)", line) and (line.endswith("  ") if is_padded else not in_code):
+            in_code, is_reply = False, True
             text = re.sub(r"^/(?:ask|code|architect) ", "", line[5:].rstrip())
             yield ("time", "") if re.match(r"/[a-z-]+(?: |$)|<blank>$", text) else ("user", text)
-        elif in_code or not line.startswith(">"):
+        elif re.match("</?thinking-content-", line):
+            is_reply = line.startswith("</")
+        elif is_reply and not is_own and (in_code or not line.startswith(">")):
             in_code ^= line.startswith("```")
             yield "assistant", line
 
@@ -8132,10 +8160,11 @@ def chat_log_records(kind: str, lines: Iterable[tuple[int, str]], path: str) -> 
     stamp = r"\d{4}-\d\d-\d\d[ _T]\d\d[:-]\d\d(?::\d\d)?(?:Z|[+-]\d{4})?"
 
     def messages() -> Iterator[Said]:
-        session, moment = name, time_in(name) or from_millis(int(os.path.getmtime(path) * 1000))
+        session, moment = "", time_in(name) or from_millis(int(os.path.getmtime(path) * 1000))
         for role, run in groupby(CHAT_LOGS[kind](line for _, line in lines), lambda pair: pair[0]):
             text = "\n".join(line for _, line in run)
             if role in ("user", "assistant"):
+                session = session or f"{name} {checksum(text.strip()):08x}"  # two files may have one name
                 yield Said(clean(f"{folder_name(folder)} {session}")[-200:], role, text.strip(), moment, folder)
             else:
                 session, moment = text if role == "chat" else session, time_in(text) or moment
@@ -8235,6 +8264,11 @@ def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
 
 def folder_records(folder: str, reading: Reading) -> Iterator[Record]:
     """Yield the notes and the transcripts in and below `folder`."""
+    exported = [name for name in names_in(folder) if re.fullmatch(CHAT_EXPORT_FILES, name)]
+    if exported and {"user.json", "users.json"} & set(names_in(folder)):  # an unpacked export. The rest is attachments
+        for name in exported:
+            yield from located(name, text_records(os.path.join(folder, name), reading))
+        return
     notes, transcripts = {}, {}
     for path, wanted in walk_notes(folder):
         name = clean(os.path.relpath(path, folder).replace(os.sep, "/"))
@@ -10838,7 +10872,7 @@ class Eraser(Scoped):
         origins = [entry] if entry.type == "message" else self._reader.messages_behind(entry)
         found = [message for origin in origins for message in self._reader.exchange(origin)]
         if entry.type == "message":
-            found += filter(is_quotation, self._reader.made_from(entry))
+            found += [made for made in self._reader.made_from(entry) if made.status == "pending"]
         else:
             found += self._holding(versions, thorough=thorough)
         found = [copy for copy in found if copy.id != entry.id and self._is_copy_for(entry, copy)]
@@ -12258,7 +12292,7 @@ class Reviewer(Scoped):
 
 NOTES_TAG = "memory-notes"  # around all that hooks inject, so that it is never captured again
 LOGGED_SESSION = "logged"  # of a turn that a tool logged, which goes to whichever episode is current
-TURN_KINDS = ("start", "user", "assistant", "end")
+TURN_KINDS = ("start", "user", "assistant", "end", "subagent")
 
 
 def captured_text(text: str) -> str:
@@ -12266,7 +12300,7 @@ def captured_text(text: str) -> str:
     if len(text) > 64_000:  # a secret cut in two would not be recognised, so the last word goes whole
         text = text[:64_000].rstrip("".join(map(chr, range(33, 127)))) + "…"
     text = clean(text).replace("<user_query>", "").replace("</user_query>", "")
-    if text.startswith("# Context from my IDE setup:"):  # Codex's editor puts the open tabs and the selection first
+    if text.startswith("# "):  # Codex's editor puts the open tabs, the selection and attached files first
         text = re.split(r"(?m)^## My request[^\n]*:$", text)[-1]
     for tag in list(dict.fromkeys(re.findall(r"<([a-z]+[-_][a-z_-]+)[ >]", text) if "<" in text else ()))[:50]:
         if PROGRAM_TAG_WORDS.isdisjoint(re.split("[-_]", tag)):
@@ -12589,8 +12623,14 @@ class Briefing:
     QUOTATIONS = "Unconfirmed quotations. A later one may overrule an earlier one, or a note"
     ADVICE = "\nCall `remember` when the user corrects you or states a rule, and name any outdated note in `replaces`."
 
-    def __init__(self, scope: Scope, namespace: str | None, budget: int, session: str | None = None) -> None:
-        """A briefing for a hook's `session` takes only pinned notes from other projects."""
+    def __init__(
+        self, scope: Scope, namespace: str | None, budget: int, session: str | None = None, *, subagent: bool = False
+    ) -> None:
+        """A briefing for a hook's `session` takes only pinned notes from other projects.
+
+        One for a `subagent` has only pinned notes and rules.
+        """
+        self._subagent = subagent
         self._scope = scope
         self._entries = scope.archive.store.entries
         self._namespace = namespace
@@ -12604,7 +12644,11 @@ class Briefing:
             covered = Filter(self._focus if session or namespace else (), not_types=CONVERSATION_TYPES)
             self._counts = self._entries.count_by("namespace", scope.visible(covered))
             self._statements = Statements(scope, self._focus)
-            self._choose()
+            if subagent:
+                self._add_pinned()
+                self._add_rules()
+            else:
+                self._choose()
 
     @property
     def notes(self) -> list[Entry]:
@@ -12620,8 +12664,7 @@ class Briefing:
         self._sections[self.RULES] = []  # its place, although the few lines on where work stopped get their room first
         if not self._add_tasks([*self._focus, *others[:3]]):
             self._add_last_words()
-        for entry in self._entries.select(self._wanted(self._focus, "rule"), "repeated", 100):
-            self._add_note(self.RULES, entry, dated=False)
+        self._add_rules()
         self._add_most_useful([name for name in self._focus if name in self._counts])
         self._budget += int(kept_back)
         for name in others:
@@ -12689,6 +12732,10 @@ class Briefing:
         )
         for entry in sorted(pinned, key=lambda entry: entry.namespace not in self._focus):
             self._add_note(self.PINNED, entry, max(60, min(500, self._budget // len(pinned))), dated=False)
+
+    def _add_rules(self) -> None:
+        for entry in self._entries.select(self._wanted(self._focus, "rule"), "repeated", 100):
+            self._add_note(self.RULES, entry, dated=False)
 
     def _add_tasks(self, namespaces: list[str]) -> bool:
         """Add the latest summaries that a model or a person wrote. Returns whether the project's has open tasks."""
@@ -12771,6 +12818,8 @@ class Briefing:
 
     def lines(self) -> list[Line]:
         """The briefing. It can be asked for once."""
+        if self._subagent:
+            return [line._replace(text=without_tags(line.text)) for line in self._arranged()]
         total = sum(self._counts.values())
         if total or self._told:
             lines = [Line(f"{plural(total, 'entry')} in {plural(len(self._counts), 'namespace')}.")]
@@ -13104,6 +13153,9 @@ class Conversations(Scoped):
 
     def take(self, turn: Turn) -> tuple[str, StoreError | None]:
         """Answer a turn and record it. If it could not be stored, it is queued, and the error comes along."""
+        if turn.kind == "subagent":  # it is no part of the conversation, so nothing is recorded
+            briefing = Briefing(self._scope, None, self.BRIEFING_CHARS, turn.session, subagent=True)
+            return self._wrapped(briefing.lines() if turn.inject else []), None
         lines: list[Line] = []
         own_write = False
         replica = self._archive.replica
@@ -13549,6 +13601,10 @@ class ConversationImporter(Scoped):
                 places.add(scope.conversations())
             if progress and number % 50 == 0:
                 progress(self._report.counts["added"] + self._report.counts["skipped"])
+        forgotten = Filter((*places, self._scope.user), not_types=CONVERSATION_TYPES, statuses=("deleted",))
+        for tombstone in self._store.entries.select(self._scope.visible(forgotten)) if places else ():
+            if tombstone.operation == "deleted":  # an old conversation may say what has been forgotten since
+                Eraser(self._scope).hide_copies(tombstone)
         self._report.unreviewed = sum(count for name, count in self._reviewer.backlog().items() if name in places)
         return bool(self._offsets)
 
@@ -13617,8 +13673,18 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
     caller = caller._replace(flags=Flags())
     project_of_file = cache(partial(project_of_notes, caller=caller))
     caller_in = cache(partial(caller_at, caller=caller))
-    left_out = set()
+    left_out, unread = set(), set()
+
+    @cache
+    def is_private(path: str) -> bool:
+        return (
+            is_auto_memory(path) and caller.capture != "off" and caller_in(folder_of_auto_memory(path)).capture == "off"
+        )
+
     for record in records:
+        if record.kind == "passage" and is_private(record.fields.get("path", "")):
+            unread.add(record.fields["path"])
+            continue
         if "path" in record.fields and record.kind in ("passage", "entry"):
             record = filed_in(project_of_file(record.fields.pop("path")), record)
         if record.kind != "said":
@@ -13634,12 +13700,10 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
         elif turn.text or turn.note or turn.quotations:
             turn = turn._replace(at=to_millis(said.at), keywords="", folder=said.folder, branch=said.branch)
             yield Record("turn", record.place, {"turn": turn._asdict(), "project": speaker.project})
-    if left_out:
-        yield remark(
-            f"Left out {plural(len(left_out), 'conversation')} from folders that are excluded, or have capture off.",
-            "excluded",
-            count=len(left_out),
-        )
+    for noun, count in (("conversation", len(left_out)), ("memory file", len(unread))):
+        if count:
+            text = f"Left out {plural(count, noun)} from folders that are excluded, or have capture off."
+            yield remark(text, "excluded", count=count)
 
 
 def caller_at(folder: str, caller: Caller) -> Caller:
@@ -13820,12 +13884,12 @@ class EntryImporter(Scoped):
             return new
         self._first_namespace = own_namespace if self._first_namespace is None else self._first_namespace
         is_first = own_namespace == self._first_namespace  # its keys are not listed, so that memory stays flat
-        if is_first and new.key not in self._keys_given:
-            return new
         key = entity_key(f"{new.key}-{own_namespace or DEFAULT_NAMESPACE}")
         earlier = self._store.entries.at(namespace, key)  # the file's order may have changed since
         if not (earlier and earlier.content == new.content):
             key = new.key
+        if is_first and key == new.key and key not in self._keys_given:
+            return new
         while key in self._keys_given or self._has_met(self._store.entries.at(namespace, key)):
             key = entity_key(f"{key}-{own_namespace or DEFAULT_NAMESPACE}")
         self._keys[own_namespace, new.key] = key
@@ -13873,7 +13937,9 @@ class EntryImporter(Scoped):
 
     def _merge(self, new: Entry, fields: Json) -> None:
         outcome, entry = self.merger.take(new, fields["mergeState"])
-        if outcome == "purged":
+        if outcome == "purged" and self._ledger.twins(new, ("active",)):  # it was had after all
+            self.report.counts["skipped"] += 1
+        elif outcome == "purged":
             self.report.leave_out("purged", new)
         elif outcome == "known":
             self.report.counts["skipped"] += 1
@@ -13888,7 +13954,8 @@ class EntryImporter(Scoped):
     def _add_keyless(self, new: Entry, fields: Json) -> None:
         """Take an entry without a key. It is known by its text, even if that was forgotten or reworded here."""
         twins = self._ledger.twins(new, STATUSES, same_time=is_dated(fields))
-        twins = [twin for twin in twins if twin.meta.get("title") in (None, new.meta.get("title"))]
+        untitled = [twin for twin in twins if "title" not in twin.meta and not self._has_met(twin)]
+        twins = [twin for twin in twins if twin.meta.get("title") == new.meta.get("title")] or untitled
         old = min(twins, key=lambda twin: not twin.alive, default=None)
         if old and old.alive:
             self._repeat(new, old, fields)
@@ -14011,7 +14078,7 @@ class NotesImporter(Scoped):
         self.has_notes = True
         for name, entry in self._follower.earlier():
             self._homes.setdefault(name, set()).add(entry.namespace)
-            if entry.key.endswith(f"-{checksum(name):08x}"):
+            if entry.key.endswith(f"-{checksum(entry.source):08x}"):
                 self._longer_keys[name, entry.key[:-9], entry.content] = entry.key
 
     def _home(self, new: Entry, fields: Json) -> str:
@@ -18862,13 +18929,13 @@ class Site:
         flags = (Arg(name, "boolean", "") for name in ("overwrite", "dryRun", "sync", "messages"))
         overwrite, dry_run, sync, messages = (flag.coerce(request.query.get(flag.name, False)) for flag in flags)
         only, origin = checked_list(request.query.get("only", ""), "only"), clean(request.query.get("name", ""))
+        if origin and not (sync or re.search(r"[/\\]", origin)):  # a browser gives no folder, so namesakes would mix
+            origin = f"uploads/{os.urandom(4).hex()}/{origin}"
         reading = request.query.get("format", ""), request.query.get("encoding", "")
         options = ImportOptions(
             request.query.get("namespace"), overwrite, dry_run, sync, only, messages, origin, *reading
         )
         name = re.sub(r"[^\w .()-]", "_", re.split(r"[/\\]", origin)[-1])[-60:].rstrip(". ")
-        if origin == os.path.basename(origin.replace("\\", "/")) and not sync:  # a browser does not tell the folder
-            options = options._replace(origin=f"upload {os.urandom(4).hex()}/{origin}")
         with tempfile.TemporaryDirectory() as folder:
             with open(path := os.path.join(folder, name or "upload"), "wb") as file:
                 file.writelines(request.body(self.MAX_UPLOAD_BYTES))
@@ -19157,21 +19224,24 @@ def serve_http(local: Local, settings: Settings, *, is_open: bool) -> None:
 class Dialect(NamedTuple):
     """The names that one client gives to its events and their fields. A dot leads into a field."""
 
-    events: tuple[str, str, str, str]  # for each of TURN_KINDS
+    events: tuple[str, ...]  # for each of TURN_KINDS. Not every client has one for a subagent
     name: str = "hook_event_name"
     session: str = "session_id"
     turn: str = "timestamp"  # tells a second delivery from the same words said again
     prompt: str = "prompt"
     reply: str = "last_assistant_message"
     folder: str = "cwd"
-    takes_context: tuple[str, ...] = ("start", "user")
+    takes_context: tuple[str, ...] = ("start", "user", "subagent")
+    keeps_briefing: bool = True  # a conversation that is resumed still has it
 
 
-CLAUDE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+SUBAGENT_EVENT = "SubagentStart"
+CLAUDE_EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd", SUBAGENT_EVENT)
 DIALECTS = {
     "claude-code": Dialect(CLAUDE_EVENTS, turn="prompt_id"),
     "codex": Dialect(CLAUDE_EVENTS, turn="turn_id"),
     "opencode": Dialect(CLAUDE_EVENTS, turn="message_id"),  # as our own plugin sends them
+    "qwen": Dialect(CLAUDE_EVENTS, turn="prompt_id", prompt="submitted_prompt", keeps_briefing=False),
     # It may put the answer to a start in front of the first prompt, and then drops both when it resumes.
     "gemini": Dialect(
         ("SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"), reply="prompt_response", takes_context=("user",)
@@ -19217,11 +19287,11 @@ class HookEvent:
         for field, client in own_fields.items():
             if field in self.fields:
                 return client
-        gemini_session = os.environ.get("GEMINI_SESSION_ID")
-        if self._text("hook_event_name").endswith("Agent") or (
-            gemini_session and gemini_session == self._text("session_id")
-        ):
+        if self._text("hook_event_name").endswith("Agent"):
             return "gemini"
+        for variable, client in {"GEMINI_SESSION_ID": "gemini", "QWEN_CODE_SESSION_ID": "qwen"}.items():
+            if os.environ.get(variable) == self._text("session_id"):  # another client may have inherited the variable
+                return client
         return "vscode" if "sessionId" in self.fields or "timestamp" in self.fields else "claude-code"
 
     def _text(self, path: str) -> str:
@@ -19236,6 +19306,8 @@ class HookEvent:
     def answer(self, settings: Settings) -> Json:
         """Record the event, and return what the client expects to be told."""
         if not self.kind:
+            return {}
+        if self.client == "qwen" and self.kind == "user" and not self._said():  # it sends one after each tool call
             return {}
         if self.kind == "user":  # only this event tells every client from the others
             note_hook_run(self.client)
@@ -19273,16 +19345,17 @@ class HookEvent:
             is_printing = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
             if os.environ.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if is_printing else "1") == "0":
                 return True
+        if self.client == "qwen" and self.kind == "user" and not self._text(self.dialect.prompt):
+            return True  # it does not vouch for the text, which may be another hook's
         return bool(self._text("agent_id"))
 
     def _wants_context(self) -> bool:
-        """A resumed conversation still has its briefing."""
-        resumed = self._text("source") in ("resume", "fork")
-        return self.kind in self.dialect.takes_context and not resumed
+        is_briefed = self.dialect.keeps_briefing and self._text("source") in ("resume", "fork")
+        return self.kind in self.dialect.takes_context and not is_briefed
 
     def _said(self) -> str:
         if self.kind == "user":
-            return self._text(self.dialect.prompt)
+            return self._text(self.dialect.prompt) or self._text("prompt")
         if self.kind != "assistant":
             return ""
         reply, transcript = self._text(self.dialect.reply), self._text("transcript_path")
@@ -19381,7 +19454,8 @@ class Client(NamedTuple):
     needs: Mapping[str, Any] = {}  # other fields of the entry. They are merged with what the user has there
     grant: Mapping[str, Any] = {}  # the fields that let the tools run unasked
     hooks_file: Callable[[], str] | None = None
-    hook_timeouts: tuple[int, ...] = (10, 10, 10, 10)  # for each event, in the client's own unit
+    hook_timeouts: tuple[int, ...] = (10,) * 5  # for each event, in the client's own unit
+    hook_needs: Mapping[str, Any] = {}  # other fields of a hook
     advice: str = ""  # what the user must still do, apart from allowing the tools
 
 
@@ -19426,6 +19500,10 @@ def gemini_file() -> str:
     return user_path("GEMINI_CLI_HOME", "~", ".gemini/settings.json")
 
 
+def qwen_file() -> str:
+    return user_path("QWEN_HOME", "~/.qwen", "settings.json")
+
+
 # Codex's hooks see every variable, and its servers only those that its settings name.
 CODEX_VARIABLES = [
     *map(variable_of, ("project", "user_namespace", "db", "url", "auth_token", "capture", "store_url", "store_prefix")),
@@ -19467,7 +19545,7 @@ CLIENTS = {
         needs={"env_vars": CODEX_VARIABLES},
         grant={"default_tools_approval_mode": "approve"},
         hooks_file=partial(user_path, "CODEX_HOME", "~/.codex", "hooks.json"),
-        hook_timeouts=(10, 10, 10, 3),
+        hook_timeouts=(10, 10, 10, 3, 10),
     ),
     "gemini": Client(
         gemini_file,
@@ -19475,6 +19553,13 @@ CLIENTS = {
         hooks_file=gemini_file,
         hook_timeouts=(10_000,) * 4,
         advice="Trust the folder when Gemini CLI asks: it starts no server in one that is not trusted.",
+    ),
+    "qwen": Client(
+        qwen_file,
+        grant={"trust": True},
+        hooks_file=qwen_file,
+        hook_timeouts=(10_000,) * 5,  # newer versions count seconds, but still read 1,000 or more as milliseconds
+        hook_needs={"shell": "powershell"} if sys.platform == "win32" else {},  # cmd cannot read our command
     ),
 }
 
@@ -19715,10 +19800,11 @@ class ServerEntry:
         if words[1:3] == ["-I", "-S"] and "".join(words[3:4]).endswith(os.path.join(".memory-mcp", "launch.py")):
             return [words[0], words[3]], words[4:]
         script = "".join(words[1:2])
-        is_ours = os.path.isabs(script) and os.path.basename(script) in (
-            "memory_mcp.py",
-            os.path.basename(Launcher.SCRIPT),
-        )
+        if os.path.isfile(script):  # other programs have our file's name too
+            is_ours = "Long-term memory for AI assistants: an MCP server" in read_small_file(script)
+        else:
+            names = ("memory_mcp.py", os.path.basename(Launcher.SCRIPT))
+            is_ours = os.path.isabs(script) and os.path.basename(script) in names
         return (words[:2], words[2:]) if is_ours else None
 
     def add(self, chosen: Json, fields: Mapping[str, Any]) -> None:
@@ -19760,6 +19846,7 @@ class HookEntries:
     def __init__(self, client: str, document: Json) -> None:
         self.document = document
         self.timeouts = dict(zip(DIALECTS[client].events, CLIENTS[client].hook_timeouts))
+        self.needs = CLIENTS[client].hook_needs
         self.grouped = client != "cursor"
 
     @staticmethod
@@ -19792,6 +19879,10 @@ class HookEntries:
         present_events = {event for event, _, _ in self._ours()}
         return [event for event in self.timeouts if event not in present_events]
 
+    def faults(self) -> list[str]:
+        """What keeps conversations from being briefed or captured."""
+        return [f"no {event} hook" for event in self.missing() if event != SUBAGENT_EVENT]
+
     def add(self, *, complete: bool) -> None:
         """Point the hooks that are there at the launcher. Add the others if asked to, or if there are none."""
         command = Launcher().hook_command()
@@ -19800,7 +19891,7 @@ class HookEntries:
         if not self.grouped:
             self.document.setdefault("version", 1)
         for event in self.missing() if complete or not self._ours() else ():
-            hook = {"command": command, "timeout": self.timeouts[event]}
+            hook = {"command": command, "timeout": self.timeouts[event], **self.needs}
             listed = config_section(config_section(self.document, "hooks"), event, list)
             listed.append({"hooks": [{"type": "command", **hook}]} if self.grouped else hook)
 
@@ -19821,20 +19912,29 @@ class HookEntries:
 class PluginEntries(HookEntries):
     """opencode has no hooks in its settings. It gets a plugin, which sends the same events."""
 
-    def files(self) -> list[str]:
+    @staticmethod
+    def _source(command: list[str]) -> str:
+        return OPENCODE_PLUGIN.replace('["memory-mcp", "hook"]', json.dumps(command))
+
+    def _command(self) -> list[str]:
         found = re.search(r"(?m)\A// memory-mcp\b[\s\S]*^const COMMAND = (.*)", self.document["source"])
-        words = parse_json(found[1], "The plugin's command") if found else []
+        return list(parse_json(found[1], "The plugin's command")) if found else []
+
+    def files(self) -> list[str]:
+        words = self._command()
         return [*words[:1], *words[3:4]]
 
     def missing(self) -> list[str]:
         return []
 
+    def faults(self) -> list[str]:
+        is_current = self.document["source"] == self._source(self._command())
+        return [] if is_current else ["the plugin is out of date, and opencode may refuse it"]
+
     def add(self, *, complete: bool) -> None:
         if self.document["source"] and not self.files():
             raise InputError("It is another plugin. Rename or delete that one first.")
-        self.document["source"] = OPENCODE_PLUGIN.replace(
-            '["memory-mcp", "hook"]', json.dumps([*Launcher().command(), "hook"])
-        )
+        self.document["source"] = self._source([*Launcher().command(), "hook"])
 
     def remove(self) -> None:
         if self.files():
@@ -20137,10 +20237,10 @@ class Doctor:
                 if parts := ServerEntry(client, ConfigFile(client.file()).document).parts():
                     yield self._verdict(name, client.file(), parts[0], [], f"setup {name}")
             if client.hooks_file and (hooks := registered_hooks(name)):
-                faults = [f"no {event} hook" for event in hooks.missing()]
-                yield self._verdict(
-                    f"{name} hooks", client.hooks_file(), hooks.files(), faults, f"setup {name} --hooks"
-                )
+                remedy = f"setup {name} --hooks"
+                yield self._verdict(f"{name} hooks", client.hooks_file(), hooks.files(), hooks.faults(), remedy)
+                if SUBAGENT_EVENT in hooks.missing():
+                    yield "warn", f"{name} has no {SUBAGENT_EVENT} hook, to brief subagents. Run `{remedy}` again."
                 yield self._last_run(name)
 
     @staticmethod
@@ -21326,59 +21426,113 @@ import { spawn } from "node:child_process"
 
 const COMMAND = ["memory-mcp", "hook"]
 
-export const MemoryPlugin = async ({ directory }) => {
-  const sessions = new Map() // by id: the briefing, and the reply so far
-  const subagents = new Set()
-  let running = Promise.resolve() // events are sent in order, since opencode does not wait for its handlers
+const run = (event) => new Promise((resolve) => {
+  const child = spawn(COMMAND[0], COMMAND.slice(1), { stdio: ["pipe", "pipe", "ignore"], timeout: 10000 })
+  let output = ""
+  child.stdout.on("data", (data) => (output += data))
+  child.on("error", () => resolve("")).on("close", () => resolve(output))
+  child.stdin.on("error", () => {}).end(JSON.stringify(event))
+})
 
-  const run = (event) => new Promise((resolve) => {
-    const child = spawn(COMMAND[0], COMMAND.slice(1), { stdio: ["pipe", "pipe", "ignore"], timeout: 10000 })
-    let output = ""
-    child.stdout.on("data", (data) => (output += data))
-    child.on("error", () => resolve("")).on("close", () => resolve(output))
-    child.stdin.on("error", () => {}).end(JSON.stringify(event))
-  })
+// `opencode run` puts quotes around an argument that has a space.
+const unquoted = (text) => text.match(/^"((?:[^"\\]|\\.)*)"\s*$/s)?.[1].replaceAll('\\"', '"') ?? text
+
+// The conversations in one folder. A briefing goes into the system prompt, so there is always exactly one.
+const conversationsIn = (directory) => {
+  const briefings = new Map() // by session, each as a promise
+  const replies = new Map() // the last text of each session that is no subagent's
+  let running = Promise.resolve() // events are sent in order, since opencode does not wait for its handlers
   const send = (name, id, fields) => (running = running
     .then(() => run({ opencode: true, hook_event_name: name, session_id: id, cwd: directory, ...fields }))
     .then((output) => JSON.parse(output).hookSpecificOutput.additionalContext)
     .catch(() => ""))
 
   return {
-    "chat.message": async ({ sessionID }, { message, parts }) => {
-      const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
-      if (subagents.has(sessionID) || !typed.length) return
-      if (!sessions.has(sessionID)) sessions.set(sessionID, { briefing: await send("SessionStart", sessionID) })
-      let prompt = typed.map((part) => part.text).join("\n")
-      // `opencode run` puts quotes around an argument that has a space.
-      const quoted = process.argv.includes("run") && prompt.match(/^"((?:[^"\\]|\\.)*)"\s*$/s)
-      if (quoted) prompt = quoted[1].replaceAll('\\"', '"')
-      const text = await send("UserPromptSubmit", sessionID, { prompt, message_id: message.id })
-      if (text) parts.push({ ...typed.at(-1), id: `${typed.at(-1).id}m`, text, synthetic: true })
+    briefing: (id) => briefings.get(id),
+    async prompted(id, isSubagent, prompt, message_id) {
+      if (!briefings.has(id)) briefings.set(id, send(isSubagent ? "SubagentStart" : "SessionStart", id))
+      if (isSubagent) return ""
+      replies.set(id, "")
+      return send("UserPromptSubmit", id, { prompt, message_id })
     },
-    // The briefing stays in the system prompt, so there is always exactly one.
-    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
-      const briefing = sessions.get(sessionID)?.briefing
-      if (briefing) system[system.length - 1] += `\n\n${briefing}`
+    wrote(id, text) {
+      if (replies.has(id)) replies.set(id, text)
     },
-    "experimental.text.complete": async ({ sessionID }, { text }) => {
-      if (sessions.has(sessionID)) sessions.get(sessionID).reply = text
+    compacted(id) {
+      if (!replies.has(id)) return
+      replies.set(id, "") // that text was the summary
+      briefings.set(id, send("SessionStart", id, { source: "compact" }))
     },
-    event: async ({ event: { type, properties } }) => {
-      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id)
-      const id = properties?.sessionID, session = sessions.get(id), reply = session?.reply
-      if (type === "session.compacted" && session) {
-        session.reply = "" // that text was the summary
-        session.briefing = await send("SessionStart", id, { source: "compact" })
-      } else if (type === "session.idle" && reply) {
-        session.reply = ""
-        await send("Stop", id, { last_assistant_message: reply })
-      }
+    idle(id) {
+      if (!replies.get(id)) return
+      send("Stop", id, { last_assistant_message: replies.get(id) })
+      replies.set(id, "")
     },
-    dispose: async () => {
-      for (const id of sessions.keys()) await send("SessionEnd", id)
+    async end() {
+      for (const id of replies.keys()) await send("SessionEnd", id)
     },
   }
 }
+
+// opencode 1 calls this.
+const server = async ({ directory }) => {
+  const conversations = conversationsIn(directory)
+  const subagents = new Set()
+  return {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic)
+      if (!typed.length) return
+      let prompt = typed.map((part) => part.text).join("\n")
+      if (process.argv.includes("run")) prompt = unquoted(prompt)
+      const text = await conversations.prompted(sessionID, subagents.has(sessionID), prompt, message.id)
+      if (text) parts.push({ ...typed.at(-1), id: `${typed.at(-1).id}m`, text, synthetic: true })
+    },
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const briefing = await conversations.briefing(sessionID)
+      if (briefing) system[system.length - 1] += `\n\n${briefing}`
+    },
+    "experimental.text.complete": async ({ sessionID }, { text }) => conversations.wrote(sessionID, text),
+    event: async ({ event: { type, properties } }) => {
+      if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id)
+      if (type === "session.compacted") conversations.compacted(properties.sessionID)
+      if (type === "session.idle") conversations.idle(properties.sessionID)
+    },
+    dispose: conversations.end,
+  }
+}
+
+// opencode 2 calls this, in a service that cannot tell whether a prompt came from `opencode run`.
+const setup = async ({ location, session, event }) => {
+  const conversations = conversationsIn(location.directory)
+  const reminders = new Map() // by message. They are added to each request, as the user would see them in the prompt
+  await session.hook("prompt", async ({ sessionID, messageID, prompt }) => {
+    const { parentID } = await session.get({ sessionID })
+    const text = await conversations.prompted(sessionID, Boolean(parentID), unquoted(prompt.text), messageID)
+    if (text) reminders.set(messageID, text)
+  })
+  await session.hook("context", async ({ sessionID, system, messages }) => {
+    const briefing = await conversations.briefing(sessionID)
+    if (briefing) system.push({ type: "text", text: briefing })
+    for (const { id, content } of messages) {
+      if (reminders.has(id)) content.push({ type: "text", text: reminders.get(id) })
+    }
+  })
+  const stopping = new AbortController()
+  const listen = async () => {
+    for await (const { type, data } of event.subscribe({ signal: stopping.signal })) {
+      if (type === "session.text.ended") conversations.wrote(data.sessionID, data.text)
+      if (type === "session.compaction.ended") conversations.compacted(data.sessionID)
+      if (type === "session.execution.succeeded") conversations.idle(data.sessionID)
+    }
+  }
+  listen().catch(() => {})
+  return () => {
+    stopping.abort()
+    return conversations.end()
+  }
+}
+
+export default { id: "memory-mcp", server, setup }
 """
 
 # ======================================================================================================================
@@ -21669,8 +21823,8 @@ const CHINESE = new Map(Object.entries({
     "选择文件后先预览变化，确认后才会写入。",
   "Overwrite memories that already exist": "覆盖已有的记忆", "Preview": "预览", "Imported": "已导入",
   "Added: {0} · Updated: {1} · Skipped: {2} · Links: {3}": "新增 {0} · 更新 {1} · 跳过 {2} · 关联 {3}",
-  "Conflicts, left as they are: {0}": "存在冲突，保持原样：{0}",
-  "Replaced: {0}": "被替换：{0}", "Into: {0}": "导入到：{0}",
+  "Conflicts, left as they are: {0}": "存在冲突，保持原样：{0}", "Replaced: {0}": "被替换：{0}",
+  "Into: {0}": "导入到：{0}",
   "Even without this, a memory is replaced if the file has a later date for it.":
     "即使不勾选，文件中日期更晚的记忆也会替换已有的那条。",
   "Sign out": "退出登录", "Keywords": "关键词", "Other…": "其他…", "Name of the type": "类型名称",
@@ -21682,29 +21836,34 @@ const CHINESE = new Map(Object.entries({
     "详情不是有效的 JSON，未保存。请检查多余的逗号或引号。",
   "A deleted memory had this key: {0} Saving continues its history.":
     "一条已删除的记忆用过这个键名：{0} 保存后将接续它的历史。",
-  "Use the key anyway": "仍然使用该键名", "Linked. This hides: {0}": "已关联，并隐藏了：{0}",
-  "Briefing": "简报", "Type a prompt to see its reminders": "输入一条提问，查看它会得到的提醒",
+  "Use the key anyway": "仍然使用该键名", "Linked. This hides: {0}": "已关联，并隐藏了：{0}", "Briefing": "简报",
+  "Type a prompt to see its reminders": "输入一条提问，查看它会得到的提醒",
   "A new conversation opens with exactly these words. Click a line to open its memory.":
     "新对话开始时，助手收到的原文如下。点击一行可打开对应的记忆。",
   "After the briefing, this prompt would get exactly these words. Click a line to open its memory.":
     "在简报之后发送这条提问时，助手收到的原文如下。点击一行可打开对应的记忆。",
   "Choose a project to see its briefing.": "选择项目可查看该项目的简报。",
   "No memory bears on this prompt.": "没有与这条提问相关的记忆。", "Conversation of {0}": "{0} 的对话",
-  "Decided": "决定", "Open": "待办", "{0}: ": "{0}：", "weak match": "弱匹配", "Done": "完成", "Marked as done": "已完成",
-  "Changes": "最近更改", "Undo all": "全部撤销", "Memories changed: {0}": "涉及 {0} 条", "And {0} more": "另有 {0} 条",
-  "Added": "新增", "Changed": "修改", "Retired": "撤下", "Links changed": "关联有变", "changed since": "之后又有修改",
+  "Decided": "决定", "Open": "待办", "{0}: ": "{0}：", "weak match": "弱匹配", "Done": "完成",
+  "Marked as done": "已完成", "Changes": "最近更改", "Undo all": "全部撤销", "Memories changed: {0}": "涉及 {0} 条",
+  "And {0} more": "另有 {0} 条", "Added": "新增", "Changed": "修改", "Retired": "撤下", "Links changed": "关联有变",
+  "changed since": "之后又有修改",
   "Undone: {0}. Changed since, and left alone: {1}": "已撤销 {0} 条。另有 {1} 条之后又有修改，保持原样。",
   "Reviews, imports, syncs and what you do here are listed, and can be undone.":
     "整理、导入、同步和你在这里的操作都会列在这里，并且可以撤销。",
-  "From reviews": "整理的结果", "What a model made of your messages, beside your own words.": "模型根据你的消息写下的笔记，旁边是你的原话。",
-  "Your words": "你的原话", "Conflicts": "冲突", "Two machines changed these without seeing each other.": "两台机器各自修改了这些记忆。",
+  "From reviews": "整理的结果",
+  "What a model made of your messages, beside your own words.": "模型根据你的消息写下的笔记，旁边是你的原话。",
+  "Your words": "你的原话", "Conflicts": "冲突",
+  "Two machines changed these without seeing each other.": "两台机器各自修改了这些记忆。",
   "Similar notes": "相似的笔记", "They may repeat or contradict each other.": "它们可能重复，或互相矛盾。",
-  "Notes to check": "需要核对的笔记", "A file that they name has gone, or a hook guessed them.": "其中提到的文件已不存在，或是自动猜测的。",
-  "{0} no longer exists": "{0} 已不存在", "Keep this": "保留这条", "Keep only this": "只保留这条", "Keep all": "全部保留",
-  "Settled": "已解决", "Confirmed: {0}": "已确认 {0} 条", "Rejected: {0}": "已拒绝 {0} 条", "Search this page": "搜索本页",
-  "Waiting": "待处理", "Messages not yet reviewed": "尚未整理的消息", "Saves queued on this machine": "本机排队中的保存",
-  "Machines": "其他机器", "Last heard from": "最近一次消息", "Show earlier": "显示更早的消息", "Script": "脚本",
-  "Restored, but hidden as {0}": "已恢复，但仍因“{0}”而隐藏", "Restored, and moved back to {0}": "已恢复，并移回 {0}",
+  "Notes to check": "需要核对的笔记",
+  "A file that they name has gone, or a hook guessed them.": "其中提到的文件已不存在，或是自动猜测的。",
+  "{0} no longer exists": "{0} 已不存在", "Keep this": "保留这条", "Keep only this": "只保留这条",
+  "Keep all": "全部保留", "Settled": "已解决", "Confirmed: {0}": "已确认 {0} 条", "Rejected: {0}": "已拒绝 {0} 条",
+  "Search this page": "搜索本页", "Waiting": "待处理", "Messages not yet reviewed": "尚未整理的消息",
+  "Saves queued on this machine": "本机排队中的保存", "Machines": "其他机器", "Last heard from": "最近一次消息",
+  "Show earlier": "显示更早的消息", "Script": "脚本", "Restored, but hidden as {0}": "已恢复，但仍因“{0}”而隐藏",
+  "Restored, and moved back to {0}": "已恢复，并移回 {0}",
   "Deleted the conversation, with its messages and quotations": "已删除这段对话及其消息和引述",
   "What it replaced stays hidden: {0}": "被它取代的记忆仍然隐藏：{0}", "Encoding": "编码", "For example": "例如",
   "The file has changed since it was chosen. Choose it again.": "文件在选择之后被改动过，请重新选择。",
@@ -21718,9 +21877,8 @@ const CHINESE = new Map(Object.entries({
   "preference": "偏好", "fact": "事实", "architecture": "架构", "config": "配置", "code": "代码", "error": "错误",
   "file": "文件", "active": "生效", "pending": "待确认", "superseded": "已取代", "deleted": "已删除", "created": "创建",
   "modified": "修改", "expired": "已过期", "moved": "已移动", "related": "相关", "replaces": "取代", "impacts": "影响",
-  "derived_from": "源自",
-  "rule": "规则", "hidden": "已隐藏", "retired": "已撤下", "conflict": "冲突", "review": "整理", "import": "导入",
-  "sync": "同步", "forget": "批量删除", "edit": "本页面的操作",
+  "derived_from": "源自", "rule": "规则", "hidden": "已隐藏", "retired": "已撤下", "conflict": "冲突", "review": "整理",
+  "import": "导入", "sync": "同步", "forget": "批量删除", "edit": "本页面的操作",
   // The values in the server's messages.
   "line {0}": "第 {0} 行", "column {0}": "第 {0} 列", "entry {0}": "第 {0} 条", "content": "内容（content）",
   "key": "键名", "namespace": "项目名", "tags": "标签", "keywords": "关键词", "each of tags": "标签",
@@ -21729,20 +21887,22 @@ const CHINESE = new Map(Object.entries({
   "remove the code fence around it": "请去掉外面的代码块标记", "a comma follows the last item": "最后一项后面多了逗号",
   "comment in the notes": "注释", "heading with nothing under it": "空标题", "row above the header": "表头之上的行",
   "file with no text to import, apart from any headings": "没有正文的文件", "link to a missing entry": "缺少一端的关联",
-  "memory that the other program had deleted": "原程序中已删除的记忆", "version of a missing entry": "没有对应记忆的版本",
+  "memory that the other program had deleted": "原程序中已删除的记忆",
+  "version of a missing entry": "没有对应记忆的版本",
   "conversation that an agent had with its subagent": "助手与子代理的对话",
 }));
 
 // What the server says, by the code of each part of a message. Its values are filled in by name.
 const CHINESE_MESSAGES = new Map(Object.entries({
-  failed: "操作失败：{text}", bad_input: "输入有误：{text}", not_found: "找不到这条记忆，它可能已被移动、清除或已过期。",
-  conflict: "这条记忆刚被修改，操作未执行，请重新查看。", store: "无法使用存储，请运行 doctor 命令查看原因。{text}",
-  busy: "存储正忙，未做任何修改，请稍后再试。", outdated: "存储正在升级或复制，请稍后再试。",
-  unreachable: "暂时连不上共享存储。", embedder: "语义搜索不可用：{text}", disk_full: "磁盘可能已满，请清理后再试。",
-  http_413: "文件太大，最多 256 MiB。请在命令行用 import 导入。", place: "{place}：", warning: "注意：",
-  empty: "{name}不能为空。", wrong_type: "{name}的格式不对。", too_long: "{name}过长，最多 {limit} 个字符。",
-  too_large: "{name}过大，上限是 {limit}。", too_many: "{name}最多 {limit} 个。", too_deep: "JSON 嵌套过深。",
-  bad_choice: "{name}只能是 {choices} 之一。", bad_number: "{name}必须是 {lowest} 到 {highest} 之间的数字。",
+  failed: "操作失败：{text}", bad_input: "输入有误：{text}",
+  not_found: "找不到这条记忆，它可能已被移动、清除或已过期。", conflict: "这条记忆刚被修改，操作未执行，请重新查看。",
+  store: "无法使用存储，请运行 doctor 命令查看原因。{text}", busy: "存储正忙，未做任何修改，请稍后再试。",
+  outdated: "存储正在升级或复制，请稍后再试。", unreachable: "暂时连不上共享存储。", embedder: "语义搜索不可用：{text}",
+  disk_full: "磁盘可能已满，请清理后再试。", http_413: "文件太大，最多 256 MiB。请在命令行用 import 导入。",
+  place: "{place}：", warning: "注意：", empty: "{name}不能为空。", wrong_type: "{name}的格式不对。",
+  too_long: "{name}过长，最多 {limit} 个字符。", too_large: "{name}过大，上限是 {limit}。",
+  too_many: "{name}最多 {limit} 个。", too_deep: "JSON 嵌套过深。", bad_choice: "{name}只能是 {choices} 之一。",
+  bad_number: "{name}必须是 {lowest} 到 {highest} 之间的数字。",
   bad_date: "{name} 不是有效的日期，请写成 2026-03-14 的形式。",
   ambiguous_date: "{name} 分不清月和日，请写成 2026-03-14 的形式。", past_expiry: "过期时间必须晚于现在。",
   exists: "{address} 已存在，请换一个键名，或先移走它。", deleted: "{address} 已被删除。",
@@ -21751,7 +21911,8 @@ const CHINESE_MESSAGES = new Map(Object.entries({
   secret: "这看起来像密钥或密码，而记忆并未加密。可用 forget KEY --purge 彻底清除。",
   soft_cap: "记忆数量已超过建议上限 {cap} 条，请清理久未使用的。", look_alike: "“{name}”与“{other}”不是同一个项目。",
   save_there: "如果写错了，请把这条记忆移过去。", behind: "暂时连不上共享存储，显示的内容可能不是最新的。",
-  words_only: "语义搜索暂不可用，目前只按关键词搜索。", by_words: "精确匹配与关键词", by_meaning: "精确匹配、关键词与语义",
+  words_only: "语义搜索暂不可用，目前只按关键词搜索。", by_words: "精确匹配与关键词",
+  by_meaning: "精确匹配、关键词与语义",
   // Why a file cannot be imported.
   not_imported: "未导入任何内容。", empty_input: "文件是空的。", bad_json: "不是有效的 JSON（{cause}）。",
   bad_csv: "不是有效的 CSV，可能有引号没有配对。", extra_cells: "这一行的单元格比表头多，含逗号的单元格要加引号。",
@@ -21767,10 +21928,10 @@ const CHINESE_MESSAGES = new Map(Object.entries({
   left_out: "未导入 {count} 项（{what}），见 {place}。", one_page: "这只是导出内容的一页，请接着导入后面各页。",
   field_left_out: "字段“{name}”未导入。", columns: "各列的用途：{uses}。第一行是{sample}。",
   hidden_rows: "有 {count} 行因状态列而不会出现在搜索和简报中。", damaged_lines: "跳过了 {count} 行损坏的内容。",
-  excluded: "有 {count} 段对话来自已排除或已关闭捕获的文件夹，未导入。",
+  excluded: "有 {count} 项来自已排除或已关闭捕获的文件夹，未导入。",
   import_secret: "有 {count} 条记忆似乎含有密钥或密码，而记忆并未加密：{listed}",
-  import_superseded: "有 {count} 条在文件中标为已废弃，导入后不会显示。", import_expired: "有 {count} 条已过期，未导入。",
-  import_rekeyed: "有 {count} 条因键名重复而改用了新键名：{listed}",
+  import_superseded: "有 {count} 条在文件中标为已废弃，导入后不会显示。",
+  import_expired: "有 {count} 条已过期，未导入。", import_rekeyed: "有 {count} 条因键名重复而改用了新键名：{listed}",
   import_purged: "有 {count} 条曾在这里被彻底清除，未导入。如仍要导入，请勾选“覆盖已有的记忆”。",
   import_forgotten: "有 {count} 条曾在这里被删除，未导入。如仍要导入，请勾选“覆盖已有的记忆”。",
   import_conflict: "有 {count} 条两边都改过，请到“审核”页处理。",
@@ -22186,7 +22347,8 @@ function selectable(name, { entries, total = entries.length, everything = async 
     row.insertBefore(tickBox(t("Select"), toggle(entries[index])), row.firstChild));
   const all = tickBox(t("Select all"), guarded(async () => {
     own.clear();
-    for (const entry of all.checked ? total > entries.length ? await everything() : entries : []) own.set(entry.id, entry);
+    const chosen = all.checked && (total > entries.length ? await everything() : entries);
+    for (const entry of chosen || []) own.set(entry.id, entry);
     update();
   }));
   const [count, actions] = [h("span.muted"), h("div.line", controls(() => [...own.values()]))];
@@ -22332,7 +22494,8 @@ async function entryPanel() {
     const tab = (name, label) =>
       el("a", { href: here({ tab: name }), "aria-current": (place.tab ?? "") === name && "page" }, label);
     const tags = entry.tags.map((tag) => el("a.tag", { href: elsewhere("memories", { tag }) }, tag));
-    return [heading(titleOf(entry) || (found.hasChosenKey && entry.type !== "message" ? entry.key : word(entry.type))),
+    const name = found.hasChosenKey && entry.type !== "message" ? entry.key : fieldName(word(entry.type));
+    return [heading(titleOf(entry) || name),
       el("div.line", { "data-version": entry.version },
         h("div.line.grow", typeLabel(entry.type), statusLabel(entry), tags), entryActions(entry),
         entry.status !== "deleted" && button([icon("edit"), t("Edit")], () => openEditor(entry))),
@@ -22357,7 +22520,8 @@ async function detailsTab({ entry, links, from, episode }) {
     [t("Address"), h("code", entry.address)], [t("Created"), moment(entry.createdAt)],
     [t("Updated"), moment(entry.updatedAt)], [t("Written by"), signature(entry)],
     [t("Expires"), moment(entry.expiresAt)], [t("Keywords"), entry.keywords.join(", ")],
-    [t("Source"), word(entry.source)], [t("Conversation"), episodeLink ?? (entry.type === "episode" ? "" : entry.episode)],
+    [t("Source"), word(entry.source)],
+    [t("Conversation"), episodeLink ?? (entry.type !== "episode" ? entry.episode : "")],
     [t("Times used"), shown(entry.hits)]]);
   const live = entry.status !== "deleted";
   const repeatsDetails = entry.type === "episode" && entry.details && entry.content.search(SUMMARY_LABELS) === 0;
@@ -22464,7 +22628,8 @@ async function historyTab(entry) {
 function differences(older, newer) {
   if (!older) return h("p.prose", clip(contentOf(newer), 2000));
   const aspects = [[t("Content"), contentOf], [t("Type"), (entry) => word(entry.type)],
-    [t("Address"), (entry) => entry.formerAddress ?? entry.address], [t("Keywords"), (entry) => entry.keywords.join(", ")],
+    [t("Address"), (entry) => entry.formerAddress ?? entry.address],
+    [t("Keywords"), (entry) => entry.keywords.join(", ")],
     [t("Tags"), (entry) => entry.tags.join(", ")], [t("Status"), (entry) => word(entry.status)],
     [t("Expires"), (entry) => moment(entry.expiresAt) ?? ""], [t("Details"), (entry) => asText(entry.details)]];
   return terms("dl.fields", aspects.filter(([, read]) => read(older) !== read(newer))
@@ -22636,7 +22801,7 @@ function changesTo(newer, before, after) {
   return Object.fromEntries(touched.map((name) => {
     const [theirs, old, mine] = [newer, before, after].map((values) => values[name]);
     if (mine === undefined) return [name, mine];
-    if ([theirs, old, mine].every(isNamedList) && !isSame(theirs, old)) { // The options of a decision, which are merged one by one.
+    if ([theirs, old, mine].every(isNamedList) && !isSame(theirs, old)) { // A decision's options are merged by name.
       const [theirOptions, ...own] = [theirs, old, mine].map(byName);
       return [name, Object.values(withoutBlanks({ ...theirOptions, ...changesTo(theirOptions, ...own) }))];
     }
@@ -23016,7 +23181,8 @@ async function briefingView() {
 function whatHappened({ before, after }) {
   if (!before) return t("Added");
   if (before.version === after.version) return t("Links changed");
-  return ["deleted", "superseded"].includes(after.status) && after.status !== before.status ? t("Retired") : t("Changed");
+  const isRetired = ["deleted", "superseded"].includes(after.status) && after.status !== before.status;
+  return isRetired ? t("Retired") : t("Changed");
 }
 
 function changeRow(batch, change) {
@@ -23084,7 +23250,8 @@ function sideBySide(entries, controls, footer) {
 }
 
 function conflictCard(versions) {
-  const settle = (choice) => (batch) => api("settle", { key: versions[0].address, choice, ...seen(versions[0]) }, batch);
+  const settle = (choice) => (batch) =>
+    api("settle", { key: versions[0].address, choice, ...seen(versions[0]) }, batch);
   return sideBySide(versions, (_, index) => button(t("Keep this"), () => change(t("Settled"), settle(index))));
 }
 
@@ -23120,7 +23287,11 @@ async function reviewView() {
     selectable(title, page, page.entries.map((entry) => entryRow(entry, actions(entry))), controls), page.pager);
   const wanted = (groups) => groups.filter((notes) => isWanted(...notes.flatMap(({ key, content }) => [key, content])));
   const groups = wanted(doubts.groups);
-  const keep = (entry) => async () => { await api("recall", { key: entry.address }); toast(t("Kept")); await refresh(); };
+  const keep = (entry) => async () => { // Fetching it once is what keeps it off this list.
+    await api("recall", { key: entry.address });
+    toast(t("Kept"));
+    await refresh();
+  };
   return [
     cards(t("Conflicts"), t("Two machines changed these without seeing each other."), wanted(doubts.conflicts),
       conflictCard),
