@@ -572,6 +572,8 @@ def checked_url_options(query: str, known: Mapping[str, Sequence[str]]) -> dict[
             raise InputError(f"In the shared store's URL, {name} must be {' or '.join(known[name])}.")
         if name in ("db", "connect_timeout") and not re.fullmatch(r"[0-9]{1,9}", value):
             raise InputError(f"In the shared store's URL, {name} must be a whole number.")
+        if name == "ssl" and options.get("sslmode") in ("disable", "allow", "prefer"):  # as in libpq, the last holds
+            del options["sslmode"]
         options[name] = value
     return options
 
@@ -1954,7 +1956,7 @@ def flush_to_disk(path: str) -> None:
 
 
 @contextmanager
-def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
+def replacing_file(path: str, mode: int = 0o600, prefix: str = ".memory-mcp-") -> Iterator[IO[bytes]]:
     """Write all of a file or none of it. A symbolic link stays a link, and a device or a pipe is just written to."""
     import tempfile
 
@@ -1964,7 +1966,7 @@ def replacing_file(path: str, mode: int = 0o600) -> Iterator[IO[bytes]]:
         return
     path = os.path.realpath(path)
     make_folder(os.path.dirname(path))
-    handle, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=".memory-mcp-")
+    handle, draft = tempfile.mkstemp(dir=os.path.dirname(path), prefix=prefix)
     try:
         with open(handle, "wb") as file:
             yield file
@@ -4682,7 +4684,8 @@ class Postgres(Engine):
     # Hosts such as Supabase grant every new table to the roles of their web API, which nobody logs in as.
     MAY_USE = (
         "current_user NOT IN ('anon', 'authenticated')"
-        " AND (current_user = session_user OR current_setting('application_name') = 'memory-mcp')"
+        " AND (SELECT pg_has_role(session_user, current_user, 'USAGE')"
+        " OR current_setting('application_name') = 'memory-mcp')"
     )
     IS_EXPOSED = "EXISTS (SELECT FROM pg_class WHERE oid = to_regclass('@_head') AND NOT relrowsecurity)"
     # A dump fills the tables in the order of their names, so the head counts only once its write is in the last.
@@ -5205,6 +5208,7 @@ class ReplicaFile:
     """Chooses the file for a store's replica. Its name covers the user, by which a pooler may tell stores apart.
 
     Release 1.1.0 left the user out. Its file goes to the first login whose store has the history that it holds.
+    One that cannot look at its store only borrows the file, which a "?" at the end of its claim shows.
     """
 
     def __init__(self, address: StoreAddress, folder: str) -> None:
@@ -5215,27 +5219,39 @@ class ReplicaFile:
         self._own = os.path.join(folder, f"replica-{self._login}.db")
         self._earlier = os.path.join(folder, f"replica-{checksum(f'{address} {address.prefix}'):08x}.db")
         self._claim = f"{self._earlier}.login"
+        self.own_queue = f"{self._own}.spool"
+        self.is_borrowed = False
 
     def path(self) -> str:
         """Return the file's path."""
-        if not os.path.exists(self._own) and self.unclaimed() and self._has_earlier_history():
+        claim = before = read_small_file(self._claim)
+        if claim.endswith("?") or (self.unclaimed() and not os.path.exists(self._own)):
+            is_own = self._has_earlier_history()
+            if is_own:
+                claim = self._login
+            elif is_own is None and not claim and self._address == self._address.without_placing_options():
+                claim = f"{self._login}?"
+            elif is_own is False and claim == f"{self._login}?":
+                claim = "?"
+        if claim != before:
             with explained(self._claim), replacing_file(self._claim) as file:
-                file.write(self._login.encode())
-        return self._earlier if read_small_file(self._claim) == self._login else self._own
+                file.write(claim.encode())
+        self.is_borrowed = claim == f"{self._login}?"
+        return self._earlier if claim.rstrip("?") == self._login else self._own
 
     def unclaimed(self) -> str | None:
         """Return the path of release 1.1.0's file, if there is one that no login has taken."""
         is_left = os.path.exists(self._earlier) or os.path.exists(f"{self._earlier}.spool")
-        return self._earlier if is_left and not os.path.exists(self._claim) else None
+        return self._earlier if is_left and read_small_file(self._claim) in ("", "?") else None
 
-    def _has_earlier_history(self) -> bool:
-        """Tell whether the store has the write at which that file stands. One that is out of reach is believed."""
+    def _has_earlier_history(self) -> bool | None:
+        """Tell whether the store has the write at which that file stands, or give None if it cannot be asked."""
         sql = "SELECT value FROM registry WHERE kind = 'replica' AND name = 'cursor'"
         cursor = Cursor(*json.loads(peek(self._earlier, sql, with_log=True) or "[]"))
         with suppress(StoreError), closing(engine_for(self._address)) as engine:
             engine.timeout = 1
             return engine.fetch(cursor.writes, 0, 0).follows(cursor)
-        return self._address == self._address.without_placing_options()
+        return None
 
 
 class Replica(Database):
@@ -5343,7 +5359,7 @@ class Replica(Database):
 
     def queue_folders(self) -> list[str]:
         """Return the folder that is named after the store's own id, if that is known, and then this file's folder."""
-        folders = super().queue_folders()
+        folders = list(dict.fromkeys([self.file.own_queue, *super().queue_folders()]))
         with suppress(StoreError):
             if identity := self._identity.get("id"):
                 folders.insert(0, os.path.join(os.path.dirname(self.path), f"store-{checksum(identity):08x}.spool"))
@@ -5395,6 +5411,8 @@ class Replica(Database):
             return
         went_back = cursor and not page.follows(cursor)
         if went_back:
+            if self.file.is_borrowed:
+                raise StoreError(f"{self.path} has proved to be the copy of another store. Start this program again.")
             if self._deadline < math.inf:
                 raise UnreachableError(
                     "The shared store has gone back in time, and this machine's copy is not rebuilt."
@@ -8127,7 +8145,7 @@ def specstory_lines(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
             yield "time", marker[2]
         elif not role and line.startswith(("# ", "<!--")):
             yield "time", line
-        elif role and line != "---" and not line.startswith("<!-- message-id"):
+        elif role and line.rstrip() != "---" and not line.startswith("<!-- message-id"):
             yield role, line
 
 
@@ -9554,6 +9572,15 @@ class Traces:
     def renames(self) -> list[Rename]:
         """Every rename, the earliest first."""
         return [Rename(name, *fields) for name, fields in self._renames.all().items()]
+
+    def tangles(self) -> dict[str, set[str]]:
+        """If renames were made apart, so that their order differs between machines: the names that each is tied to."""
+        renames = self.renames()
+        tied: dict[str, set[str]] = {}
+        for _, old, new in renames if len({rename.id[:6] for rename in renames}) < len(renames) else ():
+            names = tied.get(old, {old}) | tied.get(new, {new})
+            tied |= dict.fromkeys(names, names)
+        return tied
 
     def new_rename(self, old: str, new: str) -> Rename:
         return Rename(f"{len(self.renames()):06}-{os.urandom(4).hex()}", old, new)
@@ -11428,6 +11455,7 @@ class Merger(Scoped):
 
     def _reload(self) -> None:
         self._marks, self._renames = self._traces.marks(), self._traces.renames()
+        self._tangles = self._traces.tangles()
         self._purged_versions = {name for mark in self._marks for name in mark.versions}
         self._unseen_marks = {mark[1:3] for mark in self._marks if mark.id not in self._their_traces}
 
@@ -11556,9 +11584,12 @@ class Merger(Scoped):
 
     def _perhaps_moved(self, entry: Entry, moves: Moves) -> list[Entry]:
         """If either side has moved a note from an address of `entry`, the notes that have or had such an address."""
-        addresses = sorted({entry.address, *moves.addresses})
+        tied = self._tangles.get(entry.namespace, ())
+        addresses = sorted(
+            {entry.address, *moves.addresses, *(entry._replace(namespace=name).address for name in tied)}
+        )
         ids = {row.id for address in addresses for row in self._store.sources.named(address, "moved")}
-        for namespace, key in (checked_address(address, None) for address in addresses if ids or moves.at):
+        for namespace, key in (checked_address(address, None) for address in addresses if ids or addresses[1:]):
             if other := self._store.entries.at(namespace or "", key):
                 ids.add(other.id)
         return list(filter(is_note, self._store.entries.each(sorted(ids))))
@@ -14680,14 +14711,16 @@ class SyncFolder:
         name = self.state["own"] or f"{slug(self._host) or 'machine'}-{os.urandom(4).hex()}{SYNC_SUFFIX}"
         header = {"format": SYNC_FORMAT, "file": name, "host": self._host, "store": self._store_id}
         header |= {"only": self.state["only"], "writtenAt": iso_utc(now())}
+        prefix = f".memory-mcp-{short_hash(self._host, self._store_id)}-"
+        self._abandoned += [draft for draft in names_in(self.path) if draft.startswith(prefix)]  # left by a kill
         try:
             if is_new:
-                with replacing_file(os.path.join(self.path, name)) as file:
+                with replacing_file(os.path.join(self.path, name), prefix=prefix) as file:
                     ends = dump_json(header).encode(), dump_json({"sha256": checksum}).encode()
                     file.writelines(line + b"\n" for line in (ends[0], *lines, ends[1]))
             for other in set(self._abandoned):
                 os.remove(os.path.join(self.path, other))
-                self.state["files"].pop(other)
+                self.state["files"].pop(other, None)
         except OSError as error:
             raise MemoryMCPError(
                 f"Cannot write to {self.path}: {error.strerror}. What it brought is merged."
@@ -18452,7 +18485,8 @@ class Local(Backend):
         context, error = self.view.conversations.take(turn)
         is_fault = error and not isinstance(error, OutdatedError)
         replica = self.archive.replica
-        needs_help = replica and replica.is_too_distant() and replica.behind
+        may_be_stale = turn.kind == "start" and turn.capture == "off"  # with no queue, nothing would show neglect
+        needs_help = replica and replica.is_too_distant() and (replica.behind or may_be_stale)
         return {"context": context, "queued": str(error) if is_fault else None, "undelivered": bool(needs_help)}
 
     def export(self, file: IO[bytes], namespace: str | None, format: str, *, everyone: bool) -> None:
@@ -19380,7 +19414,7 @@ class HookEvent:
 
 
 def deliver_in_background(settings: Settings) -> None:
-    """Start a command that delivers the queue to a distant store, since no server is doing so."""
+    """Start a command that pulls from a distant store and delivers the queue, in case no server is doing so."""
     import subprocess
 
     variables = {variable_of(name): getattr(settings, name) for name in ("db", "store_url", "store_prefix")}
