@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Run every check: ruff, mypy, then pytest, to which any arguments are passed.
 
+The tests marked slow or heavy are left to .ci/run; -m "" selects them too.
 Needs only Python. The first run makes an environment in .tools/, or in $MEMORY_TEST_TOOLS.
 """
 
@@ -39,7 +40,8 @@ def main(pytest_arguments):
         ["ruff", "check", "."],
         ["ruff", "format", "--check", "."],
         ["mypy"],
-        ["pytest", "--numprocesses=2", "--dist=worksteal", *pytest_arguments],
+        # Three workers fill two cores, since tests also wait for servers and the disk.
+        ["pytest", "--numprocesses=3", "--dist=worksteal", "-m", "not slow and not heavy", *pytest_arguments],
     ):
         print("$", *check, flush=True)
         if subprocess.run([python, "-m", *check], cwd=ROOT).returncode:

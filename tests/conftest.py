@@ -3,7 +3,9 @@
 import gc
 import signal
 import sys
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import hypothesis
 import pytest
@@ -36,10 +38,17 @@ if sys.version_info < (3, 10):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    if product.LONG:
-        for item in items:
+    for item in items:
+        if {"browser", "embed_url"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.heavy)
+        if product.LONG:
             item.add_marker(pytest.mark.timeout(0))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through thousands of collected tests
 
 
 def isolate(patch, folder):
@@ -61,8 +70,9 @@ def _shared_home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory):
     """A new HOME, and beside it an empty working directory. Both lie outside `tmp_path`."""
+    folder = tempfile.mkdtemp(prefix="user", dir=tmp_path_factory.getbasetemp())  # `mktemp` would list all the others
     with pytest.MonkeyPatch.context() as patch:
-        yield isolate(patch, tmp_path_factory.mktemp("user"))
+        yield isolate(patch, Path(folder))
 
 
 @pytest.fixture
