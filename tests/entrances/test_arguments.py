@@ -5,6 +5,7 @@ import json
 import pytest
 
 from memory_mcp import Memory
+from support.product import here
 from support.reading import addresses
 from support.stdio_server import StdioServer
 
@@ -111,8 +112,8 @@ def test_a_filler_in_every_optional_argument_changes_nothing(stdio, tool, needed
     assert stdio.call(tool, **padded) == stdio.call(tool, **needed)
 
 
-def test_the_word_null_can_be_saved_by_a_person_and_found_by_a_model(stdio, cli):
-    cli("remember", "null", "--key", "word").ok()
+def test_the_word_null_can_be_saved_by_a_person_and_found_by_a_model(stdio, shared_db):
+    here("remember", "null", "--key", "word", "--db", shared_db).ok()
     assert "[default:word]" in stdio.call("search", query="null")
 
 

@@ -32,7 +32,11 @@ print([tool.name for tool in asyncio.run(server.list_tools())])
 """
 
 
-@pytest.fixture(scope="module", params=[("mcp2", MODERN), ("mcp2", LEGACY), ("mcp1", LEGACY)], ids=" ".join)
+@pytest.fixture(
+    scope="module",
+    params=[("mcp2", MODERN), *(pytest.param((sdk, LEGACY), marks=pytest.mark.heavy) for sdk in ("mcp2", "mcp1"))],
+    ids=" ".join,
+)
 def host(request, tmp_path_factory):
     sdk, version = request.param
     command = [need(sdk), HOST, SCRIPT.parent, tmp_path_factory.mktemp("host") / "memory.db"]
@@ -72,6 +76,7 @@ def test_arguments_are_coerced_and_errors_are_tool_errors(host):
     assert "content" in host.call_error("remember")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("sdk", ["mcp2", "mcp1"])
 def test_a_name_clash_or_a_wrong_object_is_refused_and_adds_nothing(sdk):
     clash, wrong_object, tools = run([need(sdk), *python_command(NAME_CLASH)[1:]]).ok().stdout.splitlines()

@@ -149,9 +149,10 @@ def test_text_that_looks_like_a_flag_goes_after_two_dashes(main, memory, text):
     assert memory.recall("k").content == text
 
 
-def test_a_sentence_may_start_with_a_dash(main, memory):
-    main("remember", "- buy milk", "--key", "k").ok()
-    assert memory.recall("k").content == "- buy milk"
+@pytest.mark.parametrize("text", ["- buy milk", "--port=8080 is what the dev server needs", "--key=k names a note"])
+def test_a_sentence_may_start_with_a_dash(main, memory, text):
+    main("remember", text, "--key", "k").ok()
+    assert memory.recall("k").content == text
 
 
 def test_content_can_come_from_stdin(cli, memory):
@@ -206,6 +207,18 @@ def test_doctor_passes_a_sound_store_and_leaves_nothing_in_it(main, memory, two_
 def test_doctor_warns_when_there_is_no_backup(main):
     checks = main("doctor", "--json").json()["checks"]
     assert [check["level"] for check in checks if "backup" in check["text"]] == ["warn"]
+
+
+def test_doctor_names_a_glossary_file_that_is_missing(main, tmp_path):
+    def warnings(**options):
+        checks = main("doctor", "--json", **options).json()["checks"]
+        return " ".join(check["text"] for check in checks if check["level"] == "warn")
+
+    env = {"MEMORY_MCP_GLOSSARY": tmp_path / "words.txt"}
+    assert "glossary file" not in warnings()
+    assert str(tmp_path / "words.txt") in warnings(env=env)
+    (tmp_path / "words.txt").touch()
+    assert "words.txt" not in warnings(env=env)
 
 
 def test_doctor_fails_a_file_that_is_no_database(main, tmp_path):

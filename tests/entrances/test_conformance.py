@@ -9,6 +9,8 @@ from support.outside import need
 from support.product import run
 from support.rpc import LEGACY, MODERN
 
+pytestmark = pytest.mark.heavy
+
 NEED_FIXTURE_TOOLS = """\
 server:
   - server-stateless:sep-2575-server-rejects-undeclared-capability

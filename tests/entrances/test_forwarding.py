@@ -7,10 +7,10 @@ from urllib.parse import unquote
 import pytest
 
 from memory_mcp import Memory
-from support.chat import Chat, messages
+from support.chat import Chat, ChatHere, messages
 from support.loopback import Loopback, held_port, reverse_proxy
 from support.outside import need
-from support.product import run
+from support.product import here, run
 
 TOKEN = "correct-horse-battery"
 DECISION = "We decided to use PostgreSQL for orders."
@@ -92,31 +92,33 @@ def test_a_forwarding_stdio_server_answers_as_a_local_one_does(start_stdio, env,
 
 
 @pytest.mark.parametrize("suffix", ["", "/", "/mcp"])
-def test_commands_forward_and_keep_their_exit_codes(cli, env, team, suffix):
+def test_commands_forward_and_keep_their_exit_codes(env, team, suffix):
     env["MEMORY_MCP_URL"] += suffix
-    assert cli("remember", "从不在周五发布", "--key", "rule", "--json", env=env).json()["created"]
+    assert here("remember", "从不在周五发布", "--key", "rule", "--json", env=env).json()["created"]
     assert team.recall("rule").content == "从不在周五发布"
-    assert cli("recall", "absent", env=env).returncode == 1
-    assert cli("search", "x", "--since", "never", env=env).returncode == 2
+    assert here("recall", "absent", env=env).returncode == 1
+    assert here("search", "x", "--since", "never", env=env).returncode == 2
 
 
-def test_files_are_imported_and_exported_across(cli, env, team, tmp_path):
+def test_files_are_imported_and_exported_across(env, team, tmp_path):
     (notes := tmp_path / "notes").mkdir()
     (notes / "rules.md").write_text("- 从不在周五发布\n", encoding="utf-8")
-    assert cli("import", notes, "--dry-run", "--json", env=env).json()["added"] == 1
+    assert here("import", notes, "--dry-run", "--json", env=env).json()["added"] == 1
     assert team.list() == []
-    cli("import", notes, "--namespace", "商店", env=env).ok()
+    here("import", notes, "--namespace", "商店", env=env).ok()
     (entry,) = team.list(namespace="商店")
     team.remember("第二版", entry.address)
-    cli("export", tmp_path / "all.json", env=env).ok()
+    here("export", tmp_path / "all.json", env=env).ok()
     team.purge(entry.address)
-    cli("import", tmp_path / "all.json", env=env).ok()
+    assert "--overwrite" in here("import", tmp_path / "all.json", env=env).ok().stdout
+    assert team.list() == []
+    here("import", tmp_path / "all.json", "--overwrite", env=env).ok()
     assert [version.content for version in team.history(entry.address)] == ["第二版", entry.content]
 
 
-def test_clones_share_a_project_and_namesakes_do_not(cli, env, wire, tmp_path):
+def test_clones_share_a_project_and_namesakes_do_not(env, wire, tmp_path):
     def home_of_a_decision(folder):
-        return cli("remember", DECISION, "--type", "decision", "--json", env=env, cwd=folder).json()["entry"][
+        return here("remember", DECISION, "--type", "decision", "--json", env=env, cwd=folder).json()["entry"][
             "namespace"
         ]
 
@@ -126,20 +128,20 @@ def test_clones_share_a_project_and_namesakes_do_not(cli, env, wire, tmp_path):
     assert "walrus" not in wire.everything_seen
 
 
-def test_teammates_share_the_projects_notes_but_not_their_own(cli, env, tmp_path):
+def test_teammates_share_the_projects_notes_but_not_their_own(env, tmp_path):
     alice, bob = ({**env, "MEMORY_MCP_USER_NAMESPACE": name} for name in ("alice", "小波"))
-    cli("remember", "Indent with tabs", "--key", "indent", env=alice).ok()
-    cli("remember", "Indent with spaces", "--key", "indent", env=bob).ok()
-    assert "tabs" in cli("recall", "indent", env=alice).stdout
-    cli("remember", DECISION, env=alice, cwd=clone(tmp_path / "shop", "git@git.invalid:team/shop.git")).ok()
-    briefing = Chat(tmp_path / "shop", bob).start()
+    here("remember", "Indent with tabs", "--key", "indent", env=alice).ok()
+    here("remember", "Indent with spaces", "--key", "indent", env=bob).ok()
+    assert "tabs" in here("recall", "indent", env=alice).stdout
+    here("remember", DECISION, env=alice, cwd=clone(tmp_path / "shop", "git@git.invalid:team/shop.git")).ok()
+    briefing = ChatHere(tmp_path / "shop", bob).start()
     assert DECISION in briefing
     assert "spaces" in briefing
     assert "tabs" not in briefing
 
 
 def test_by_default_messages_stay_on_this_machine(env, wire, team, tmp_path):
-    chat = Chat(tmp_path / "shop", env)
+    chat = ChatHere(tmp_path / "shop", env)
     chat.say(DECISION)
     chat.say("Why is the checkout test so flaky?")
     chat.reply("The wombat fixture leaks state.")
@@ -148,11 +150,11 @@ def test_by_default_messages_stay_on_this_machine(env, wire, team, tmp_path):
     assert messages(team) == []
     assert "checkout test" not in wire.everything_seen
     assert "wombat" not in wire.everything_seen
-    assert DECISION in Chat(tmp_path / "shop", env).say("Is PostgreSQL right for orders?")
+    assert DECISION in ChatHere(tmp_path / "shop", env).say("Is PostgreSQL right for orders?")
 
 
 def test_messages_shared_on_request_are_redacted_first(env, wire, team, tmp_path):
-    chat = Chat(tmp_path / "shop", {**env, "MEMORY_MCP_CAPTURE": "all", "MEMORY_MCP_MESSAGE_DAYS": "2"})
+    chat = ChatHere(tmp_path / "shop", {**env, "MEMORY_MCP_CAPTURE": "all", "MEMORY_MCP_MESSAGE_DAYS": "2"})
     text = f"TODO: rotate ghp_{'Zq7x' * 9}\n密码：xiongmao2026\n<private>Quentin</private> Restart the zebra worker."
     chat.say(text)
     chat.reply(text)
@@ -171,7 +173,7 @@ def test_a_message_that_a_model_logs_is_redacted_first(env, wire, team, start_st
 
 
 def test_with_capture_off_no_sentence_is_sent(env, wire, team, tmp_path):
-    chat = Chat(tmp_path / "shop", {**env, "MEMORY_MCP_CAPTURE": "off"})
+    chat = ChatHere(tmp_path / "shop", {**env, "MEMORY_MCP_CAPTURE": "off"})
     chat.say(DECISION)
     chat.reply("I still need to feed the wombat.")
     chat.end()
@@ -189,13 +191,13 @@ def test_commands_on_the_file_refuse(cli, command):
     assert shared.seen == []
 
 
-def test_the_doctor_checks_the_shared_server(cli, env, down):
-    assert env["MEMORY_MCP_URL"] in cli("doctor", env=env).ok().stdout
-    assert cli("doctor", env=down).returncode == 1
+def test_the_doctor_checks_the_shared_server(env, down):
+    assert env["MEMORY_MCP_URL"] in here("doctor", env=env).ok().stdout
+    assert here("doctor", env=down).returncode == 1
 
 
-def test_a_wrong_token_is_named_but_not_shown(cli, env):
-    done = cli("stats", env={**env, "MEMORY_MCP_AUTH_TOKEN": "wrong-token"})
+def test_a_wrong_token_is_named_but_not_shown(env):
+    done = here("stats", env={**env, "MEMORY_MCP_AUTH_TOKEN": "wrong-token"})
     assert done.returncode == 1
     assert "MEMORY_MCP_AUTH_TOKEN" in done.stderr
     assert "wrong-token" not in done.stderr
@@ -223,19 +225,19 @@ def test_a_hook_gives_up_on_a_server_that_never_answers(tmp_path):
     assert str(port) in chat.output["systemMessage"]
 
 
-def test_a_redirect_does_not_carry_the_token_elsewhere(cli):
+def test_a_redirect_does_not_carry_the_token_elsewhere():
     with (
         Loopback(lambda _: (200, {}, b"{}")) as elsewhere,
         Loopback(lambda _: (302, {"Location": elsewhere.url}, b"")) as moved,
     ):
-        assert cli("stats", env={"MEMORY_MCP_URL": moved.url, "MEMORY_MCP_AUTH_TOKEN": TOKEN}).returncode == 1
+        assert here("stats", env={"MEMORY_MCP_URL": moved.url, "MEMORY_MCP_AUTH_TOKEN": TOKEN}).returncode == 1
     assert elsewhere.seen == []
 
 
 @pytest.mark.parametrize("status", [200, 502])
-def test_some_other_web_page_is_not_taken_for_a_reply(cli, tmp_path, status):
+def test_some_other_web_page_is_not_taken_for_a_reply(tmp_path, status):
     with Loopback(lambda _: (status, {"Content-Type": "text/html"}, b"<html>Please sign in</html>")) as portal:
         env = {"MEMORY_MCP_URL": portal.url}
-        assert cli("remember", "lost?", env=env).returncode == 1
-        assert cli("export", tmp_path / "all.json", env=env).returncode == 1
+        assert here("remember", "lost?", env=env).returncode == 1
+        assert here("export", tmp_path / "all.json", env=env).returncode == 1
         assert Chat(tmp_path / "shop", env).start() == ""

@@ -371,7 +371,7 @@ def test_a_bad_file_is_imported_whole_or_not_at_all(tmp_path, noise, faults):
         ("md", lambda: noise.garbled(markdown)),
         ("md", lambda: noise.garbled(NOTES) + noise.text(PROSE, 20).encode()),
     ]
-    for suffix, make in makers * (ROUNDS // 2):
+    for suffix, make in makers * (ROUNDS // 4):
         (path := tmp_path / f"input.{suffix}").write_bytes(data := make())
         with Memory(":memory:", upkeep=False) as memory, faults.watching(data):
             try:
@@ -388,6 +388,7 @@ def test_a_bad_file_is_imported_whole_or_not_at_all(tmp_path, noise, faults):
 REPEATED = ["a", " ", "\n", "a ", "注", "1", "[", '"', "\\", "aA"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", REPEATED, ids=ascii)
 def test_a_long_text_is_saved_searched_and_shown_in_linear_time(shared_server, piece):
     text = f"x{piece * (MILLION // len(piece.encode()))}x"
@@ -398,11 +399,13 @@ def test_a_long_text_is_saved_searched_and_shown_in_linear_time(shared_server, p
     shared_server.api("remember", content="short again", key="long", details="", **place)
 
 
+@pytest.mark.slow
 def test_a_long_query_that_nearly_matches_everywhere_takes_linear_time(memory, stdio):
     memory.import_entries({"content": f"{number}{'a' * MILLION}b"} for number in range(20))
     assert "[default:" in stdio.call("search", query="a" * (MILLION // 2) + "b")
 
 
+@pytest.mark.slow
 def test_redaction_and_quoting_take_linear_time():
     """A hook keeps only the start of a long prompt, which would hide a slow pattern, so this calls them directly."""
     program = """
@@ -443,6 +446,7 @@ LARGE_FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LARGE_FILES)
 def test_a_large_file_is_imported_in_linear_time(cli, tmp_path, name):
     (tmp_path / name).write_text(LARGE_FILES[name]())

@@ -86,4 +86,4 @@ def test_the_same_conclusion_is_told_once_and_many_fit_the_budget(shop):
         talk(shop, "the invoice export times out", CAUSE)
         talk(shop, "the sitemap export is empty " * 30, f"The cause was crawler {number}, " + "very " * 65 + "slow.")
     assert reminder(shop, "invoice export is timing out again").count(CAUSE) == 1
-    assert 300 < len(reminder(shop, "the sitemap export is empty")) <= 1_200
+    assert 300 < len(reminder(shop, "the sitemap is empty, is the crawler slow?")) <= 1_200

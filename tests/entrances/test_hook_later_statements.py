@@ -28,9 +28,9 @@ def shop(tmp_path):
             "NATS",
         ),
         (
-            "always format with black",
-            "we switched from black to ruff now",
-            "always format it with black?",
+            "always format the billing scripts with black",
+            "we switched from black to ruff for the billing scripts now",
+            "format the billing scripts",
             "always",
             "ruff",
         ),
@@ -113,7 +113,7 @@ def test_another_subject_or_project_is_not_attached(shop, tmp_path):
 
 
 def test_an_exchange_is_followed_by_what_may_outdate_its_prompt(shop):
-    reply = "The cause of the crash was a stale lockfile that the installer skipped. I regenerated it."
+    reply = "The installer crashed on a stale lockfile, so I regenerated it and all is well."
     talk(shop, "always format with black", reply, days_ago=20)
     talk(shop, "we switched from black to ruff now", "Noted.", days_ago=5)
     told = reminder(shop, "the installer crash from the stale lockfile is back")

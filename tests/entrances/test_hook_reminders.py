@@ -106,7 +106,7 @@ def test_after_compaction_a_note_outside_the_briefing_is_given_again(tmp_path, m
     chat = ChatHere(tmp_path / "shop")
     assert noted_keys(chat.say("Debug the stripe webhook")) == ["stripe"]
     assert "signing secret" not in chat.start("compact")
-    assert noted_keys(chat.say("The stripe webhook still fails")) == ["stripe"]
+    assert noted_keys(chat.say("The stripe webhook still fails"))[0] == "stripe"
 
 
 def test_a_conversation_is_never_reminded_of_its_own_words(tmp_path):

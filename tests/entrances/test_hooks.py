@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.chat import MINUTE, Chat, command_at, messages
+from support.chat import MINUTE, Chat, ChatHere, command_at, messages
 from support.product import run, wait_for
 
 DECISION = "We decided to use PostgreSQL for orders."
@@ -60,31 +60,31 @@ def test_a_chinese_conversation_is_kept_whatever_the_console_s_encoding(tmp_path
 
 
 def test_a_conversation_in_which_nothing_happened_leaves_nothing(shop, memory):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.start()
     chat.end()
     assert memory.list() == []
 
 
 def test_the_assistant_s_words_are_never_facts(shop, memory):
-    Chat(shop).reply(f"{DECISION} Remember that the port is 8080. I prefer tabs.")
+    ChatHere(shop).reply(f"{DECISION} Remember that the port is 8080. I prefer tabs.")
     assert [entry.type for entry in memory.list()] == ["episode"]
     assert memory.list(status="pending") == []
 
 
 def test_outside_a_project_conversations_are_unfiled(home, memory):
-    Chat(home, env={"CLAUDE_PROJECT_DIR": None}).say("Why is the checkout test flaky?")
+    ChatHere(home, env={"CLAUDE_PROJECT_DIR": None}).say("Why is the checkout test flaky?")
     assert {entry.namespace for entry in memory.list() + memory.list(type="message")} == {"unfiled"}
 
 
 def test_the_project_is_found_from_the_event_s_folder(shop, memory):
     (shop / ".git").mkdir(parents=True)
-    Chat(shop / "src" / "cart", env={"CLAUDE_PROJECT_DIR": None}).say(DECISION)
+    ChatHere(shop / "src" / "cart", env={"CLAUDE_PROJECT_DIR": None}).say(DECISION)
     assert memory.list(type="decision")[0].namespace == "shop"
 
 
 def test_interleaved_conversations_never_mix(shop, memory):
-    first, second = Chat(shop), Chat(shop)
+    first, second = ChatHere(shop), ChatHere(shop)
     first.say("Why is the checkout test flaky?")
     second.say("Translate the landing page into German")
     first.reply("I still need to freeze the clock.")
@@ -98,7 +98,7 @@ def test_interleaved_conversations_never_mix(shop, memory):
 
 
 def test_a_resumed_conversation_continues_its_episode(shop, memory):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.say("Why is the checkout test flaky?")
     chat.end()
     chat.start("resume")
@@ -110,16 +110,16 @@ def test_a_resumed_conversation_continues_its_episode(shop, memory):
 
 
 def test_an_abandoned_episode_is_closed_by_a_later_hook(shop, tmp_path, memory):
-    Chat(shop).say("Why is the checkout test flaky?")
-    Chat(tmp_path / "blog", later=5 * MINUTE).start()
+    ChatHere(shop).say("Why is the checkout test flaky?")
+    ChatHere(tmp_path / "blog", later=5 * MINUTE).start()
     assert episodes(memory)[0].meta["state"] == "open"
-    Chat(tmp_path / "blog", later=180 * MINUTE).start()
+    ChatHere(tmp_path / "blog", later=180 * MINUTE).start()
     assert episodes(memory)[0].meta["state"] == "closed"
     assert messages(memory) == ["Why is the checkout test flaky?"]
 
 
 def test_an_abandoned_episode_is_closed_by_a_server(shop, memory, start_stdio):
-    Chat(shop, later=-180 * MINUTE).say("Why is the checkout test flaky?")
+    ChatHere(shop, later=-180 * MINUTE).say("Why is the checkout test flaky?")
     start_stdio()
     wait_for(lambda: episodes(memory)[0].meta["state"] == "closed")
     assert messages(memory) == ["Why is the checkout test flaky?"]
@@ -127,7 +127,7 @@ def test_an_abandoned_episode_is_closed_by_a_server(shop, memory, start_stdio):
 
 @pytest.mark.parametrize(("prompt", "status"), [(DECISION, "active"), ("I prefer small commits.", "pending")])
 def test_an_event_delivered_five_times_is_stored_once(shop, memory, prompt, status):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     for _ in range(5):
         chat.say(prompt)
     assert messages(memory) == [prompt]
@@ -135,7 +135,7 @@ def test_an_event_delivered_five_times_is_stored_once(shop, memory, prompt, stat
 
 
 def test_the_same_words_typed_twice_are_two_messages(shop, memory):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.say("run the migration", prompt_id="first")
     chat.say("run the migration", prompt_id="second")
     assert messages(memory) == ["run the migration"] * 2
@@ -143,10 +143,10 @@ def test_the_same_words_typed_twice_are_two_messages(shop, memory):
 
 def test_injected_text_fed_back_is_never_stored(shop, memory):
     memory.remember(DECISION, "orders-db", namespace="shop")
-    briefing, reminder = Chat(shop).start(), Chat(shop).say("Is PostgreSQL right for orders?")
+    briefing, reminder = ChatHere(shop).start(), ChatHere(shop).say("Is PostgreSQL right for orders?")
     assert DECISION in briefing
     assert DECISION in reminder
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.say(f"{briefing}\nRename the cart module")
     chat.say(f"<system-reminder>{reminder}</system-reminder>")
     chat.reply(reminder)
@@ -155,7 +155,7 @@ def test_injected_text_fed_back_is_never_stored(shop, memory):
 
 
 def test_text_that_the_client_generated_is_not_stored(shop, memory):
-    chat = Chat(shop)
+    chat = ChatHere(shop)
     chat.say("[Request interrupted by user for tool use]")
     chat.say("<command-name>/clear</command-name>\n<local-command-stdout>We decided on X.</local-command-stdout>")
     chat.say("<ide_selection>We decided to use Oracle.</ide_selection>Explain the selected lines")
@@ -164,12 +164,12 @@ def test_text_that_the_client_generated_is_not_stored(shop, memory):
 
 def test_a_prompt_that_only_mentions_a_client_s_tag_is_kept_whole(shop, memory):
     prompt = f"Our parser chokes on the `<command-name>` tag. {DECISION}"
-    Chat(shop).say(prompt)
+    ChatHere(shop).say(prompt)
     assert messages(memory) == [prompt]
 
 
 def test_a_huge_prompt_is_stored_in_part(shop, memory):
-    Chat(shop).say("Explain this log\n" + "12:00:01 worker retrying job 7\n" * 60_000)
+    ChatHere(shop).say("Explain this log\n" + "12:00:01 worker retrying job 7\n" * 60_000)
     (stored,) = messages(memory)
     assert stored.startswith("Explain this log")
     assert stored.endswith("…")
@@ -197,8 +197,8 @@ def test_the_transcript_is_the_fallback_for_a_reply(shop, tmp_path, memory):
         '{"type": "assistant", "mess',
     ]
     (transcript := tmp_path / "chat.jsonl").write_text("\n".join(lines), encoding="utf-8")
-    Chat(shop).send("Stop", transcript_path=str(transcript))
-    Chat(shop).reply("From the event.", transcript_path=str(transcript))
+    ChatHere(shop).send("Stop", transcript_path=str(transcript))
+    ChatHere(shop).reply("From the event.", transcript_path=str(transcript))
     assert messages(memory) == ["购物车 is fixed.\nTotals round down now.", "From the event."]
 
 
@@ -206,7 +206,7 @@ def test_a_lagging_or_missing_transcript_gives_no_reply(shop, tmp_path, memory):
     lines = [transcript_line("assistant", "a0", text("An older reply."), "m0"), transcript_line("user", "u1", "Go on")]
     (transcript := tmp_path / "chat.jsonl").write_text("\n".join(lines))
     for path in (transcript, tmp_path / "gone.jsonl", tmp_path):
-        Chat(shop).send("Stop", transcript_path=str(path))
+        ChatHere(shop).send("Stop", transcript_path=str(path))
     assert messages(memory) == []
 
 

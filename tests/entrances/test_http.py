@@ -213,7 +213,9 @@ def test_an_import_is_all_or_nothing_and_overwrites_only_on_request(server):
 
 
 def test_markdown_notes_can_be_uploaded(server):
-    response = server.post("/import?namespace=notes", b"# Rules\n\n- Never deploy on Fridays\n- Use pnpm\n")
+    response = server.post(
+        "/import?namespace=notes&name=rules.md", b"# Rules\n\n- Never deploy on Fridays\n- Use pnpm\n"
+    )
     assert response.status == 200, response.text
     assert server.api("search", query="Fridays")["hits"][0]["entry"]["namespace"] == "notes"
 

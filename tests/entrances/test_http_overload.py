@@ -13,6 +13,7 @@ from support.gate import COMMITTING, Gate
 from support.http_server import mcp_headers
 from support.product import PATIENCE, here, wait_for
 from support.reading import keys
+from support.selection import slow_after
 
 MOST_WAITING = 96
 DECISION = "We decided to use PostgreSQL for orders."
@@ -90,7 +91,7 @@ def saved_keys(memory):
     return set(keys(memory.list(namespace="burst")))
 
 
-@pytest.mark.parametrize("route", ["/api/remember", "/mcp", "/import"])
+@pytest.mark.parametrize("route", slow_after(1, ["/api/remember", "/mcp", "/import"]))
 def test_waiting_writes_are_capped_and_starve_no_reader(server, long_import, send, memory, route):
     with long_import():
         writes = {f"k{number}": send(*save_by(route, server, f"k{number}")) for number in range(200)}
@@ -115,7 +116,7 @@ def test_a_forwarded_write_that_is_turned_away_is_told_to_try_again(server, long
     assert done.returncode == 1 and "again" in done.stderr and "unknown" not in done.stderr, done
 
 
-@pytest.mark.parametrize("size", [200, 400])
+@pytest.mark.parametrize("size", slow_after(1, [200, 400]))
 def test_every_save_of_a_burst_is_answered(server, send, memory, size):
     def save(number):
         return was_saved(send(*save_by("/api/remember", server, f"k{number}")))

@@ -25,7 +25,7 @@ from support.registered import (
 
 PROMPT = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": "记住：发布前先跑迁移脚本"}
 STAND_IN = "def main():\n    import sys\n    print({!r}, *sys.argv[1:])"
-each_shell = pytest.mark.parametrize("shell", ["sh", "bash", "powershell"])
+each_shell = pytest.mark.parametrize("shell", ["sh", "bash", pytest.param("powershell", marks=pytest.mark.heavy)])
 
 
 def through(shell, event):

@@ -10,6 +10,7 @@ import pytest
 from memory_mcp import InputError
 from support.child import Child
 from support.product import PATIENCE, python_command, run
+from support.selection import slow_after
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory cap")
 
@@ -98,7 +99,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", slow_after(1, SHAPES))
 def test_a_message_of_the_wrong_shape_is_refused_on_every_way_in(start_stdio, start_server, shape):
     data, stdio, server = SHAPES[shape](), start_stdio(command=CAPPED), start_server(command=CAPPED)
     assert stdio.exchange(data + b"\n")["error"]["code"] in (-32700, -32600)
@@ -107,6 +108,7 @@ def test_a_message_of_the_wrong_shape_is_refused_on_every_way_in(start_stdio, st
     assert run([*CAPPED, "hook"], stdin=data).ok().stdout == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("path", "limit"), [("/mcp", 16), ("/api/remember", 16), ("/import", 256)])
 def test_http_refuses_a_large_body_however_it_is_sent(start_server, path, limit):
     server = start_server(command=CAPPED)
@@ -153,9 +155,13 @@ def test_a_command_refuses_endless_content():
     assert code == 2 and "limit" in log
 
 
-@pytest.mark.parametrize("opening", [b'[{"content":"', b'{"entries":[],"other":"', b"# Notes\n- "])
-def test_an_import_refuses_an_endless_record(memory, opening):
-    code, log = flooded("import", "-", opening=opening)
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kind", "opening"),
+    [("json", b'[{"content":"'), ("json", b'{"entries":[],"other":"'), ("markdown", b"# Notes\n- ")],
+)
+def test_an_import_refuses_an_endless_record(memory, kind, opening):
+    code, log = flooded("import", "-", "--format", kind, opening=opening)
     assert code == 2 and "MiB" in log, log
     assert memory.list() == []
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from support.outside import need
-from support.product import COMMAND, TESTS, run
+from support.product import CACHED, TESTS, run
 from support.rpc import LEGACY, MODERN
 
 CLIENTS = TESTS / "clients"
@@ -13,11 +13,11 @@ CLIENTS = TESTS / "clients"
 
 @pytest.fixture(params=["stdio", "http"])
 def target(request, start_server):
-    return COMMAND if request.param == "stdio" else [f"{start_server().url}/mcp"]
+    return CACHED if request.param == "stdio" else [f"{start_server().url}/mcp"]
 
 
 def check_conversation(seen, memory):
-    assert len(seen["tools"]["tools"]) == 12
+    assert len(seen["tools"]["tools"]) == 13
     assert seen["saved"]["content"][0]["text"].startswith("Saved [default:名字]")
     assert seen["found"]["content"][0]["text"].startswith("[default:名字] 用户叫张三 🎉")
     assert [bool(seen[step].get("isError")) for step in ("saved", "found", "failed")] == [False, False, True]
@@ -31,7 +31,12 @@ def check_conversation(seen, memory):
 
 @pytest.mark.parametrize(
     ("sdk", "mode", "version"),
-    [("mcp2", "auto", MODERN), ("mcp2", MODERN, MODERN), ("mcp2", "legacy", LEGACY), ("mcp1", "session", LEGACY)],
+    [
+        ("mcp2", "auto", MODERN),
+        pytest.param("mcp2", MODERN, MODERN, marks=pytest.mark.heavy),
+        pytest.param("mcp2", "legacy", LEGACY, marks=pytest.mark.heavy),
+        pytest.param("mcp1", "session", LEGACY, marks=pytest.mark.heavy),
+    ],
 )
 def test_python_client(sdk, mode, version, target, memory):
     seen = run([need(sdk), CLIENTS / "python_client.py", mode, *target]).json()
@@ -39,6 +44,7 @@ def test_python_client(sdk, mode, version, target, memory):
     check_conversation(seen, memory)
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(("mode", "version"), [("auto", MODERN), ("default", LEGACY), ("sdk", None)])
 def test_typescript_client(mode, version, target, memory, tmp_path):
     (tmp_path / "node_modules").symlink_to(need("node_modules"))

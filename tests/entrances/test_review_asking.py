@@ -94,7 +94,7 @@ def test_nobody_is_asked_and_no_hook_calls_it_where_an_endpoint_reviews(tmp_path
 
 @pytest.mark.parametrize(("setting", "expected"), [("on", [15]), ("off", [])])
 def test_a_hook_that_forwards_follows_its_own_setting(server, tmp_path, setting, expected):
-    env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_REVIEW": setting}
+    env = {"MEMORY_MCP_URL": server.url, "MEMORY_MCP_CAPTURE": "all", "MEMORY_MCP_REVIEW": setting}
     assert asked_at(ChatHere(tmp_path / "shop", env), 16) == expected
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support.entrances import Refused, Route, every_entrance, every_entrance_with_sets, stored
+from support.selection import slow_after
 
 TEXT = "Invoices are numbered per year"
 
@@ -33,13 +34,17 @@ WAYS = {
 @every_entrance_with_sets
 @pytest.mark.parametrize(
     ("namespace", "detected", "confirmed"),
-    [
-        ("shop", "concept", "concept"),
-        ("shop", "decision", "decision"),
-        ("shop", "decision", "preference"),
-        ("default", "habit", "habit"),
-        ("default", "habit", "decision"),
-    ],
+    slow_after(
+        2,
+        [
+            ("shop", "decision", "preference"),
+            ("default", "habit", "decision"),
+            ("shop", "concept", "concept"),
+            ("shop", "decision", "decision"),
+            ("default", "habit", "habit"),
+        ],
+        several_arguments=True,
+    ),
 )
 def test_a_confirmed_candidate_stays_put_unless_its_tool_set_has_levels(enter, memory, namespace, detected, confirmed):
     numbers = {tool: propose(memory, namespace, detected, text=tool, key=tool) for tool in WAYS}

@@ -5,19 +5,20 @@ import pytest
 from memory_mcp import Memory
 from support.entrances import Refused, every_entrance, every_entrance_with_sets, places_of, stored
 from support.product import here
+from support.selection import slow_after
 
 NOTES = ("decision", "solution", "session", "config", "note", "preference", "rule", "habit")
 CALLERS = {
     "in a project": ({"project": "shop"}, "shop", "shop"),
-    "with a user": ({"project": "shop", "user_namespace": "ann"}, "shop", "shop"),
     "without a project": ({}, "default", "unfiled"),
     "with a user alone": ({"user_namespace": "ann"}, "ann", "unfiled"),
+    "with a user": ({"project": "shop", "user_namespace": "ann"}, "shop", "shop"),
 }
 
 
 @every_entrance
 @pytest.mark.parametrize("tool", ["remember", "import"])
-@pytest.mark.parametrize("who", CALLERS)
+@pytest.mark.parametrize("who", slow_after(2, CALLERS))
 def test_a_new_entry_goes_to_the_nearest_namespace(enter, db, who, tool):
     settings, nearest, conversations = CALLERS[who]
     homes = {**dict.fromkeys(NOTES, nearest), "message": conversations}

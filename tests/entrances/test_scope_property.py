@@ -15,6 +15,7 @@ from support.entrances import SERVING, as_word
 from support.http_server import mcp_headers
 from support.product import LONG, here
 from support.reading import exported
+from support.selection import slow_after
 
 USERS, PROJECTS = ("ann", "bob", "default"), ("shop", "blog")
 SUBJECTS = ("walrus migration", "heron budget", "otter release")
@@ -153,7 +154,7 @@ def chosen_names(dice, tool):
     return [arg.name for arg in TOOLS[tool].args if arg.required or arg.name == needed or dice.random() < 0.4]
 
 
-@pytest.mark.parametrize("seed", range(40 if LONG else 3))
+@pytest.mark.parametrize("seed", slow_after(1, range(40 if LONG else 3)))
 def test_a_teammate_gets_nothing_outside_their_scope(seed, db, memory, start_server, tmp_path):
     world = World(seed, db)
     dice = world.dice
@@ -179,7 +180,7 @@ def test_a_teammate_gets_nothing_outside_their_scope(seed, db, memory, start_ser
     assert len(given) >= 8, "most doors must have given something, or the rule was never put to the test"
 
 
-@pytest.mark.parametrize("seed", range(40 if LONG else 3))
+@pytest.mark.parametrize("seed", slow_after(1, range(40 if LONG else 3)))
 def test_a_users_view_gets_and_changes_nothing_of_anyone_else(seed, db, memory):
     world, users = World(seed, db), ("ann", "bob")
     dice = world.dice

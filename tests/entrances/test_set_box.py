@@ -5,6 +5,8 @@ from datetime import date
 
 import pytest
 
+from support.chat import messages
+from support.talks import talk
 from support.tool_sets import SetClient, box_ids
 
 
@@ -52,6 +54,16 @@ def test_a_researcher_files_notes(box, memory):
     usage = box.text("get_usage_stats")
     assert "Stores: 3\n- Searches: 4\n- API calls: 20\n" in usage and re.search(r"Data volume: \d\.\d KB", usage)
     box.assert_called_every_tool(13)
+
+
+def test_a_conversation_in_a_deleted_bucket_comes_back_with_its_messages(box, memory, tmp_path):
+    said = ["Rename the cart module", "Renamed."]
+    talk(tmp_path / "shop", *said)
+    (episode,) = memory.list(type="episode")
+    box.text("delete_bucket", bucket_name="shop", force=True)
+    assert messages(memory) == []
+    memory.rollback(episode.address)
+    assert messages(memory) == said
 
 
 def test_unformatted_and_raw_saves(box, memory):

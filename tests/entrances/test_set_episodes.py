@@ -60,7 +60,7 @@ def test_one_conversation_and_the_next(episodes):
     assert episodes.json("memory_deprecate_entity", entity_id=old["id"], superseded_by=new)["status"] == "deprecated"
     recall = episodes.json("memory_recall", query="sessions")
     assert [(entity["id"], entity["metadata"]["reason"]) for entity in recall["entities"]] == [(new, "Two servers")]
-    assert contents(recall["current"]["recent_messages"])[-1] == "Noted."
+    assert contents(recall["current"]["recent_messages"])[-1] == LIKING, "the rejected exchange is hidden"
     everything = episodes.json("memory_recall", query="SQLite", include_deprecated=True)["entities"]
     assert [entity["metadata"]["superseded_by"] for entity in everything] == [new]
 

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from memory_mcp import looks_secret, redact
+from support.selection import slow_after
 
 # Every credential is made up, and is put together here so that no scanner finds one in this file.
 NOISE = "a1B2c3D4e5F6g7H8i9J0" * 2
@@ -198,6 +199,8 @@ def test_redacting_twice_changes_nothing():
         assert redact(once) == once
 
 
-@pytest.mark.parametrize("unit", ["sk-", "eyJ", "key=", "password", 'token:"', "://a:", "curl ", "-----BEGIN ", "密码"])
+@pytest.mark.parametrize(
+    "unit", slow_after(2, ["sk-", "eyJ", "key=", "password", 'token:"', "://a:", "curl ", "-----BEGIN ", "密码"])
+)
 def test_a_secret_is_found_after_a_long_run_of_near_misses(unit):
     assert redact(unit * (2**17 // len(unit)) + "\n" + TOKENS[5]).endswith("\n[redacted]")

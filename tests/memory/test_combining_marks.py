@@ -8,6 +8,7 @@ import pytest
 from support.marks import ENTRANCES, RUNS, marks
 from support.product import here
 from support.reading import keys
+from support.selection import slow_after
 
 LENGTH = 2_000
 
@@ -24,7 +25,7 @@ def swaps_to_sort(classes):
     return swaps
 
 
-@pytest.mark.parametrize("entrance", ENTRANCES)
+@pytest.mark.parametrize("entrance", slow_after(3, ENTRANCES))
 def test_the_work_of_sorting_marks_is_in_proportion_to_the_text(monkeypatch, tmp_path, entrance):
     swaps, normalize = Counter(), unicodedata.normalize
 

@@ -1,4 +1,4 @@
-"""Entries with a ttl: invisible at once, cleaned up later, and never taking permanent versions along."""
+"""Entries with a ttl: invisible at once, restorable for a week, and never taking permanent versions along."""
 
 import json
 from datetime import timedelta
@@ -13,8 +13,14 @@ INSTANT = 1e-8  # days: one millisecond
 
 
 def clean_up(db):
-    with Memory(db, backup_hours=0) as memory:
-        wait_for(lambda: memory.stats()["expired"] == 0)
+    """Closing does a round of cleanup, of up to 100 entries."""
+    Memory(db, backup_hours=0).close()
+
+
+def clean_up_for_a_week(db, monkeypatch):
+    clean_up(db)
+    skip_ahead(monkeypatch, days=7, minutes=1)
+    clean_up(db)
 
 
 @pytest.mark.parametrize("days", [7, 0.5, 36_500])
@@ -41,7 +47,7 @@ def test_an_entry_lasts_its_time_and_is_then_invisible_without_any_cleanup(memor
     assert keys(memory.list()) == ["anchor"]
     assert "补丁" not in memory.summarize()
     assert (memory.stats()["entries"], memory.stats()["expired"]) == (1, 1)
-    for action in (memory.recall, memory.history, memory.rollback, memory.forget):
+    for action in (memory.recall, memory.forget):
         with pytest.raises(NotFoundError):
             action("hotfix")
     assert memory.remember("临时补丁说明二", "next").similar == []
@@ -69,14 +75,28 @@ def test_a_new_ttl_counts_from_the_new_write(memory, monkeypatch):
     assert keys(memory.list()) == ["k"]
 
 
-@pytest.mark.parametrize("cleaned", [False, True], ids=["before cleanup", "after cleanup"])
-def test_permanent_versions_stay_under_a_tombstone(memory, db, monkeypatch, cleaned):
+def test_it_can_be_restored_as_it_last_was_for_a_week_after_cleanup_first_sees_it(memory, db, monkeypatch):
+    for key in ("wanted", "unwanted"):
+        memory.remember("before the correction", key)
+        memory.remember("corrected", key, ttl=1)
+    skip_ahead(monkeypatch, days=400)
+    clean_up(db)
+    skip_ahead(monkeypatch, days=6, hours=23)
+    clean_up(db)
+    restored = memory.rollback("wanted")
+    assert (restored.content, restored.expires_at) == ("corrected", None)
+    skip_ahead(monkeypatch, hours=2)
+    clean_up(db)
+    assert keys(memory.list()) == ["wanted"]
+    assert "corrected" not in [version.content for version in memory.history("unwanted")]
+
+
+def test_permanent_versions_stay_under_a_tombstone(memory, db, monkeypatch):
     memory.remember("permanent", "k")
     memory.remember("fleeting", "k", ttl=1)
     memory.remember("fleeting again", "k", ttl=1)
     skip_ahead(monkeypatch, days=2)
-    if cleaned:
-        clean_up(db)
+    clean_up_for_a_week(db, monkeypatch)
     assert memory.list() == []
     history = memory.history("k")
     assert history[0].status == "deleted"
@@ -97,27 +117,29 @@ def test_a_rollback_keeps_an_expiry_to_come_and_drops_one_that_has_passed(memory
 
 
 def test_a_write_to_an_expired_key_inherits_nothing(memory, monkeypatch):
-    old = memory.remember("old", "k", ttl=1, tags=["a"], details="private").entry
+    memory.remember("old", "k", ttl=1, tags=["a"], details="private")
     skip_ahead(monkeypatch, days=2)
     saved = memory.remember("new", "k")
     assert (saved.created, saved.replaced, saved.entry.tags, saved.entry.details) == (True, None, (), None)
-    assert saved.entry.id > old.id
-    assert [entry.content for entry in memory.history("k")] == ["new"]
+    assert saved.entry.expires_at is None
 
 
 def test_a_forgotten_entry_still_expires(memory, db, monkeypatch):
     memory.remember("fleeting", "k", ttl=1)
     memory.forget("k")
     skip_ahead(monkeypatch, days=2)
-    clean_up(db)
+    clean_up_for_a_week(db, monkeypatch)
     assert exported(memory)["entries"] == []
 
 
-def test_a_running_server_cleans_up_by_itself(memory, start_stdio, monkeypatch):
+def test_a_running_server_cleans_up_by_itself(memory, db, start_stdio, monkeypatch):
     with monkeypatch.context() as past:
-        skip_ahead(past, days=-2)
+        skip_ahead(past, days=-10)
         memory.import_entries({"content": f"note {number}", "ttl": 1} for number in range(250))
         memory.remember("stays", "stays")
+        skip_ahead(past, days=2)
+        for _ in range(3):
+            clean_up(db)
     assert memory.stats()["expired"] == 250
     start_stdio()
     wait_for(lambda: memory.stats()["expired"] == 0)

@@ -54,7 +54,9 @@ def test_a_file_export_carries_everything_to_another_store(lived_in, other, tmp_
     lived_in.export(tmp_path / "all.json")
     other.purge(other.remember("moves the ids along").entry.key)
     other.import_file(tmp_path / "all.json")
-    assert without_ids(exported(other)) == without_ids(exported(lived_in))
+    arrived = exported(other)
+    del arrived["traces"]  # of that purge
+    assert without_ids(arrived) == without_ids(exported(lived_in))
     for status in ("active", "pending", "superseded", "deleted"):
         assert [entry[1:] for entry in other.list(status=status)] == [e[1:] for e in lived_in.list(status=status)]
     assert keys(other.search("张三")) == ["name"]
@@ -182,7 +184,9 @@ def test_only_a_later_date_or_overwrite_replaces(memory, forgotten, dated, overw
         assert (report["updated"], report["conflicts"], memory.history("k")[1:]) == (1, [], before)
         assert memory.recall("k").content == "imported"
     else:
-        assert (report["skipped"], report["conflicts"], memory.history("k")) == (1, ["[default:k]"], before)
+        assert (report["skipped"], memory.history("k")) == (1, before)
+        assert report["conflicts"] == ([] if forgotten else ["[default:k]"])
+        assert not forgotten or "--overwrite" in " ".join(report["notes"])
 
 
 def test_an_equal_date_does_not_replace(memory):

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from memory_mcp import Memory
 from support.chat import messages
 from support.importing import write
 from support.notebook import folder_of, held, report_of
@@ -185,9 +186,11 @@ def test_a_file_of_any_format_even_if_it_is_gone(stored, tmp_path, name, content
 
 
 def test_an_export_takes_only_what_it_added(stored, tmp_path):
-    stored.remember("Added later", "e")
-    stored.export(tmp_path / "all.json")
-    stored.purge("e")
+    stored.export(tmp_path / "earlier.json")
+    with Memory(":memory:", upkeep=False) as elsewhere:
+        elsewhere.import_file(tmp_path / "earlier.json")
+        elsewhere.remember("Added later", "e")
+        elsewhere.export(tmp_path / "all.json")
     assert report_of(tmp_path / "all.json")["added"] == 1
     forget("--imported-from", tmp_path / "all.json")
     assert left(stored) == "abcd"
