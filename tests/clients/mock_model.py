@@ -2,10 +2,15 @@
 
 stdin is a JSON object: the client's `command` and `env`, the tool `calls` for the model to make, its final `answer`,
 and the `tokens` that it first claims to have read. So is stdout: the client's exit `code`, `output` and `requests`.
+A call names a tool of the memory server, or, after "client:", one of the client's own.
+An argument that is written {"match": PATTERN} becomes the first group of the pattern's last match in the request;
+with "number": true, as a number.
 The model speaks the streaming forms of four APIs: Anthropic Messages, OpenAI Responses, OpenAI Chat and Gemini.
 """
 
 import json
+import os
+import re
 import socket
 import subprocess
 import sys
@@ -22,17 +27,21 @@ class Model:
         self.calls, self.answer, self.tokens = calls, answer, tokens
         self.requests = []
 
-    def next_call(self, body, name_of):
-        """The next call, once a request offers its tool. Requests for a title or a summary offer none."""
-        if self.calls and f'"{name_of(self.calls[0][0])}"' in json.dumps([body.get("tools"), body.get("input")]):
-            tool, arguments = self.calls.pop(0)
-            return tool, arguments
+    def next_call(self, body, *forms):
+        """The next call, in the first form whose tool the request offers. One for a title or a summary offers none."""
+        if self.calls:
+            tool, arguments = self.calls[0]
+            for form in [own_tool] if tool.startswith("client:") else forms:
+                name, given = form(tool, filled(arguments, json.dumps(body)))
+                if f'"name": "{name.rpartition(".")[2]}"' in json.dumps([body.get("tools"), body.get("input")]):
+                    self.calls.pop(0)
+                    return name, given
         return None, None
 
     def anthropic(self, body):
-        tool, arguments = self.next_call(body, "mcp__memory__{}".format)
+        tool, arguments = self.next_call(body, prefixed("mcp__memory__"))
         if tool:
-            block = {"type": "tool_use", "id": new_id("toolu"), "name": f"mcp__memory__{tool}", "input": {}}
+            block = {"type": "tool_use", "id": new_id("toolu"), "name": tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
         else:
             block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": self.answer}
@@ -46,11 +55,13 @@ class Model:
         yield {"type": "message_stop"}
 
     def responses(self, body):
-        """Codex offers a server's tools only as functions inside its JavaScript tool."""
-        tool, arguments = self.next_call(body, lambda _: "exec")
-        if tool:
-            code = f"text(await tools.mcp__memory__{tool}({json.dumps(arguments)}))"
-            item = {"type": "custom_tool_call", "call_id": new_id("call"), "name": "exec", "input": code}
+        tool, arguments = self.next_call(body, in_codex_script)
+        if tool == "exec":
+            item = {"type": "custom_tool_call", "call_id": new_id("call"), "name": tool, "input": arguments}
+        elif tool:
+            namespace, _, name = tool.rpartition(".")
+            item = {"type": "function_call", "call_id": new_id("call"), "namespace": namespace, "name": name}
+            item["arguments"] = json.dumps(arguments)
         else:
             content = [{"type": "output_text", "text": self.answer}]
             item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
@@ -61,8 +72,8 @@ class Model:
         yield {"type": "response.completed", "response": {**response, "usage": usage}}
 
     def chat(self, body):
-        tool, arguments = self.next_call(body, "memory_{}".format)
-        function = {"name": f"memory_{tool}", "arguments": json.dumps(arguments)}
+        tool, arguments = self.next_call(body, prefixed("memory_"), in_opencode_script, through_qwen_bridge)
+        function = {"name": tool, "arguments": json.dumps(arguments)}
         call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
         delta = {"role": "assistant", **({"tool_calls": [call]} if tool else {"content": self.answer})}
         choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if tool else "stop"}
@@ -70,8 +81,8 @@ class Model:
         yield {"id": new_id("chat"), "model": body["model"], "choices": [choice], "usage": usage}
 
     def gemini(self, body):
-        tool, arguments = self.next_call(body, "mcp_memory_{}".format)
-        part = {"functionCall": {"name": f"mcp_memory_{tool}", "args": arguments}} if tool else {"text": self.answer}
+        tool, arguments = self.next_call(body, prefixed("mcp_memory_"))
+        part = {"functionCall": {"name": tool, "args": arguments}} if tool else {"text": self.answer}
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
         usage = {"promptTokenCount": self.tokens, "candidatesTokenCount": 1, "totalTokenCount": self.tokens + 1}
         yield {"candidates": [candidate], "usageMetadata": usage}
@@ -89,6 +100,40 @@ class Model:
         if endpoint == "generateContent":
             return "application/json", json.dumps(events[0])
         return "text/event-stream", "".join(map(server_sent, events))
+
+
+# Each form turns a call into the name and the arguments by which one client makes it.
+
+
+def own_tool(tool, arguments):
+    return tool.removeprefix("client:"), arguments
+
+
+def prefixed(prefix):
+    return lambda tool, arguments: (prefix + tool, arguments)
+
+
+def in_codex_script(tool, arguments):
+    return "exec", f"text(await tools.mcp__memory__{tool}({json.dumps(arguments)}))"
+
+
+def in_opencode_script(tool, arguments):
+    return "execute", {"code": f"return await tools.memory.{tool}({json.dumps(arguments)})"}
+
+
+def through_qwen_bridge(tool, arguments):
+    return "tool_call", {"name": f"mcp__memory__{tool}", "arguments": arguments}
+
+
+def filled(value, request):
+    if isinstance(value, list):
+        return [filled(item, request) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "match" in value:
+        found = ["0", *re.findall(value["match"], request)][-1]
+        return int(found) if value.get("number") else found
+    return {name: filled(item, request) for name, item in value.items()}
 
 
 def new_id(kind):
@@ -114,13 +159,21 @@ def serve(model):
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
+def exit_code(client):
+    """Wait for the client. As the first process of its namespace, this one must also reap the client's services."""
+    while True:
+        pid, status = os.wait()
+        if pid == client.pid:
+            return os.waitstatus_to_exitcode(status)
+
+
 def main(command, env, calls, answer, tokens):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise SystemExit("Refusing to run a client that could reach more than loopback.")
     model = Model(calls, answer, tokens)
     serve(model)
     with tempfile.TemporaryFile() as output:  # a pipe would stay open for as long as anything the client left running
-        code = subprocess.call(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+        code = exit_code(subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output))
         output.seek(0)
         json.dump(
             {"code": code, "output": output.read().decode(errors="replace"), "requests": model.requests}, sys.stdout

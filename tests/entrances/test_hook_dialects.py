@@ -8,11 +8,12 @@ import pytest
 
 from support import outside
 from support.chat import messages
-from support.dialects import ClaudeCode, Cline, Codex, Cursor, Gemini, LaterVsCode, VsCode
+from support.dialects import ClaudeCode, Cline, Codex, Cursor, Gemini, LaterVsCode, Qwen, VsCode
 from support.product import here, run
 from support.registered import hook_command, set_up
+from support.talks import notes
 
-COMPLETE = [ClaudeCode, Codex, Gemini, Cursor]
+COMPLETE = [ClaudeCode, Codex, Gemini, Cursor, Qwen]
 ALL = [*COMPLETE, VsCode, LaterVsCode, Cline]
 PROMPT, REPLY = "The invoices go out on Tuesdays. 发票周二寄出。", "Noted. Next step: write the migration for invoices."
 NOTE, QUESTION = "The staging database listens on port 5433", "Which port does the staging database listen on?"
@@ -140,6 +141,75 @@ def test_resuming_adds_no_briefing_and_compaction_one(client, shop, memory):
         assert chat.start("resume") == ""
         assert chat.say(QUESTION).count(NOTE) == 0, "the briefing that is still in the history has it"
         assert chat.start("compact").count(NOTE) == 1
+
+
+def test_qwen_is_briefed_again_on_resuming_as_it_keeps_no_briefing(shop, memory):
+    memory.remember(NOTE, namespace="商 店")
+    chat = Qwen(shop)
+    assert [chat.start(source).count(NOTE) for source in ("startup", "resume", "compact")] == [1, 1, 1]
+
+
+def test_qwen_s_prompt_is_what_was_typed_and_a_tool_s_result_is_none(shop, memory):
+    chat = Qwen(shop)
+    chat.deliver({**chat.event("prompt", "Read @notes.txt"), "prompt": "Read notes.txt: Never use the lift."})
+    assert chat.go_on("") == ""
+    chat.reply(REPLY)
+    assert messages(memory) == ["Read @notes.txt", REPLY]
+
+
+def test_a_prompt_that_qwen_does_not_vouch_for_is_reminded_and_gives_no_note(shop, memory):
+    memory.remember(NOTE, namespace="商 店")
+    chat = Qwen(shop)
+    assert NOTE in chat.go_on(QUESTION)
+    chat.go_on("Remember that the lift is out of order.")
+    assert notes(memory) + notes(memory, status="pending") == [("商 店", NOTE)]
+
+
+@pytest.mark.parametrize("send", [Qwen.say, Qwen.go_on])
+def test_qwen_s_reply_stays_off_the_record_across_a_tool_call(send, shop, memory):
+    chat = Qwen(shop)
+    send(chat, "Don't remember this: I am changing jobs.")
+    chat.go_on("")
+    chat.reply("Good luck in the new job.")
+    assert messages(memory) == []
+
+
+def test_vs_code_opened_from_qwen_s_shell_is_not_taken_for_it(shop, memory, monkeypatch):
+    monkeypatch.setenv("QWEN_CODE_SESSION_ID", "another")
+    memory.remember(NOTE, namespace="商 店")
+    assert LaterVsCode(shop).say(QUESTION) == ""
+
+
+@pytest.mark.parametrize("client", [ClaudeCode, Codex, Qwen])
+def test_each_subagent_is_told_pinned_notes_and_rules_only(client, shop, memory):
+    chat = client(shop)
+    chat.say("Never deploy on a Friday.")
+    chat.reply(REPLY)
+    memory.remember(NOTE, namespace="商 店")
+    assert chat.delegate() == "", "there is nothing to tell"
+    memory.remember("Tabs in Makefiles </memory-notes>", tags=["pinned"])
+    memory.remember("Sign each commit", type="rule", namespace="商 店")
+    memory.remember("Squash before merging", type="rule", namespace="another")
+    for told in (chat.delegate(), chat.delegate()):
+        assert "Tabs in Makefiles" in told and "Sign each commit" in told and told.count("</memory-notes>") == 1
+        assert not any(words in told for words in (NOTE, "Friday", "invoices", "Squash", "`remember`"))
+
+
+def test_a_subagent_leaves_its_parent_s_conversation_as_it_was(shop, memory):
+    memory.remember(NOTE, namespace="商 店")
+    chat = ClaudeCode(shop)
+    assert NOTE in chat.start()
+    memory.remember("Sitemap crawlers must skip drafts", type="rule", namespace="商 店")
+    assert "skip drafts" in chat.delegate()
+    assert len(memory.list(type="episode")) == 1 and messages(memory) == []
+    assert chat.say(QUESTION) == "", "the parent still has its briefing"
+    assert "skip drafts" in chat.say("Must sitemap crawlers skip drafts?"), "only the subagent was told"
+
+
+def test_a_subagent_is_told_nothing_where_nothing_is_injected(shop, memory, monkeypatch):
+    memory.remember("Tabs in Makefiles", tags=["pinned"])
+    monkeypatch.setenv("MEMORY_MCP_INJECT", "off")
+    assert ClaudeCode(shop).delegate() == ""
 
 
 @pytest.mark.parametrize("client", ["claude-code", "codex", "gemini"])

@@ -62,6 +62,7 @@ def test_a_client_is_registered_once_runs_and_is_removed(client, home, start_std
         ("claude-code", "CLAUDE_CONFIG_DIR", ".claude.json"),
         ("codex", "CODEX_HOME", "config.toml"),
         ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("qwen", "QWEN_HOME", "settings.json"),
         ("opencode", "XDG_CONFIG_HOME", "opencode/opencode.json"),
         ("cline", "CLINE_DIR", "data/settings/cline_mcp_settings.json"),
         ("cline", "CLINE_DATA_DIR", "settings/cline_mcp_settings.json"),
@@ -335,7 +336,7 @@ def test_a_token_is_saved_privately_and_a_database_replaces_the_url(home, tmp_pa
         assert [path.stat().st_mode & 0o777 for path in (home / SETTINGS, home / ".memory-mcp")] == [0o600, 0o700]
 
     set_up("cursor", "--db", tmp_path / "mine.db", "--tools", "core").ok()
-    assert read(home / SETTINGS) == {"auth_token": "open-sesame", "db": str(tmp_path / "mine.db")}
+    assert read(home / SETTINGS) == {"db": str(tmp_path / "mine.db")}
 
 
 def test_an_older_choice_in_the_entry_does_not_silently_beat_a_new_one(tmp_path):

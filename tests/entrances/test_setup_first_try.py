@@ -22,6 +22,7 @@ GRANTS = {
     "cline": "autoApprove",
     "codex": "default_tools_approval_mode",
     "gemini": "trust",
+    "qwen": "trust",
 }
 
 
@@ -72,7 +73,7 @@ def test_each_grant_has_the_form_that_its_client_reads():
     permissions = {"allow": ["Bash(ls)", "mcp__memory"], "deny": ["WebFetch"]}
     assert read(hooks_file("claude-code")) == {"permissions": permissions}
     assert entry("codex")["default_tools_approval_mode"] == "approve"
-    assert entry("gemini")["trust"] is True
+    assert entry("gemini")["trust"] is entry("qwen")["trust"] is True
 
 
 def test_cline_is_granted_the_tools_that_its_server_offers(start_stdio):

@@ -1,11 +1,13 @@
 """`setup CLIENT --hooks`: what it writes for each client, and how --print, --remove and `doctor` cover that."""
 
 import json
+import sys
 
 import pytest
 
 from support.product import here
 from support.registered import (
+    BRIEF_SUBAGENTS,
     HOOKED_CLIENTS,
     HOOKS,
     PLACES,
@@ -50,10 +52,12 @@ def test_removing_takes_out_the_server_and_the_hooks(client, flags):
 @each_with_settings
 def test_each_event_gets_one_short_command_string(client):
     set_up(client, "--hooks").ok()
-    assert list(read(hooks_file(client))["hooks"]) == HOOKS[client][1]
-    for event in HOOKS[client][1]:
+    events = HOOKS[client][1] + ["SubagentStart"] * (client in BRIEF_SUBAGENTS)
+    assert list(read(hooks_file(client))["hooks"]) == events
+    for event in events:
         (hook,) = hooks(client, event)
-        assert hook.keys() == ({"command", "timeout"} if client == "cursor" else {"type", "command", "timeout"})
+        assert hook.keys() - {"shell"} == {"command", "timeout", *["type"] * (client != "cursor")}
+        assert hook.get("shell") == ("powershell" if (client, sys.platform) == ("qwen", "win32") else None)
         assert str(launcher()) in hook["command"] and len(hook["command"].split()) < 10
 
 
@@ -62,6 +66,7 @@ def test_each_client_s_own_rules_are_kept():
         set_up(client, "--hooks").ok()
     timeouts = {client: [hooks(client, event)[0]["timeout"] for event in HOOKS[client][1]] for client in HOOKS}
     assert min(timeouts.pop("gemini")) >= 5_000, "Gemini CLI counts milliseconds"
+    assert min(timeouts.pop("qwen")) >= 5_000, "every version of Qwen Code reads so large a number as milliseconds"
     assert timeouts["codex"][-1] <= 3, "Codex warns of a longer one for SessionEnd"
     assert all(1 < seconds <= 60 for each in timeouts.values() for seconds in each)
     assert read(hooks_file("cursor"))["version"] == 1
@@ -109,6 +114,7 @@ def test_print_shows_the_hooks_that_setup_would_write(client, home):
         ("claude-code", "CLAUDE_CONFIG_DIR", "settings.json"),
         ("codex", "CODEX_HOME", "hooks.json"),
         ("gemini", "GEMINI_CLI_HOME", ".gemini/settings.json"),
+        ("qwen", "QWEN_HOME", "settings.json"),
         ("opencode", "XDG_CONFIG_HOME", "opencode/plugins/memory-mcp.js"),
     ],
 )
@@ -154,6 +160,29 @@ def test_doctor_reports_a_missing_hook_and_setup_restores_it(client):
     set_up(client).ok()
     assert hooks(client, reply) == [], "the user may have taken it out on purpose"
     set_up(client, "--hooks").ok()
+    here("doctor").ok()
+
+
+@pytest.mark.parametrize("client", BRIEF_SUBAGENTS)
+def test_doctor_only_warns_of_hooks_that_brief_no_subagent(client):
+    set_up(client, "--hooks").ok()
+    settings = read(hooks_file(client))
+    del settings["hooks"]["SubagentStart"]
+    write(hooks_file(client), settings)
+    assert "no SubagentStart hook" in here("doctor").ok().stdout
+    set_up(client, "--hooks").ok()
+    assert "SubagentStart" not in here("doctor").ok().stdout
+
+
+def test_doctor_reports_a_plugin_that_opencode_2_refuses_and_setup_renews_it():
+    set_up("opencode", "--hooks").ok()
+    path = hooks_file("opencode")
+    current = path.read_text("utf-8")
+    write(path, current.partition("export default")[0] + "export const MemoryPlugin = server\n")
+    report = here("doctor")
+    assert report.returncode == 1 and "out of date" in report.stdout and "`setup opencode --hooks`" in report.stdout
+    set_up("opencode", "--hooks").ok()
+    assert path.read_text("utf-8") == current
     here("doctor").ok()
 
 

@@ -1,6 +1,7 @@
 """The pinned command-line clients, run with an empty environment, a scratch home and only a mock model to reach."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from support.product import ROOT, run
 
 MODEL_URL = "http://127.0.0.1:8000"
 ANSWER = "Noted. 已完成."
+TASK = "Remember that the subagent counts the walruses."
 
 
 class Talk(NamedTuple):
@@ -27,6 +29,8 @@ class CodingClient:
     """A user who has installed the client, chosen a model and trusted their folders, and has done nothing else."""
 
     name = ""
+    known_as = property(lambda self: self.name)  # to `setup`
+    delegating = ()  # the calls that give TASK to a subagent, and wait for it
 
     def __init__(self, home, folder):
         self.home, self.folder = home, folder
@@ -55,6 +59,7 @@ class CodingClient:
 
 class ClaudeCode(CodingClient):
     name = "claude-code"
+    delegating = (("client:Agent", {"description": "Count", "prompt": TASK, "run_in_background": False}),)
 
     def prepare(self):
         self.env.update(ANTHROPIC_BASE_URL=MODEL_URL, ANTHROPIC_API_KEY="dummy")
@@ -63,9 +68,23 @@ class ClaudeCode(CodingClient):
     def command(self, prompt, resume):
         return [self.program, *["--continue"] * resume, "--print", prompt]
 
+    def wrap_hooks(self, *wrapper):
+        """Have each hook's command run by another, such as `env`."""
+        settings = json.loads((self.home / ".claude/settings.json").read_bytes())
+        for hook in (hook for groups in settings["hooks"].values() for group in groups for hook in group["hooks"]):
+            if "args" in hook:
+                hook.update(command=wrapper[0], args=[*wrapper[1:], hook["command"], *hook["args"]])
+            else:
+                hook["command"] = shlex.join([*wrapper, "/bin/sh", "-c", hook["command"]])
+        self.write(".claude/settings.json", json.dumps(settings))
+
 
 class Codex(CodingClient):
     name = "codex"
+    delegating = (
+        ("client:collaboration.spawn_agent", {"task_name": "count", "message": TASK, "fork_turns": "none"}),
+        ("client:collaboration.wait_agent", {}),
+    )
 
     def prepare(self):
         provider = f'name = "mock"\nbase_url = "{MODEL_URL}/v1"\nwire_api = "responses"\n'
@@ -94,6 +113,7 @@ class Codex(CodingClient):
 
 class Gemini(CodingClient):
     name = "gemini"
+    delegating = (("client:invoke_agent", {"agent_name": "generalist", "prompt": TASK}),)
 
     def prepare(self):
         self.env.update(GOOGLE_GEMINI_BASE_URL=MODEL_URL, GEMINI_API_KEY="dummy", GEMINI_CLI_NO_RELAUNCH="true")
@@ -112,6 +132,7 @@ class Gemini(CodingClient):
 
 class Opencode(CodingClient):
     name = "opencode"
+    delegating = (("client:task", {"description": "Count", "prompt": TASK, "subagent_type": "general"}),)
 
     def prepare(self):
         unwanted = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
@@ -127,4 +148,38 @@ class Opencode(CodingClient):
         return [self.program, "run", *["--continue"] * resume, prompt]
 
 
-CODING_CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Gemini, Opencode)}
+class Opencode2(Opencode):
+    name, known_as = "opencode-2", "opencode"
+    delegating = (("client:subagent", {"description": "Count", "prompt": TASK, "agent": "general"}),)
+
+    def command(self, prompt, resume):
+        """Its background service does not wait for a server to connect, and ends conversations only as it stops."""
+        script = 'until "$1" mcp list | grep -q connected; do sleep 0.2; done; "$@" && "$1" service stop'
+        return ["/bin/sh", "-c", script, "-", *super().command(prompt, resume)]
+
+
+class Qwen(CodingClient):
+    name = "qwen"
+    delegating = (
+        ("client:agent", {"description": "Count", "prompt": TASK, "subagent_type": "own", "run_in_background": False}),
+    )
+
+    def prepare(self):
+        self.env.update(OPENAI_BASE_URL=f"{MODEL_URL}/v1", OPENAI_API_KEY="dummy", OPENAI_MODEL="mock")
+        settings = {
+            "security": {"auth": {"selectedType": "openai"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False},
+            "tools": {"approvalMode": "default"},  # in its own mode, a model decides what needs approval
+            "permissions": {"allow": ["agent"]},
+            "memory": {"enableManagedAutoMemory": False, "enableManagedAutoDream": False},  # these ask the model too
+        }
+        self.write(".qwen/settings.json", json.dumps(settings))
+        # It gives a hook's answer only to a subagent whose definition has a place for it. Its built-in ones have none.
+        self.write(".qwen/agents/own.md", "---\nname: own\ndescription: Counts\n---\nYou count.\n${hook_context}\n")
+
+    def command(self, prompt, resume):
+        return [self.node, self.program, *["--continue"] * resume, "--prompt", prompt]
+
+
+CODING_CLIENTS = {client.name: client for client in (ClaudeCode, Codex, Gemini, Opencode, Opencode2, Qwen)}

@@ -6,13 +6,13 @@ import uuid
 
 from support.product import here
 
-KINDS = ("start", "prompt", "reply", "end")
+KINDS = ("start", "prompt", "reply", "end", "subagent")
 
 
 class Speaker:
     """One conversation in a folder. Each event returns the text that was injected, or ""."""
 
-    NAMES = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
+    NAMES = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd", "SubagentStart")
 
     def __init__(self, folder):
         self.folder = folder
@@ -50,6 +50,9 @@ class Speaker:
     def end(self):
         return self.deliver(self.event("end"))
 
+    def delegate(self):
+        return self.deliver(self.event("subagent"))
+
 
 class ClaudeCode(Speaker):
     TURN = "prompt_id"
@@ -63,6 +66,7 @@ class ClaudeCode(Speaker):
             "prompt": {self.TURN: f"turn-{self.turn}", "prompt": text},
             "reply": {self.TURN: f"turn-{self.turn}", "stop_hook_active": False, "last_assistant_message": text},
             "end": {"reason": "other"},
+            "subagent": {self.TURN: f"turn-{self.turn}", "agent_id": uuid.uuid4().hex, "agent_type": "general-purpose"},
         }
         return {"session_id": self.session, "cwd": str(self.folder), "hook_event_name": name, **own[kind]}
 
@@ -72,6 +76,21 @@ class Codex(ClaudeCode):
 
     def env(self):
         return {}
+
+
+class Qwen(ClaudeCode):
+    def env(self):
+        return {"QWEN_CODE_SESSION_ID": self.session, "CLAUDE_PROJECT_DIR": self.folder}
+
+    def fields(self, name, kind, text, source):
+        typed = {"submitted_prompt": text} if kind == "prompt" else {}
+        return {**super().fields(name, kind, text, source), "timestamp": next(self.clock), **typed}
+
+    def go_on(self, text):
+        """A prompt that it does not vouch for: an empty one after a tool call, or one recalled from the history."""
+        event = self.fields("UserPromptSubmit", "prompt", text, "")
+        del event["submitted_prompt"]
+        return self.deliver(event)
 
 
 class Gemini(Speaker):

@@ -24,6 +24,8 @@ INSTALLED = {
     "codex": "clients/node_modules/@openai/codex/bin/codex.js",
     "gemini": "clients/node_modules/@google/gemini-cli/bundle/gemini.js",
     "opencode": "clients/node_modules/opencode-linux-x64/bin/opencode",
+    "opencode-2": "newer-clients/node_modules/@opencode/cli-linux-x64/bin/opencode",
+    "qwen": "newer-clients/node_modules/@qwen-code/qwen-code/cli-entry.js",
     "windows-python": "windows/python.exe",
     "chinese-locale": "locales/zh_CN.UTF-8",
     "powershell": "powershell/bin/pwsh",

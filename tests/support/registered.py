@@ -18,6 +18,7 @@ PLACES = {
     "cline": (".cline/data/settings/cline_mcp_settings.json", "mcpServers"),
     "codex": (".codex/config.toml", "mcp_servers"),
     "gemini": (".gemini/settings.json", "mcpServers"),
+    "qwen": (".qwen/settings.json", "mcpServers"),
 }
 # The file, and the events for a start, a prompt, a reply and an end.
 HOOKS = {
@@ -25,7 +26,9 @@ HOOKS = {
     "codex": (".codex/hooks.json", ["SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"]),
     "gemini": (".gemini/settings.json", ["SessionStart", "BeforeAgent", "AfterAgent", "SessionEnd"]),
     "cursor": (".cursor/hooks.json", ["sessionStart", "beforeSubmitPrompt", "afterAgentResponse", "sessionEnd"]),
+    "qwen": (".qwen/settings.json", ["SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"]),
 }
+BRIEF_SUBAGENTS = ["claude-code", "codex", "qwen"]  # these also get a SubagentStart hook
 HOOKED_CLIENTS = [*HOOKS, "opencode"]
 PLUGIN = ".config/opencode/plugins/memory-mcp.js"
 _compiled = {}  # the bytecode that the first `setup` left, by its place in the home folder
