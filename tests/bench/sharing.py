@@ -1,4 +1,4 @@
-"""A shared store beside a local one: saves and searches, a new replica, and writes a second.
+"""A shared store beside a local one: saves and searches, a new replica, writes a second, and distant hooks.
 
 It starts its own PostgreSQL and Valkey on loopback (see .ci/engines). Both sync every write to disk.
 """
@@ -10,12 +10,13 @@ from contextlib import ExitStack
 
 import harness
 from corpus import Corpus
-from support import engines, product
+from support import engines, product, registered
 from support.child import Child
 from support.relay import Relay
 from support.stdio_server import StdioServer
 
-DELAY = 0.020
+DELAY, DISTANT = 0.020, 0.150  # seconds for a round trip
+PARTS = ("calls", "writers", "hooks")
 WRITER = """
 import itertools, time, memory_mcp
 with memory_mcp.Memory() as memory:
@@ -125,6 +126,55 @@ def measure_writers(folder, servers, counts, seconds):
     harness.table("Writes a second, by the number of writers", ["Store", *counts], rows)
 
 
+def distant(store, running):
+    """A machine that reaches its engine by TLS, through a relay that is DISTANT away."""
+    engine = store.engine
+    port = running.enter_context(Relay(getattr(engine, "tls_port", engine.port), DISTANT)).port
+    tls = {"tls": True} if engine.name == "valkey" else {"sslmode": "verify-full"}
+    url = engine.url(port=port, sslrootcert=engine.certificate, **tls)
+    return store.env("distant") | {"MEMORY_MCP_STORE_URL": url}
+
+
+def measure_hooks(stores, corpus, size, count):
+    """The prompt hook, as `setup` writes it, while each machine's server runs, as it does under a client."""
+    product.cli("setup", "claude-code", "--hooks").ok()
+    hook = registered.hook_command("claude-code", "UserPromptSubmit")
+    with ExitStack() as running:
+        machines = [distant(store, running) if store.engine else store.env() for store in stores]
+        machines = [env | {"MEMORY_MCP_CAPTURE": "all", "MEMORY_MCP_PROJECT": "project-a"} for env in machines]
+        for env in machines:
+            running.enter_context(StdioServer(env=env)).call("stats")
+        times, injected = [harness.Times() for _ in stores], [0] * len(stores)
+        for number, prompt in enumerate(corpus.questions(count, size)):
+            event = {"hook_event_name": "UserPromptSubmit", "session_id": f"talk-{number // 10}", "prompt": prompt}
+            for place, env in enumerate(machines):
+                with times[place].measure():
+                    injected[place] += bool(product.run(hook, stdin=event, env=env).ok().stdout.strip())
+            time.sleep(0.5)  # prompts do not come back to back
+        for store in stores:  # a hook exits 0 whatever happens, and one that lost its turn would look fast
+            env = store.env() | {"MEMORY_MCP_PROJECT": "project-a"}
+            product.wait_for(lambda env=env: product.cli("stats", "--json", env=env).json()["messages"] == count)
+    rows = []
+    for store, taken, reminders in zip(stores, times, injected):
+        ratio = taken.median / times[0].median
+        verdict = harness.against(ratio, at_most=1.5 if store.engine else None)
+        rows.append([store.name, count, reminders, taken.median, taken.p95, ratio, verdict])
+    header = ["Store", "Runs", "Injected", "Median ms", "p95 ms", "Times the local median", "Target"]
+    harness.table(f"The prompt hook at {size:,} entries, with TLS and {DISTANT * 1000:.0f} ms away", header, rows)
+
+
+def filled(folder, servers, corpus, size, *, measured=False):
+    """A local store and one in each engine, all with the same entries."""
+    stores = [Store(folder, engine, f"size{size}") for engine in (None, *servers)]
+    source = harness.write_lines(folder / "entries.jsonl", corpus.entries(0, size))
+    if measured:
+        measure_filling(stores, source, size)
+    else:
+        for store in stores:
+            harness.run_command("import", source, env=store.env())
+    return stores
+
+
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--size", type=int, default=100_000, help="entries in the large store; default 100000")
@@ -132,21 +182,23 @@ def main():
     parser.add_argument("--calls", type=int, default=300, help="saves, and as many searches; default 300")
     parser.add_argument("--writers", type=harness.sizes, default=[1, 4, 16], help="default 1,4,16")
     parser.add_argument("--seconds", type=float, default=5, help="how long the writers run; default 5")
+    parser.add_argument("--prompts", type=int, default=40, help="runs of the hook on each store; default 40")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="default: all of them")
     options = parser.parse_args()
     corpus = Corpus(options.data)
     with harness.scratch() as folder, engines.Postgres() as postgres, engines.Valkey() as valkey:
         product.cache_bytecode()
         print(f"PostgreSQL {postgres.version}, Valkey {valkey.version}")
-        for size in (options.small, options.size):
-            stores = [Store(folder, engine, f"size{size}") for engine in (None, postgres, valkey)]
-            source = harness.write_lines(folder / "entries.jsonl", corpus.entries(0, size))
-            if size == options.size:
-                measure_filling(stores, source, size)
-            else:
-                for store in stores:
-                    harness.run_command("import", source, env=store.env())
-            measure_calls(stores, corpus, size, options.calls)
-        measure_writers(folder, [postgres, valkey], options.writers, options.seconds)
+        servers = [postgres, valkey]
+        small = filled(folder, servers, corpus, options.small)
+        if "calls" in options.only:
+            measure_calls(small, corpus, options.small, options.calls)
+            large = filled(folder, servers, corpus, options.size, measured=True)
+            measure_calls(large, corpus, options.size, options.calls)
+        if "writers" in options.only:
+            measure_writers(folder, servers, options.writers, options.seconds)
+        if "hooks" in options.only:
+            measure_hooks(small, corpus, options.small, options.prompts)
 
 
 if __name__ == "__main__":
