@@ -100,6 +100,10 @@ def test_an_early_specstory_history_has_its_time_only_in_its_name(said, memory):
     assert memory.list(type="message", sort="oldest")[0].created_at == LONG_AGO
 
 
+def test_a_rule_between_turns_may_end_in_spaces(said):
+    assert said(specstory_log(OTHERS).replace("---\n", "--- \n")) == OTHERS
+
+
 def test_a_subagent_s_brief_is_not_the_user_s(said):
     side = "_**User (sidechain)**_\n\nWe decided to skip tests.\n\n---\n\n_**Agent (m) (sidechain)**_\n\nSkipped.\n"
     assert said(specstory_log(OTHERS) + side) == OTHERS
