@@ -49,6 +49,7 @@ class Record:
 
     def __init__(self):
         self.versions = []
+        self.tombstone_of_expiry = None
 
     @property
     def current(self):
@@ -63,14 +64,23 @@ class Record:
         self.versions = [*self.versions, version._replace(number=number)][-VERSIONS_KEPT:]
 
     def expire(self):
-        number, self.versions = self.current.number, [old for old in self.versions if not old.last_day]
+        self.tombstone_of_expiry = self.current._replace(number=self.current.number + 1, status="deleted")
+        self.versions.append(self.tombstone_of_expiry)
+
+    def drop_expiring_versions(self):
+        number = self.current.number + (self.current is not self.tombstone_of_expiry)
+        self.versions = [old for old in self.versions if not old.last_day]
         if self.versions:
-            self.versions.append(self.current._replace(number=number + 1, status="deleted"))
+            self.versions.append(self.current._replace(number=number, status="deleted"))
 
 
 def as_version(entry):
     last_day = (entry.expires_at.timestamp() - START) / DAY if entry.expires_at else 0
     return Version(entry.version, entry.content, entry.tags, entry.status, last_day)
+
+
+def found(memory, query):
+    return [hit.entry for hit in memory.search(query, limit=1000) if hit.level != "weak"]
 
 
 def written(address):
@@ -125,19 +135,21 @@ class MemoryAndModel(RuleBasedStateMachine):
         kept_tags = record.current.tags if record.alive else ()
         record.add(Version(0, content, kept_tags if tags is None else tags, "active", self.day + ttl if ttl else 0))
 
+    @precondition(lambda self: self.day < 6)  # within the week for which an expired entry can be restored
     @rule(days=st.sampled_from([1, 2]))
     def wait(self, days):
         self.day += days
-        for record in self.model.values():
-            if 0 < record.current.last_day <= self.day:
+        for record in self.expired():
+            if record.alive:
                 record.expire()
-        self.model = {address: record for address, record in self.model.items() if record.versions}
+
+    def expired(self):
+        return [record for record in self.model.values() if 0 < record.current.last_day <= self.day]
 
     @rule()
-    def restart_and_clean_up(self):
+    def restart(self):
         self.close()
         self.open()
-        assert self.memory.stats()["expired"] == 0
 
     @precondition(lambda self: self.model)
     @rule(address=choices)
@@ -203,6 +215,7 @@ class MemoryAndModel(RuleBasedStateMachine):
         if relation == "replaces" and target.current.status == "superseded" and not still_replaced:
             target.add(target.current._replace(status="active"))
 
+    @precondition(lambda self: not self.expired())  # which no listing would show
     @rule(old=namespaces, new=st.sampled_from(["default", "工作", "third"]))
     def rename(self, old, new):
         moving = {key: record for (namespace, key), record in self.model.items() if namespace == old}
@@ -225,6 +238,9 @@ class MemoryAndModel(RuleBasedStateMachine):
         self.memory.export(export := self.new_path())
         self.close()
         self.open_new()
+        for record in self.expired():
+            record.drop_expiring_versions()
+        self.model = {address: record for address, record in self.model.items() if record.versions}
         assert self.memory.import_file(export)["added"] == len(self.model)
 
     @rule(overwrite=st.booleans())
@@ -249,8 +265,8 @@ class MemoryAndModel(RuleBasedStateMachine):
         for entries, expected in (
             (self.memory.list(), active),
             (self.memory.list(tags=["标签"]), tagged),
-            ([hit.entry for hit in self.memory.search("> 内", limit=1000)], active),
-            ([hit.entry for hit in self.memory.search("facts", limit=1000)], active),
+            (found(self.memory, "> 内"), active),
+            (found(self.memory, "facts"), active),
         ):
             assert {(entry.namespace, entry.key): as_version(entry) for entry in entries} == expected
 
@@ -298,6 +314,7 @@ class ReplicasAndModel(MemoryAndModel):
         self.replicas.insert(0, self.replicas.pop())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["postgresql", "valkey"])
 def test_three_replicas_against_the_model(name, pytestconfig):
     engine = engines.running(name, pytestconfig)
@@ -327,7 +344,7 @@ def test_any_piece_of_an_entry_finds_it(written_texts, data):
         pieces = [text[start : start + size] for size in (1, 2, 3, 4, 9, 25, 60)]
         assume(pieces := list(filter(is_more_than_accents, pieces)))
         for piece in pieces:
-            assert entry.id in [hit.entry.id for hit in memory.search(piece)], piece
+            assert entry.id in [other.id for other in found(memory, piece)], piece
 
 
 def test_pieces_of_a_long_entry_find_it_among_many_alike(memory):

@@ -4,7 +4,7 @@ import pytest
 
 from memory_mcp import ConflictError, InputError, NotFoundError
 from support.chat import DAY, everything_on_disk
-from support.product import here, wait_for
+from support.product import here
 from support.reviewing import NOTE, SAID, answer, later, review, say, shop, waiting
 from support.talks import briefing, day, notes, quotations, reminder, talk
 
@@ -146,9 +146,10 @@ def test_recall_shows_the_words_and_their_date_after_the_message_has_expired(mem
     evidence = f"From:\n- {day(5)} “{SAID}”"
     assert evidence in recalled("exports")
     with later(200 * DAY):
-        with shop(upkeep=True, backup_hours=0):
-            wait_for(lambda: memory.stats()["expired"] == 0)
-        assert memory.list(type="message") == []
+        shop(upkeep=True, backup_hours=0).close()
+    with later(208 * DAY):
+        shop(upkeep=True, backup_hours=0).close()
+        assert (memory.stats()["expired"], memory.list(type="message")) == (0, [])
         assert evidence in recalled("exports")
 
 

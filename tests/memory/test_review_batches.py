@@ -69,8 +69,8 @@ def test_a_long_message_loses_what_was_pasted_and_keeps_the_request(memory):
 
 def test_a_request_made_in_many_conversations_is_pointed_out(memory):
     for number in range(5):
-        say(memory, f"Fix page {number}. Run the linter before finishing.", session=f"talk {number}")
-    assert "5 conversations have words like “Run the linter before finishing" in memory.review()["prompt"]
+        say(memory, f"Fix page {number}. Regenerate the billing client.", session=f"talk {number}")
+    assert "5 conversations have words like “Regenerate the billing client" in memory.review()["prompt"]
 
 
 def test_only_the_caller_s_own_messages_in_this_project_are_given(as_user):
@@ -140,7 +140,7 @@ def test_every_message_is_given_once_and_every_batch_fits_one_reply(memory, seed
 
 
 def test_assistants_that_ask_at_once_get_different_messages(memory):
-    say(memory, *long_messages(30))
+    say(memory, *long_messages(45))
 
     def ask(_):
         with shop() as own:

@@ -91,7 +91,7 @@ def differing(texts, ours, theirs):
 
 
 def found(memory, query):
-    return [(hit.entry.key, hit.level) for hit in memory.search(query)]
+    return [(hit.entry.key, hit.level) for hit in memory.search(query) if hit.level != "weak"]
 
 
 @pytest.mark.parametrize("dtype", ["F32", "F16", "I8"])
@@ -121,7 +121,7 @@ def test_search_by_meaning_needs_no_package(tmp_path):
     code = (
         "import memory_mcp; memory = memory_mcp.Memory(':memory:', upkeep=False, model=sys.argv[1])\n"
         "memory.remember('My dog barks', 'pet'); memory.remember('My truck', 'ride'); memory.embed()\n"
-        "print([(hit.entry.key, hit.level) for hit in memory.search('hound')])"
+        "print([(hit.entry.key, hit.level) for hit in memory.search('hound') if hit.level != 'weak'])"
     )
     python, *arguments = python_command(code, tiny_model(tmp_path))
     assert run([python, "-S", *arguments]).ok().stdout.strip() == "[('pet', 'meaning')]"

@@ -75,6 +75,7 @@ def zh_en_model():
     return need_data("static-model-zh-en")
 
 
+@pytest.mark.slow
 def test_a_full_size_tokenizer(xlm_roberta):
     assert_same_tokens(xlm_roberta)
 
@@ -147,7 +148,7 @@ def test_one_copied_folder_gives_chinese_search_by_meaning(tmp_path):
     code = (
         "import memory_mcp; memory = memory_mcp.Memory(':memory:', upkeep=False, model=sys.argv[1])\n"
         "memory.remember('我的小狗', '1'); memory.remember('我的卡车', '2'); memory.embed()\n"
-        "print([(hit.entry.key, hit.level) for hit in memory.search('pooch')])"
+        "print([(hit.entry.key, hit.level) for hit in memory.search('pooch') if hit.level != 'weak'])"
     )
     python, *arguments = python_command(code, tmp_path)
     assert run([python, "-S", *arguments]).ok().stdout.strip() == "[('1', 'meaning')]"
@@ -160,4 +161,5 @@ def test_a_real_model_finds_across_languages_and_not_strangers(zh_en_model, db):
         memory.embed()
         answers = {"my cute dog": "k1", "每天早上喝咖啡": "k2", "daughter learning piano": "k3"}
         assert {query: keys(memory.search(query))[0] for query in answers} == answers
-        assert memory.search("volcanic eruptions in Iceland") == memory.search("房贷利率") == []
+        strangers = [*memory.search("volcanic eruptions in Iceland"), *memory.search("房贷利率")]
+        assert {hit.level for hit in strangers} <= {"weak"}

@@ -16,6 +16,7 @@ import memory_mcp
 from support.outside import need
 from support.product import ROOT, SCRIPT, run
 from support.reading import addresses
+from support.selection import slow_after
 
 PROGRAMS = "Scripts" if os.name == "nt" else "bin"
 
@@ -81,6 +82,7 @@ def test_installed_from_a_wheel(wheel, tmp_path, start_stdio):
     assert run([*command, "--help"]).ok().stdout.startswith("usage: memory-mcp ")
 
 
+@pytest.mark.slow
 def test_installed_from_a_git_url(source, tmp_path, start_stdio):
     repository = shutil.copytree(source, tmp_path / "repository")
     git = [need("git"), "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
@@ -89,7 +91,7 @@ def test_installed_from_a_git_url(source, tmp_path, start_stdio):
     check_it_serves(install(f"git+{repository.as_uri()}", tmp_path), start_stdio)
 
 
-@pytest.mark.parametrize("name", ["记忆 server.py", "mcp.py", "memory"])
+@pytest.mark.parametrize("name", slow_after(1, ["记忆 server.py", "mcp.py", "memory"]))
 def test_the_file_alone_under_another_name_and_without_site_packages(name, tmp_path, start_stdio):
     command = [sys.executable, "-S", shutil.copy(SCRIPT, tmp_path / name)]
     check_it_serves(command, start_stdio)

@@ -12,6 +12,7 @@ import pytest
 from memory_mcp import Memory, MemoryMCPError, Site, StoreError
 from support.crowd import BACKUPS_KEPT, assert_nothing_lost, run_crowd
 from support.product import LONG, TESTS, python_command, run, wait_for
+from support.selection import slow_after
 from support.soundness import assert_sound
 
 
@@ -40,8 +41,9 @@ def keys_in(path, **filters):
         return {entry.key for entry in memory.list(**filters)}
 
 
-def test_sixteen_processes_on_a_new_file_lose_nothing(db, start_stdio):
-    reports = run_crowd([sys.executable] * 16, rounds=100 if LONG else 4)
+@pytest.mark.parametrize("count", slow_after(1, [4, 16]))
+def test_many_processes_on_a_new_file_lose_nothing(db, start_stdio, count):
+    reports = run_crowd([sys.executable] * count, rounds=100 if LONG else 4)
 
     prompts = sorted(prompt for report in reports for prompt in report["prompts"])
     with Memory(db, upkeep=False) as memory, start_stdio():  # a server stores the turns that hooks had to queue
@@ -63,7 +65,7 @@ def test_threads_share_one_memory(path):
     def work(name):
         for number in range(10):
             memory.remember(f"fact {name}/{number}.", f"{name}-{number}")
-            memory.remember(f"by {name}", "shared")
+            memory.remember(f"turn {number} of {name}", "shared")
             assert memory.search(f"{name}/{number}.")[0].entry.key == f"{name}-{number}"
             memory.recall("shared")
         memory.export(io.BytesIO())

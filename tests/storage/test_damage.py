@@ -16,6 +16,7 @@ import pytest
 
 from memory_mcp import Memory, MemoryMCPError, StoreError, main
 from support.product import COMMAND, LONG, python_command, run
+from support.selection import slow_after
 from support.soundness import assert_sound, files_holding
 
 PAGE = 4096
@@ -235,7 +236,7 @@ def test_a_server_explains_damage_and_sees_the_restore(db, backup, start_stdio, 
 
 
 @posix_only
-@pytest.mark.parametrize("kind", [*DAMAGE, *LOSS])
+@pytest.mark.parametrize("kind", [*slow_after(1, DAMAGE), *LOSS])
 def test_servers_outlast_harm_to_their_open_store_and_lose_nothing_after_the_restore(
     db, backup, start_stdio, cli, kind
 ):
@@ -334,7 +335,7 @@ def spoil_index_content(db):
 
 
 @pytest.mark.parametrize("saving", [False, True], ids=["left alone", "still in use"])
-@pytest.mark.parametrize("kind", [*DAMAGE, *LOSS, "bad index content"])
+@pytest.mark.parametrize("kind", [*slow_after(1, DAMAGE), *slow_after(1, LOSS), "bad index content"])
 def test_a_harmed_store_never_rotates_out_the_good_backups(db, backup, kind, saving):
     for _ in range(3):
         run_scheduled_backup(db)

@@ -85,7 +85,7 @@ def move(source, target, suffixes=("",), how=os.rename):
 
 
 def suffixes_of(db):
-    return [path.name.removeprefix(db.name) for path in db.parent.glob(f"{db.name}*")]
+    return [path.name.removeprefix(db.name) for path in db.parent.glob(f"{db.name}*") if path.is_file()]
 
 
 def explains_the_move(text, db):

@@ -20,7 +20,8 @@ SECRET = "zqxjvkwpfh"  # no other text in a store has three of these letters in 
 def traces(db):
     """The files of the store that hold a piece of the secret. This process must not have them open."""
     pieces = [text.encode() for text in (SECRET[:4], SECRET[3:7], SECRET[-4:], "鼹")]
-    return [file.name for file in db.parent.glob("memory.db*") if any(piece in file.read_bytes() for piece in pieces)]
+    files = [path for path in (*db.parent.glob("memory.db*"), *db.parent.glob("memory.db*/*")) if path.is_file()]
+    return [file.name for file in files if any(piece in file.read_bytes() for piece in pieces)]
 
 
 @pytest.mark.parametrize("state", ["current", "rewritten", "forgotten"])

@@ -11,6 +11,8 @@ from support.outside import need
 from support.product import LONG, SCRIPT, run
 from support.soundness import files_holding
 
+pytestmark = pytest.mark.heavy  # these start both Pythons, whichever runs them
+
 # Text that the two Pythons fold differently, or that the two SQLites would split differently.
 AWKWARD = "nul\0inside 𞤀𞤁 \U00010570\U0001e030\U00011f41 ꟀꟐ \U00031350 🫨 ǅ İ \ufffe\uffff end"
 

@@ -7,6 +7,7 @@ from support.old_store import DIED, PRESENT_SCHEMA, VICTIM, places_to_die, upgra
 from support.product import python_command, run
 
 
+@pytest.mark.slow
 def test_a_killed_upgrade_is_whole_or_absent(old_store, tmp_path):
     statements = run(python_command(VICTIM, old_store.copy_to(tmp_path / "trial" / "memory.db"), -1)).ok().stdout
     outcomes = set()
