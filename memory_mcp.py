@@ -35,7 +35,7 @@ Memory, which holds every rule about memories, once:
     Formats         other files to entries, and entries to files
     Quoting         the sentences of a message that may last
     Ledger          the one writer of entries and links
-    Archive         what lives as long as the file, and its upkeep
+    Runtime         what lives as long as the file, and its upkeep
     Scope           who is calling, and which namespaces that means
     Reading         finding, searching and listing for one caller
     Editing         saving, changing and forgetting
@@ -249,7 +249,7 @@ def log(message: str) -> None:
 
 
 def now() -> datetime:
-    """The time in UTC, to the millisecond, which is what the store keeps."""
+    """Return the time in UTC, to the millisecond, which is what the store keeps."""
     return from_millis(int(time.time() * 1000))
 
 
@@ -270,7 +270,7 @@ def iso_utc(moment: datetime) -> str:
 
 
 def percent_encode(text: str, special: str) -> str:
-    """Only the `special` characters, and those that do not print."""
+    """Percent-encode the `special` characters, and those that do not print."""
     if text.isprintable() and set(special).isdisjoint(text):
         return text
     return "".join(
@@ -280,19 +280,20 @@ def percent_encode(text: str, special: str) -> str:
 
 
 def format_address(namespace: str, key: str) -> str:
-    """`[namespace:key]`, with whatever would make it ambiguous percent-encoded."""
+    """Return `[namespace:key]`, with whatever would make it ambiguous percent-encoded."""
     return f"[{percent_encode(namespace, '%[]:')}:{percent_encode(key, '%[]')}]"
 
 
 def percent_decode(text: str) -> str:
-    def decode(run: re.Match[str]) -> str:
-        return bytes.fromhex(run[0].replace("%", "")).decode(errors="replace")
+    if "%" not in text:  # which spares most runs a slow import
+        return text
+    from urllib.parse import unquote
 
-    return re.sub(r"(?:%[0-9A-Fa-f]{2})+", decode, text) if "%" in text else text
+    return unquote(text)
 
 
 def parse_address(text: str) -> tuple[str, str] | None:
-    """The namespace and key of a bracketed address, or None if `text` is a plain key."""
+    """Return the namespace and key of a bracketed address, or None if `text` is a plain key."""
     match = re.fullmatch(r"\[([^\[\]:]+):([^\[\]]+)\]", text) if text.startswith("[") else None
     return (percent_decode(match[1]), percent_decode(match[2])) if match else None
 
@@ -334,7 +335,7 @@ class Entry(NamedTuple):
         return self.status != "deleted" and not self.expired
 
     def to_json(self) -> Json:
-        """The entry as exports and the JSON routes show it."""
+        """Return the entry as exports and the JSON routes show it."""
         return {
             "id": self.id,
             "namespace": self.namespace,
@@ -458,7 +459,7 @@ class Source(NamedTuple):
 class Record(NamedTuple):
     """One item of a file being imported, in the form that our own export has."""
 
-    kind: str  # a key of EXPORT_LISTS; "said", from a transcript; or, for the import's report, "note" or "omitted"
+    kind: str  # a key of EXPORT_LISTS; "said", from a transcript; or, for the import's report, "remark" or "omitted"
     place: str  # where a person can find it, such as "line 7"
     fields: Json
 
@@ -474,7 +475,7 @@ def home_folder() -> str:
 
 
 def settings_path() -> str:
-    """Where `setup` records its choices, so that hooks and commands share them with the server."""
+    """Return where `setup` records its choices, so that hooks and commands share them with the server."""
     return os.path.join(home_folder(), "settings.json")
 
 
@@ -497,19 +498,28 @@ def variable_of(setting: str) -> str:
 
 
 def shown_value(value: object) -> str:
-    """A setting's wrong value, for an error. A long one may be a password or a URL that was put in the wrong place."""
-    return repr(value) if re.fullmatch(r"[a-zA-Z]{0,10}|[\d.e+-]{1,20}\w?", str(value)) else "what was given"
+    """Return a setting's wrong value, for an error.
+
+    A long one may be a password or a URL that was put in the wrong place.
+    """
+    if re.fullmatch(r"[a-zA-Z]{0,10}|[\d.e+-]{1,20}\w?", str(value)):
+        return repr(value)
+    return "what was given"
 
 
 def expanded_path(given: str | os.PathLike[str]) -> str:
-    """Clients do not expand variables in their settings, so that is done here, unless a folder has that very name."""
+    """Expand ~ and variables in a path.
+
+    Clients do not expand variables in their settings, so that is done here, unless a folder has that very name.
+    """
     path = os.path.expanduser(given)
     variable = r"\$\{[\w:.-]+\}|(?<![^/\\])(?:\$(?:env:)?\w+|%\w+%)(?![^/\\])"
 
     def expand(found: re.Match[str]) -> str:
         if os.path.exists(path) or os.path.exists(path[: found.end()]):
             return found[0]
-        if value := os.environ.get(found[0].strip("${}%").removeprefix("env:")):
+        value = os.environ.get(found[0].strip("${}%").removeprefix("env:"))
+        if value:
             return value
         raise InputError(f"The path {path} names the variable {found[0]}, which is not set. Write the folder out.")
 
@@ -517,7 +527,9 @@ def expanded_path(given: str | os.PathLike[str]) -> str:
 
 
 def absolute_path(path: str) -> str:
-    return path if path in ("", ":memory:") else os.path.abspath(expanded_path(path))
+    if path in ("", ":memory:"):
+        return path
+    return os.path.abspath(expanded_path(path))
 
 
 SECRET_SETTINGS = ("auth_token", "embed_key", "review_key", "store_url")  # these are never shown
@@ -533,7 +545,7 @@ def usual_backup_folder(db: str) -> str:
 
 
 def without_misplaced_secrets(saved: Json, chosen: Mapping[str, object]) -> Json:
-    """The saved settings, less each token or key whose URL is now another than the one that it was saved with."""
+    """Return the saved settings, less each token or key whose URL is not the one that it was saved with."""
     kept = dict(saved)
     for secret, url in {"auth_token": "url", "embed_key": "embed_url", "review_key": "review_url"}.items():
         if chosen.get(url) and str(chosen[url]).rstrip("/") != str(saved.get(url)).rstrip("/"):
@@ -560,7 +572,7 @@ VALKEY_OPTIONS: dict[str, tuple[str, ...]] = {
 
 def checked_url_options(query: str, known: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """Return the options in the query of a shared store's URL. One that would not be obeyed is refused by name."""
-    options = {}
+    options: dict[str, str] = {}
     for pair in filter(None, query.split("&")):
         name, _, value = map(percent_decode, pair.partition("="))
         if name in ("host", "hostaddr", "port"):
@@ -616,8 +628,9 @@ class StoreAddress(NamedTuple):
             scheme, port, path_database = found["scheme"].replace("valkey", "redis"), 6379, "0"
         if scheme == "redis" and "ssl" in options:
             scheme = "rediss"
-        for name in options.keys() & VALKEY_TLS_OPTIONS if scheme == "redis" else ():
-            raise InputError(f"The option {name} needs TLS. Start the shared store's URL with rediss://.")
+        if scheme == "redis":
+            for name in options.keys() & VALKEY_TLS_OPTIONS:
+                raise InputError(f"The option {name} needs TLS. Start the shared store's URL with rediss://.")
         path_database = percent_decode(found["database"] or "") or path_database
         database = options.get("dbname") or options.get("db") or path_database
         host, port, password = (
@@ -680,7 +693,8 @@ class Settings(NamedTuple):
 
         With `isolated`, only `given` and the defaults count, and no project is detected.
         """
-        if unknown := sorted(given.keys() - set(cls._fields)):
+        unknown = sorted(given.keys() - set(cls._fields))
+        if unknown:
             raise InputError(f"Unknown setting: {', '.join(unknown)}.")
         saved: Json = {"project": "", "glossary": ""}
         variables: Json = {}
@@ -698,16 +712,20 @@ class Settings(NamedTuple):
 
     @classmethod
     def variables(cls) -> dict[str, str]:
-        """The settings that the environment gives. DATABASE_URL alone belongs to the user's own application."""
+        """Return the settings that the environment gives. DATABASE_URL alone belongs to the user's own application."""
         values = {name: os.environ.get(variable_of(name), "").strip() for name in cls._fields}
         values["db"] = values["db"] or os.environ.get("MEMORY_DB_PATH", "")
-        if variable := STORAGE_VARIABLES.get(os.environ.get("MEMORY_STORAGE", "").strip().lower()):
+        variable = STORAGE_VARIABLES.get(os.environ.get("MEMORY_STORAGE", "").strip().lower())
+        if variable:
             values["store_url"] = values["store_url"] or os.environ.get(variable, "").strip()
         return {name: value for name, value in values.items() if value}
 
     @staticmethod
     def _refuse_unusable_storage() -> None:
-        """Falling back to the local file would hide from the user that nothing is shared."""
+        """Refuse a MEMORY_STORAGE that cannot be used.
+
+        Falling back to the local file would hide from the user that nothing is shared.
+        """
         storage = os.environ.get("MEMORY_STORAGE", "").strip().lower()
         if storage in STORAGE_VARIABLES:
             raise InputError(f"MEMORY_STORAGE={storage} needs {STORAGE_VARIABLES[storage]}, which is not set.")
@@ -754,8 +772,10 @@ class Settings(NamedTuple):
         )
 
     def store_address(self) -> StoreAddress | None:
-        """The address of the shared store, if there is one."""
-        return StoreAddress.parse(self.store_url, self.store_prefix) if self.store_url else None
+        """Return the address of the shared store, if there is one."""
+        if not self.store_url:
+            return None
+        return StoreAddress.parse(self.store_url, self.store_prefix)
 
 
 # ======================================================================================================================
@@ -775,12 +795,15 @@ def clean(text: str) -> str:
 
 
 def composed(text: str) -> str:
-    """`text` in NFC. That takes quadratic time over a run of combining marks, so a very long run goes in pieces."""
+    """Return `text` in NFC.
+
+    That takes quadratic time over a run of combining marks, so a very long run goes in pieces.
+    """
     return re.sub(r"(?s).?[^\0-\x7f]{1,500}", lambda run: unicodedata.normalize("NFC", run[0]), text)
 
 
 def clean_json(value: Any, depth: int = 0) -> Any:
-    """A copy of `value` that every JSON reader accepts."""
+    """Return a copy of `value` that every JSON reader accepts."""
     if depth > MAX_JSON_DEPTH:
         raise InputError(f"JSON is nested more than {MAX_JSON_DEPTH} levels deep.", "too_deep")
     if isinstance(value, str):
@@ -818,7 +841,7 @@ def dump_json(value: object, indent: int | None = None) -> str:
 
 
 def flatten(details: object) -> str:
-    """Details as the plain text that search reads: no quotes, braces or escapes."""
+    """Return details as the plain text that search reads: no quotes, braces or escapes."""
     if isinstance(details, dict):
         return "\n".join(f"{name}: {flatten(value)}" for name, value in details.items())
     if isinstance(details, list):
@@ -837,20 +860,27 @@ def word_set(words: str) -> frozenset[str]:
 
 
 def shorten(text: str, limit: int) -> str:
-    """`text` on one line of at most `limit` characters."""
+    """Return `text` on one line of at most `limit` characters."""
     head = text.lstrip()[: limit * 8]
     line = one_line(head)
-    return line if len(line) <= limit and len(head) < limit * 8 else line[: limit - 1].rstrip() + "…"
+    if len(line) <= limit and len(head) < limit * 8:
+        return line
+    return line[: limit - 1].rstrip() + "…"
 
 
 def in_quotes(text: str) -> str:
-    """`text` in quotation marks. Marks of the same kind inside are changed, so that it cannot end its quotation."""
+    """Return `text` in quotation marks.
+
+    Marks of the same kind inside are changed, so that it cannot end its quotation.
+    """
     return "“" + text.replace("“", "‘").replace("”", "’") + "”"
 
 
 def without_tags(text: str) -> str:
-    """`text` with a look-alike in place of each "<" that could open or close a tag."""
-    return re.sub(r"<(?=\s*/|[^\s\d=<-]|[^<>\n]{0,80}>)", "‹", text) if "<" in text else text
+    """Return `text` with a look-alike in place of each "<" that could open or close a tag."""
+    if "<" in text:
+        return re.sub(r"<(?=\s*/|[^\s\d=<-]|[^<>\n]{0,80}>)", "‹", text)
+    return text
 
 
 def plural(count: int, noun: str) -> str:
@@ -859,7 +889,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def fitting(lines: Iterable[str], budget: int) -> list[str]:
-    """The leading lines that fit in `budget` characters once joined."""
+    """Return the leading lines that fit in `budget` characters once joined."""
     kept = []
     for line in lines:
         budget -= len(line) + 1
@@ -870,7 +900,7 @@ def fitting(lines: Iterable[str], budget: int) -> list[str]:
 
 
 def fit(lines: Sequence[str], budget: int, if_cut: str, if_shortened: str = "") -> list[str]:
-    """The lines that fit, then a note on what is missing.
+    """Return the lines that fit, then a note on what is missing.
 
     `if_cut` is added when lines were left out, with `{}` standing for their number. Otherwise `if_shortened` is added
     when a line has an ellipsis. The budget does not cover the note.
@@ -884,7 +914,7 @@ def fit(lines: Sequence[str], budget: int, if_cut: str, if_shortened: str = "") 
 
 
 def present(**fields: Any) -> Json:
-    """The fields that are not empty."""
+    """Return the fields that are not empty."""
     return {name: value for name, value in fields.items() if value}
 
 
@@ -906,7 +936,7 @@ class CharacterTable(dict[int, str]):
 
 
 def plain_character(char: str) -> str:
-    """A character without case, accents or width. A combining mark leaves nothing."""
+    """Return a character without case, accents or width. A combining mark leaves nothing."""
     if "\u4e00" <= char <= "\u9fff":  # most of what is not ASCII, and already plain
         return char
     parts = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", char).casefold())
@@ -922,7 +952,9 @@ def character_forms() -> tuple[str, str]:
 
 def simplified_character(char: str) -> str:
     traditional, simplified = character_forms()
-    return simplified[traditional.index(char)] if is_cjk(char) and char in traditional else char
+    if is_cjk(char) and char in traditional:
+        return simplified[traditional.index(char)]
+    return char
 
 
 UNMARKED = CharacterTable(lambda char: plain_character(char) and char)
@@ -931,7 +963,10 @@ SIMPLIFIED = CharacterTable(simplified_character)
 
 
 def plain_characters(text: str) -> str:
-    """Converting each character alone keeps a piece of a text a piece of the result."""
+    """Return `text` without case, accents or width.
+
+    Converting each character alone keeps a piece of a text a piece of the result.
+    """
     if text.isascii():
         return text.lower()
     # NFC puts Hangul syllables together. Marks go first, since it takes quadratic time over a run of them.
@@ -939,7 +974,7 @@ def plain_characters(text: str) -> str:
 
 
 def simplified(text: str) -> str:
-    """`text` in simplified Chinese, with every character still at its own offset."""
+    """Return `text` in simplified Chinese, with every character still at its own offset."""
     return text if text.isascii() else text.translate(SIMPLIFIED)
 
 
@@ -948,12 +983,12 @@ def fold_characters(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """`text` without letter case, accents, character width, traditional characters or runs of white space."""
+    """Return `text` without letter case, accents, character width, traditional characters or runs of white space."""
     return one_line(fold_characters(text))
 
 
 def phrase_of(query: str) -> str:
-    """What to look for literally. So long a start is proof enough, and SQLite takes quadratic time over more."""
+    """Return what to look for literally. So long a start is proof enough, and SQLite takes quadratic time over more."""
     return fold(query)[:1_000]
 
 
@@ -973,7 +1008,7 @@ SUFFIX_STEPS = (
 
 
 def letter_shape(word: str) -> str:
-    """`v` for each vowel and `c` for each consonant. The number of `vc` in it is Porter's measure."""
+    """Return `v` for each vowel and `c` for each consonant. The number of `vc` in it is Porter's measure."""
     shape = ""
     for letter in word:
         shape += "v" if letter in "aeiou" or (letter == "y" and shape.endswith("c")) else "c"
@@ -986,7 +1021,7 @@ def ends_short(word: str) -> bool:
 
 
 def strip_inflection(word: str) -> str:
-    """Step 1 of Porter's algorithm: plurals, -ed and -ing."""
+    """Take off a plural, -ed or -ing: step 1 of Porter's algorithm."""
     if word.endswith(("sses", "ies")):
         word = word[:-2]
     elif word.endswith("s") and not word.endswith("ss"):
@@ -998,7 +1033,9 @@ def strip_inflection(word: str) -> str:
         doubled = base[-2:] == base[-1] * 2 and base[-1] not in "aeioulsz"
         lost_its_e = base.endswith(("at", "bl", "iz")) or ends_short(base)
         word = base[:-1] if doubled else base + "e" if lost_its_e else base
-    return word[:-1] + "i" if word.endswith("y") and "v" in letter_shape(word[:-1]) else word
+    if word.endswith("y") and "v" in letter_shape(word[:-1]):
+        return word[:-1] + "i"
+    return word
 
 
 @cache
@@ -1008,7 +1045,7 @@ def suffix_steps() -> list[tuple[dict[str, str], int]]:
 
 @lru_cache(maxsize=20_000)
 def stem(word: str) -> str:
-    """The Porter stem of a folded English word. Any other word comes back as it is."""
+    """Return the Porter stem of a folded English word. Any other word comes back as it is."""
     word = IRREGULAR_FORMS.get(word, word)
     if len(word) < 3 or not (word.isascii() and word.isalpha()):
         return word
@@ -1021,7 +1058,9 @@ def stem(word: str) -> str:
             word = word[: -len(suffix)] + rules[suffix]
     if word.endswith("e") and "vc" in letter_shape(word[:-1]) and not ends_short(word[:-1]):
         word = word[:-1]
-    return word[:-1] if word.endswith("ll") and letter_shape(word).count("vc") > 1 else word
+    if word.endswith("ll") and letter_shape(word).count("vc") > 1:
+        return word[:-1]
+    return word
 
 
 def is_cjk(word: str) -> bool:
@@ -1029,7 +1068,10 @@ def is_cjk(word: str) -> bool:
 
 
 def words_of(text: str, convert: Callable[[str], str] = fold_characters) -> Iterator[str]:
-    """The folded words of `text`, then the parts of its identifiers. A run of CJK characters counts as one word."""
+    """Yield the folded words of `text`, then the parts of its identifiers.
+
+    A run of CJK characters counts as one word.
+    """
     for word in re.findall(r"[^\W_]+(?:\+\+|#)?", convert(text)):
         if word.isascii():
             yield word[:MAX_WORD_CHARS]
@@ -1049,7 +1091,7 @@ def pairs_of(run: str) -> list[str]:
 
 
 def terms_of(text: str) -> list[str]:
-    """What the word index holds: stems, identifier parts, and CJK pairs and characters."""
+    """Return what the word index holds: stems, identifier parts, and CJK pairs and characters."""
     terms: list[str] = []
     for word in words_of(text):
         if is_cjk(word):
@@ -1060,7 +1102,7 @@ def terms_of(text: str) -> list[str]:
 
 
 def slug(text: str) -> str:
-    """A few leading words, as a readable key in the writer's own script. Imports rely on its never changing."""
+    """Return a few leading words, as a readable key in the writer's own script. Imports rely on its never changing."""
     words = [word[:10] if is_cjk(word) else word[:20] for word in islice(words_of(text[:200], plain_characters), 12)]
     keywords = [word for word in dict.fromkeys(words) if word not in STOP_WORDS] or words
     return "-".join(fitting(keywords[:4], 28))
@@ -1071,7 +1113,7 @@ def checksum(text: str) -> int:
 
 
 def squeezed(text: str) -> str:
-    """`text` without case, spaces, emphasis or its last stop, in which copies of a sentence may differ."""
+    """Return `text` without case, spaces, emphasis or its last stop, in which copies of a sentence may differ."""
     return "".join(text.replace("İ", "i").lower().replace("*", "").split()).rstrip(".!。！")
 
 
@@ -1081,22 +1123,24 @@ STAMP = r"^\d{4}-\d\d-\d\d: [A-Z]+(?: -|:) "
 
 
 def unstamped(text: str) -> str:
-    """`text` without a leading date and label, such as "2026-03-14: FACT: "."""
+    """Return `text` without a leading date and label, such as "2026-03-14: FACT: "."""
     return re.sub(STAMP, "", text)
 
 
 def searchable_text(entry: Entry) -> list[str]:
-    """What an entry says, as opposed to how it is filed."""
+    """Return what an entry says, as opposed to how it is filed."""
     title = entry.meta.get("title")
     return [part for part in (entry.content, title if isinstance(title, str) else "", flatten(entry.details)) if part]
 
 
 def gist(entry: Entry) -> Entry:
-    """An entry without its date stamp and the names of its details, which would make any two decisions look alike."""
+    """Return an entry without its date stamp and the names of its details, which make all decisions look alike."""
 
     def values(item: object) -> str:
         parts = item.values() if isinstance(item, dict) else item if isinstance(item, list) else None
-        return flatten(item) if parts is None else " ".join(map(values, islice(parts, 50)))
+        if parts is None:
+            return flatten(item)
+        return " ".join(map(values, islice(parts, 50)))
 
     return entry._replace(content=unstamped(entry.content), details=values(entry.details))
 
@@ -1111,22 +1155,24 @@ def speaker_of(entry: Entry) -> str:
 
 
 def points_held(quotation: Entry) -> int:
-    """The points that a quotation was given. Those of schema 2 were all chosen for their wording."""
+    """Return the points that a quotation was given. Those of schema 2 were all chosen for their wording."""
     points = quotation.meta.get("points")
     return points if isinstance(points, int) else 2
 
 
 def is_quotation(entry: Entry) -> bool:
-    """Whether an entry is a sentence of the user's that hooks kept, and that nobody has confirmed."""
+    """Tell whether an entry is a sentence of the user's that hooks kept, and that nobody has confirmed."""
     return entry.status == "pending" and entry.source == CAPTURED and entry.type != "solution"
 
 
 def headline(entry: Entry) -> str:
-    """The content, after the title if it has one, and with the gist of a decision or a solution."""
+    """Return the content, after the title if it has one, and with the gist of a decision or a solution."""
     title, details = entry.meta.get("title"), entry.details if isinstance(entry.details, dict) else {}
     text = f"{title}: {entry.content}" if isinstance(title, str) and title not in entry.content else entry.content
     outcome = details.get({"decision": "chosen", "solution": "solution"}.get(entry.type, ""))
-    return f"{text} → {outcome}" if isinstance(outcome, str) and outcome not in text else text
+    if isinstance(outcome, str) and outcome not in text:
+        return f"{text} → {outcome}"
+    return text
 
 
 def detail_list(entry: Entry, name: str) -> list[str]:
@@ -1135,7 +1181,10 @@ def detail_list(entry: Entry, name: str) -> list[str]:
 
 
 def without_copies(summary: Entry, is_copy: Callable[[str], object]) -> Entry:
-    """A conversation's summary less the lines that are copies. Up to schema 2, summaries quoted their prompts."""
+    """Return a conversation's summary less the lines that are copies.
+
+    Up to schema 2, summaries quoted their prompts.
+    """
     lines = [line for line in summary.content.split("\n") if not is_copy(line)]
     details = summary.details
     if isinstance(details, dict):
@@ -1148,7 +1197,7 @@ def without_copies(summary: Entry, is_copy: Callable[[str], object]) -> Entry:
 
 
 def match_spans(text: str, query: str) -> list[tuple[int, int]]:
-    """Where a short `text` holds the query itself, or else its words: sorted, and not overlapping."""
+    """Return where a short `text` holds the query itself, or else its words: sorted, and not overlapping."""
     pieces = [fold_characters(char) for char in text]
     origin = [index for index, piece in enumerate(pieces) for _ in piece]
     folded, phrase = "".join(pieces), phrase_of(query)
@@ -1176,7 +1225,7 @@ def occurrences(text: str, piece: str) -> Iterator[tuple[int, int]]:
 
 
 def replace_spans(text: str, spans: Iterable[tuple[int, int]], mark: str) -> str:
-    """`text` with `mark` in place of each span. Spans that overlap get one mark."""
+    """Return `text` with `mark` in place of each span. Spans that overlap get one mark."""
     kept, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
@@ -1186,7 +1235,7 @@ def replace_spans(text: str, spans: Iterable[tuple[int, int]], mark: str) -> str
 
 
 def excerpt(text: str, query: str, width: int) -> str:
-    """About `width` characters of `text` on one line, around its best match for `query`."""
+    """Return about `width` characters of `text` on one line, around its best match for `query`."""
     line = one_line(text)
     if len(line) <= width:
         return line
@@ -1202,7 +1251,7 @@ def excerpt(text: str, query: str, width: int) -> str:
 
 
 def unfolded_position(text: str, position: int) -> int:
-    """The index in `text` that became `position` in its fold, which may be longer or shorter."""
+    """Return the index in `text` that became `position` in its fold, which may be longer or shorter."""
     index = 0
     for step in (4096, 64, 1):
         while index < len(text) and (size := len(fold_characters(text[index : index + step]))) <= position:
@@ -1250,7 +1299,10 @@ def midnight(day: date) -> datetime:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """A time without a zone is local. Windows knows no local zone before 1970 or in the far future."""
+    """Convert a time to UTC. A time without a zone is local.
+
+    Windows knows no local zone before 1970 or in the far future.
+    """
     try:
         return moment.astimezone(timezone.utc)
     except (OSError, OverflowError):
@@ -1268,7 +1320,7 @@ def local_day(moment: datetime) -> str:
 
 
 def period_around(day: date, unit: str, back: int, phrase: str) -> Period:
-    """The day, week, month or year that lies `back` of them before the one holding `day`."""
+    """Return the day, week, month or year that lies `back` of them before the one holding `day`."""
     if unit in ("day", "week"):
         length = 7 if unit == "week" else 1
         first = day - timedelta(days=length * back + (day.weekday() if unit == "week" else 0))
@@ -1280,7 +1332,7 @@ def period_around(day: date, unit: str, back: int, phrase: str) -> Period:
 
 
 def small_number(text: str) -> int:
-    """The value of `12`, `two` or `二十三`."""
+    """Return the value of `12`, `two` or `二十三`."""
     if text.isdecimal() or text in SMALL_NUMBERS:
         return SMALL_NUMBERS.get(text) or int(text)
     tens, ten, ones = text.rpartition("十")
@@ -1289,7 +1341,7 @@ def small_number(text: str) -> int:
 
 
 def periods_in(text: str, today: date) -> list[Period]:
-    """The time that a folded query speaks of. A date without a year gives one period for each recent year."""
+    """Return the time that a folded query speaks of. A date without a year gives one period for each recent year."""
     with suppress(ValueError, OverflowError):  # it only looked like a date
         return calendar_periods(text, today) or relative_periods(text, today) or year_periods(text)
     return []
@@ -1333,18 +1385,24 @@ def relative_periods(text: str, today: date) -> list[Period]:
         if f"last {name}" in text:
             return [period_around(today, "day", (today.weekday() - number - 1) % 7 + 1, f"last {name}")]
     for (unit, back), phrases in RELATIVE_PERIODS.items():
-        if phrase := next((phrase for phrase in phrases if phrase in text), None):
+        phrase = next((phrase for phrase in phrases if phrase in text), None)
+        if phrase:
             return [period_around(today, unit, back, phrase)]
     return []
 
 
 def year_periods(text: str) -> list[Period]:
     match = re.search(r"\b(?:in|during|of) (20\d\d)\b|(20\d\d) ?年", text) if "20" in text else None
-    return [period_around(date(int(match[1] or match[2]), 1, 1), "year", 0, match[0])] if match else []
+    if not match:
+        return []
+    return [period_around(date(int(match[1] or match[2]), 1, 1), "year", 0, match[0])]
 
 
 def parse_time(value: object, name: str, *, end: bool = False) -> datetime:
-    """A moment in UTC, from any usual spelling of one. With `end`, the first moment after what `value` covers."""
+    """Return a moment in UTC, from any usual spelling of one.
+
+    With `end`, the first moment after what `value` covers.
+    """
     text = fold(value.isoformat() if isinstance(value, date) else str(value)[:80])
     try:
         start, after = time_span(text, name)
@@ -1504,7 +1562,7 @@ class SecretFinder:
         self.view = self.view.translate(str.maketrans("：＝“”‘’「」\u3000\t", ':=""\'\'""  '))
 
     def spans(self) -> Iterator[tuple[int, int]]:
-        """Where the secrets are: in no order, and perhaps overlapping."""
+        """Yield where the secrets are: in no order, and perhaps overlapping."""
         for hints, shape in self.SHAPES:
             if any(hint in self.view for hint in hints.split()):
                 yield from (found.span(1) for found in re.finditer(shape, self.text, re.ASCII))
@@ -1519,11 +1577,15 @@ class SecretFinder:
     def _phrases(self) -> Iterator[tuple[int, int]]:
         for name in self.PASSWORD_NAMES:
             for _, end in occurrences(self.view, name):
-                if found := re.compile(self.PHRASE, re.ASCII | re.MULTILINE).match(self.view, end):
+                found = re.compile(self.PHRASE, re.ASCII | re.MULTILINE).match(self.view, end)
+                if found:
                     yield found.span(1)
 
     def _logins(self) -> Iterator[tuple[int, int]]:
-        """A name such as Vue3Router has letters and digits too, but no sign, year or digit inside a word."""
+        """Yield the passwords of logins such as "sa / Passw0rd!".
+
+        A name such as Vue3Router has letters and digits too, but no sign, year or digit inside a word.
+        """
         if " / " not in self.text and not any(f"{user}/" in self.text for user in ("sa", "root", "admin", "postgres")):
             return
         for found in re.finditer(self.LOGIN, self.text, re.ASCII):
@@ -1541,7 +1603,7 @@ class SecretFinder:
                 yield found.span("quoted" if found["quoted"] else "bare")
 
     def _is_literal(self, name: str, found: re.Match[str]) -> bool:
-        """Whether what follows a name such as "password" is a credential, rather than code or ordinary talk."""
+        """Tell whether what follows a name such as "password" is a credential, rather than code or ordinary talk."""
         value = found["quoted"] or found["bare"] or ""
         if len(value) < 3 or value in NOT_SECRETS or re.match(self.PLACEHOLDER, value):
             return False
@@ -1590,14 +1652,16 @@ class SecretFinder:
 
     @staticmethod
     def looks_chosen(value: str) -> bool:
-        """Whether it may be a password that a person made up: letters with a digit, and nothing of code."""
+        """Tell whether it may be a password that a person made up: letters with a digit, and nothing of code."""
         return (
             bool(re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z]{2})[\w@#$!*&+-]{6,}", value)) and value.lower() not in NOT_SECRETS
         )
 
     @staticmethod
     def looks_random(value: str, *, password: bool) -> bool:
-        """Words, names and paths are made of long pieces, and a generated value of short ones.
+        """Tell whether a value seems to be generated.
+
+        Words, names and paths are made of long pieces, and a generated value of short ones.
 
         A `password` may also be a word with a number.
         """
@@ -1618,7 +1682,7 @@ class SecretFinder:
 
 
 def without_private(text: str) -> str:
-    """The text outside <private> spans, which may nest; an unclosed one runs to the end."""
+    """Return the text outside <private> spans, which may nest; an unclosed one runs to the end."""
     if "<private>" not in text.lower():
         return text
     kept, depth = [], 0
@@ -1632,7 +1696,7 @@ def without_private(text: str) -> str:
 
 
 def redact(text: str) -> str:
-    """The text without its <private> spans, and with every secret replaced by [redacted]."""
+    """Return the text without its <private> spans, and with every secret replaced by [redacted]."""
     text = without_private(text)
     for _ in range(4):  # masking one secret can uncover another that was glued to it
         text, before = replace_spans(text, SecretFinder(text).spans(), REDACTED), text
@@ -1642,19 +1706,19 @@ def redact(text: str) -> str:
 
 
 def looks_secret(text: str) -> bool:
-    """Whether the text holds something that `redact` would replace. A <private> span is no secret in itself."""
+    """Tell whether the text holds something that `redact` would replace. A <private> span is no secret in itself."""
     return any(text[start:end] != REDACTED for start, end in SecretFinder(text).spans())
 
 
 def is_lone_password(text: str) -> bool:
-    """Whether a whole message is one word that may be a password, as when the assistant has asked for one."""
+    """Tell whether a whole message is one word that may be a password, as when the assistant has asked for one."""
     if not text.isascii() or len(text.split()) != 1 or text.startswith("/"):
         return False
     return SecretFinder.looks_chosen(text.rstrip(".?%^")) or SecretFinder.looks_random(text, password=True)
 
 
 def generated_key(entry: Entry) -> str:
-    """A key such as note-3fa9c1. It states nothing, and so can neither become untrue nor give a secret away."""
+    """Return a key such as note-3fa9c1. It states nothing, and so can neither become untrue nor give a secret away."""
     number = checksum(redact(entry.content[:400]))
     return f"{entry.type}-{number % 10}{number >> 12:05x}"
 
@@ -1725,7 +1789,7 @@ def checked_integer(value: object, name: str, lowest: int = 0, highest: int = MA
 
 
 def checked_list(value: object, name: str) -> list[Any]:
-    """A list, also from the ways in which clients write one as text: `["a","b"]`, `['a', 'b']`, `a,b` and `a，b`."""
+    """Return a list, also from one that is written as text: `["a","b"]`, `['a', 'b']`, `a,b` and `a，b`."""
     if isinstance(value, str):
         text = value.strip()
         if text.startswith("["):
@@ -1736,7 +1800,8 @@ def checked_list(value: object, name: str) -> list[Any]:
             return [re.sub(r"\\(.)", r"\1", single or double) for single, double in re.findall(item, text)]
         if parse_address(text):
             return [text]
-        if bare := re.fullmatch(r"\[([^\[\]]*[,，][^\[\]]*)\]", text):
+        bare = re.fullmatch(r"\[([^\[\]]*[,，][^\[\]]*)\]", text)
+        if bare:
             text = bare[1]
         items = filter(None, map(str.strip, re.split("[,，、]", text)))
         return [re.sub(r"""^['"‘“]([^'"‘“]+)['"’”]$""", r"\1", item) for item in items]
@@ -1746,7 +1811,7 @@ def checked_list(value: object, name: str) -> list[Any]:
 
 
 def checked_tags(value: object, name: str = "tags") -> tuple[str, ...]:
-    """Tags or keywords, each once whatever its letter case."""
+    """Return tags or keywords, each once whatever its letter case."""
     tags: dict[str, str] = {}
     for item in checked_list(value, name):
         if item is not None and str(item).strip():
@@ -1758,7 +1823,7 @@ def checked_tags(value: object, name: str = "tags") -> tuple[str, ...]:
 
 
 def checked_wordings(query: object, also: object) -> list[str]:
-    """A query, then its other wordings."""
+    """Return a query, then its other wordings."""
     others = [checked_text(text, "each of also") for text in checked_list(also or (), "also") if text]
     if len(others) > MAX_WORDINGS:
         raise InputError(f"also may hold at most {MAX_WORDINGS} wordings.")
@@ -1793,8 +1858,10 @@ def checked_ttl(value: object) -> float:
 
 
 def expiry_after(days: float, start: datetime) -> datetime | None:
-    """A ttl of 0 is how some clients say that there is none."""
-    return start + math.ceil(days * SECONDS_A_DAY * 1000) * MILLISECOND if days else None
+    """Return when a ttl ends, or None. A ttl of 0 is how some clients say that there is none."""
+    if not days:
+        return None
+    return start + math.ceil(days * SECONDS_A_DAY * 1000) * MILLISECOND
 
 
 FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
@@ -1811,12 +1878,12 @@ FIELD_CHECKS: dict[str, Callable[[Any], object]] = {
 
 
 def checked_fields(given: Mapping[str, object]) -> Json:
-    """The fields of an entry that `given` sets. None leaves a field as it is, and an empty value clears it."""
+    """Return the fields of an entry that `given` sets. None leaves a field as it is, and an empty value clears it."""
     return {name: check(given[name]) for name, check in FIELD_CHECKS.items() if given.get(name) is not None}
 
 
 def checked_address(key: object, namespace: object, name: str = "key") -> tuple[str | None, str]:
-    """A namespace and a key. The key may be a whole `[namespace:key]`, which must not contradict `namespace`."""
+    """Return a namespace and a key. The key may be a whole `[namespace:key]`, which must not contradict `namespace`."""
     place = checked_namespace(namespace)
     if isinstance(key, str) and (address := parse_address(key.strip())):
         if place not in (None, checked_namespace(address[0])):
@@ -1921,7 +1988,7 @@ def create_private_file(path: str) -> None:
 
 
 def origin_of(path: str | os.PathLike[str]) -> str:
-    """The one name by which an imported file is known, however it was spelled."""
+    """Return the one name by which an imported file is known, however it was spelled."""
     return clean(os.path.realpath(expanded_path(path)))
 
 
@@ -1992,7 +2059,9 @@ class Flags:
         return os.path.join(self._folder, f"{checksum(clean(name)):08x}")
 
     def is_set(self, name: str) -> bool:
-        return os.path.exists(self._path(name)) if self._folder else name in self._in_memory
+        if self._folder:
+            return os.path.exists(self._path(name))
+        return name in self._in_memory
 
     def set(self, name: str) -> None:
         if self.is_set(name):
@@ -2015,7 +2084,10 @@ class Flags:
 
 
 def http_request(url: str, body: bytes | IO[bytes] | None, headers: Mapping[str, str], timeout: float) -> Any:
-    """The response, whatever its status. Without a body it is a GET. Redirects would leak the token, and so fail."""
+    """Return the response, whatever its status.
+
+    Without a body it is a GET. Redirects would leak the token, and so fail.
+    """
     import urllib.error
     import urllib.parse
     import urllib.request as http
@@ -2030,7 +2102,7 @@ def http_request(url: str, body: bytes | IO[bytes] | None, headers: Mapping[str,
 
 
 def without_login(url: str) -> str:
-    """A URL as it may be shown."""
+    """Return a URL as it may be shown."""
     return re.sub(r"//.*@", "//", url)
 
 
@@ -2041,7 +2113,10 @@ def bearer(token: str) -> dict[str, str]:
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
-    """The result of `work`, or TimeoutError. A socket's own time-out is per read, which a trickle never reaches."""
+    """Return the result of `work`, or TimeoutError.
+
+    A socket's own time-out is per read, which a trickle never reaches.
+    """
     results: list[T] = []
     failures: list[Exception] = []
 
@@ -2066,34 +2141,39 @@ def within(seconds: float, work: Callable[[], T]) -> T:
 
 
 class Project(NamedTuple):
-    """A folder's name, and the marks by which a store recognises it again, the surest first.
+    """A folder's name, and the identifiers by which a store recognises it again, the surest first.
 
     `remote:` joins the clones of one repository. `repository:` follows one clone through renames and changes of
-    remote. `folder:` is all that a folder outside git has. A project named by the user has no marks.
+    remote. `folder:` is all that a folder outside git has. A project named by the user has no identifiers.
     """
 
     name: str
-    marks: tuple[str, ...] = ()
+    identifiers: tuple[str, ...] = ()
     work_tree: str = ""  # if it is a repository on this machine
 
-    def mark(self, kind: str) -> str:
-        """Its mark of one kind, or ""."""
-        return next((mark for mark in self.marks if mark.startswith(f"{kind}:")), "")
+    def identifier(self, kind: str) -> str:
+        """Return its identifier of one kind, or ""."""
+        return next((identifier for identifier in self.identifiers if identifier.startswith(f"{kind}:")), "")
 
 
 def checked_project(value: Any) -> Project | None:
-    """A project from its JSON form, which is its name and its marks."""
+    """Return a project from its JSON form, which is its name and its identifiers."""
     if not value:
         return None
-    name, marks, *_ = *checked_list(value, "project"), ()
+    parts = checked_list(value, "project")
+    name = parts[0] if parts else ""
+    identifiers = parts[1] if len(parts) > 1 else ()
     return Project(
         checked_name(name, "project"),
-        tuple(checked_name(mark, "each mark", 4096) for mark in checked_list(marks, "marks")[:3]),
+        tuple(
+            checked_name(identifier, "each identifier", 4096)
+            for identifier in checked_list(identifiers, "identifiers")[:3]
+        ),
     )
 
 
 def current_project(named: str | None, folder: str | None = None) -> Project | None:
-    """The project that the user named, else that of CLAUDE_PROJECT_DIR, of a client's `folder`, or of the process.
+    """Return the named project, else that of CLAUDE_PROJECT_DIR, of a client's `folder`, or of the process.
 
     CLAUDE_PROJECT_ROOT, which comes first, is what configurations for the `episodes` server call that variable.
     """
@@ -2110,7 +2190,7 @@ def declared_folder() -> str | None:
 
 
 def real_folder(folder: str) -> str | None:
-    """The one true path of a folder that a client names. None if the working directory has been deleted."""
+    """Return the one true path of a folder that a client names. None if the working directory has been deleted."""
     try:
         # Editors give a Windows folder as the path of its URI: /c:/code.
         return os.path.realpath(folder[1:] if os.name == "nt" and folder[:3:2] == "/:" else folder)
@@ -2119,22 +2199,25 @@ def real_folder(folder: str) -> str | None:
 
 
 def is_too_wide(folder: str) -> bool:
-    """Whether a folder is the home folder or a root. Even under git, those hold things that have nothing in common."""
+    """Tell whether a folder is the home folder or a root.
+
+    Even under git, those hold things that have nothing in common.
+    """
     return folder in (os.path.dirname(folder), os.path.realpath(os.path.expanduser("~")))
 
 
 def is_excluded(folder: str, excluded: str) -> bool:
-    """Whether a folder, or the main work tree of its repository, is in one of some folders, parted as in PATH."""
+    """Tell whether a folder, or the main work tree of its repository, is in one of some folders, parted as in PATH."""
     if not excluded:
         return False
     project = project_around(folder, declared=False)
-    paths = [real_folder(folder) or "", project.marks[-1].removeprefix("folder:") if project else ""]
+    paths = [real_folder(folder) or "", project.identifiers[-1].removeprefix("folder:") if project else ""]
     tops = tuple(os.path.join(os.path.normcase(os.path.realpath(top)), "") for top in excluded.split(os.pathsep))
     return any(os.path.join(os.path.normcase(path), "").startswith(tops) for path in paths)
 
 
 def capture_mode_at(folder: str) -> str | None:
-    """The MEMORY_MCP_CAPTURE that a project's own Claude Code settings give its hooks, if they give any."""
+    """Return the MEMORY_MCP_CAPTURE that a project's own Claude Code settings give its hooks, if they give any."""
     for top in dict.fromkeys([folder, work_tree_around(folder) or folder]):
         for name in ("settings.local.json", "settings.json"):
             found = re.search(r'"MEMORY_MCP_CAPTURE"\s*:\s*"\s*(\w+)', read_small_file(top, ".claude", name))
@@ -2144,13 +2227,16 @@ def capture_mode_at(folder: str) -> str | None:
 
 
 def project_around(folder: str, *, declared: bool) -> Project | None:
-    """The repository around a folder. Outside one, only a folder that a client `declared` is a project."""
+    """Return the repository around a folder. Outside one, only a folder that a client `declared` is a project."""
     start = real_folder(folder)
     if not start or is_too_wide(start):
         return None
-    if work_tree := work_tree_around(start):
+    work_tree = work_tree_around(start)
+    if work_tree:
         return repository_project(work_tree)
-    return Project(folder_name(start), (clean(f"folder:{start}"),)) if declared else None
+    if not declared:
+        return None
+    return Project(folder_name(start), (clean(f"folder:{start}"),))
 
 
 def folder_name(path: str) -> str:
@@ -2158,7 +2244,7 @@ def folder_name(path: str) -> str:
 
 
 def work_tree_around(folder: str) -> str | None:
-    """The top of the git work tree that holds `folder`. Git itself need not be installed."""
+    """Return the top of the git work tree that holds `folder`. Git itself need not be installed."""
     while not os.path.exists(os.path.join(folder, ".git")):
         if folder == os.path.dirname(folder):
             return None
@@ -2167,13 +2253,16 @@ def work_tree_around(folder: str) -> str | None:
 
 
 def git_folder_of(work_tree: str) -> str:
-    """In a linked work tree or a submodule, .git is a file that points to the real folder."""
+    """Return a work tree's git folder.
+
+    In a linked work tree or a submodule, .git is a file that points to the real folder.
+    """
     pointer = read_small_file(work_tree, ".git").removeprefix("gitdir:").strip()
     return os.path.join(work_tree, pointer or ".git")
 
 
 def branch_at(folder: str) -> str:
-    """The branch that is checked out around `folder`, or "" if there is none."""
+    """Return the branch that is checked out around `folder`, or "" if there is none."""
     work_tree = work_tree_around(os.path.abspath(folder))
     head = read_small_file(git_folder_of(work_tree), "HEAD") if work_tree else ""
     return shorten(head.partition("ref: refs/heads/")[2], 100)
@@ -2186,23 +2275,25 @@ def paths_in(text: str) -> list[str]:
 
 
 def repository_project(work_tree: str) -> Project:
-    """The project of a work tree. A linked one belongs to the project of its main work tree."""
+    """Return the project of a work tree. A linked one belongs to the project of its main work tree."""
     root, git_folder = work_tree, git_folder_of(work_tree)
-    if common := read_small_file(git_folder, "commondir"):
+    common = read_small_file(git_folder, "commondir")
+    if common:
         git_folder = os.path.realpath(os.path.join(git_folder, common))
         hidden = os.path.basename(git_folder).startswith(".")
         root = os.path.dirname(git_folder) if hidden else git_folder.removesuffix(".git")
-    marks = []
-    if remote := remote_of(read_small_file(git_folder, "config")):
-        marks.append(f"remote:{remote}")
+    identifiers = []
+    remote = remote_of(read_small_file(git_folder, "config"))
+    if remote:
+        identifiers.append(f"remote:{remote}")
     with suppress(OSError):
         birth = os.stat(os.path.join(git_folder, "description"))  # git writes it once, and a move keeps it
-        marks.append(f"repository:{birth.st_ino}-{birth.st_mtime_ns}")
-    return Project(folder_name(root), (*marks, clean(f"folder:{root}")), work_tree)
+        identifiers.append(f"repository:{birth.st_ino}-{birth.st_mtime_ns}")
+    return Project(folder_name(root), (*identifiers, clean(f"folder:{root}")), work_tree)
 
 
 def remote_of(config: str) -> str:
-    """The address of `origin`, or of the first remote, without what differs between clones: scheme, user, password."""
+    """Return the address of `origin`, or of the first remote, without its scheme, user or password."""
     urls: dict[str, str] = {}
     section = ""
     for line in map(str.strip, config.splitlines()):
@@ -2311,7 +2402,10 @@ def connect(path: str, options: str = "", timeout: float = 0) -> sqlite3.Connect
 
 
 def retry_while_busy(action: Callable[[], object], deadline: float) -> None:
-    """Short random waits share a lock more fairly than SQLite's own back-off, which starves some writers."""
+    """Repeat an action until the database is free.
+
+    Short random waits share a lock more fairly than SQLite's own back-off, which starves some writers.
+    """
     while True:
         try:
             action()
@@ -2380,7 +2474,7 @@ def require_trigram() -> None:
 
 
 def schema_version(connection: sqlite3.Connection, path: str, expected: int = APPLICATION_ID) -> int:
-    """The version of our schema in this database: 0 if it is empty, and an error if it is not ours to write."""
+    """Return the version of our schema in this database: 0 if it is empty, and an error if it is not ours to write."""
     application, version, objects = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchall()[0]
@@ -2459,17 +2553,18 @@ class ThreadState(threading.local):
     timeout: float | None = None  # in place of the database's own
 
 
-class Seal:
+class LogGuard:
     """Ties the log beside a database to the file that it was written for.
 
-    SQLite finds a log by name alone, and applies it to whichever file then has the database's name. So the file holds
-    a random seal and a count of its writes, and a note beside it repeats them. A file that has another seal, or is
-    behind the note, is not the log's own. Without a note the log is trusted, and so a crash never costs a good log.
-    The note also has the file's inode, so that a copy of both gets a seal of its own with its first write.
+    SQLite finds a log by name alone, and applies it to whichever file then has the database's name. So the file holds a
+    random id and a count of its writes, and a side file beside it repeats them. A file that has another id, or is
+    behind the side file, is not the log's own. Without a side file the log is trusted, and so a crash never costs a
+    good log. The side file also has the file's inode, so that a copy of both gets an id of its own with its first
+    write.
     """
 
-    class Mark(NamedTuple):
-        seal: int
+    class Stamp(NamedTuple):
+        id: int
         writes: int
         inode: int
 
@@ -2477,62 +2572,65 @@ class Seal:
         self.database = database
         self.path = f"{database}.seal"
 
-    def _noted(self) -> Mark | None:
-        with suppress(OSError, TypeError, ValueError), open(self.path, "rb") as note:
-            return self.Mark(*map(int, note.read(200).split()))
+    def _recorded(self) -> Stamp | None:
+        with suppress(OSError, TypeError, ValueError), open(self.path, "rb") as side_file:
+            return self.Stamp(*map(int, side_file.read(200).split()))
         return None
 
-    def _found(self) -> Mark | None:
-        """What the file says without its log. None if it cannot be read, as after a crash in a checkpoint."""
+    def _found(self) -> Stamp | None:
+        """Return what the file says without its log. None if it cannot be read, as after a crash in a checkpoint."""
         try:
             with closing(connect(self.database, "immutable=1")) as file:
                 rows = dict(file.execute("SELECT name, seq FROM sqlite_sequence").fetchall())
-            return self.Mark(int(rows.get("seal", 0)), int(rows.get("writes", 0)), os.stat(self.database).st_ino)
+            return self.Stamp(int(rows.get("seal", 0)), int(rows.get("writes", 0)), os.stat(self.database).st_ino)
         except (*SQLITE_ERRORS, OSError, TypeError, ValueError) as error:
             is_foreign = "no such table" in str(error) or "not a database" in str(error)
-            return self.Mark(0, 0, 0) if is_foreign else None
+            return self.Stamp(0, 0, 0) if is_foreign else None
 
     def is_broken(self) -> bool:
-        noted, found = self._noted(), self._found()
-        return bool(noted and found and (found.seal != noted.seal or found.writes < noted.writes))
+        recorded, found = self._recorded(), self._found()
+        return bool(recorded and found and (found.id != recorded.id or found.writes < recorded.writes))
 
     @staticmethod
     def count_write(connection: sqlite3.Connection) -> None:
         connection.execute("UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'writes'")
 
     def renew(self, connection: sqlite3.Connection) -> None:
-        """Bring the note up to date, or seal a file that is new here. The caller holds the write lock."""
-        noted, found = self._noted(), self._found()
+        """Bring the side file up to date, or give an id to a file that is new here. The caller holds the write lock."""
+        recorded, found = self._recorded(), self._found()
         if not found:
             return
-        if not noted or (noted.seal, noted.inode) != (found.seal, found.inode):
+        if not recorded or (recorded.id, recorded.inode) != (found.id, found.inode):
             self.forget()
-            seal = int.from_bytes(os.urandom(6), "big")
+            file_id = int.from_bytes(os.urandom(6), "big")
             self.take_out(connection)
-            connection.execute("INSERT INTO sqlite_sequence VALUES ('seal', ?), ('writes', 0)", (seal,))
+            connection.execute("INSERT INTO sqlite_sequence VALUES ('seal', ?), ('writes', 0)", (file_id,))
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             found = self._found()
-            if not found or found.seal != seal:  # a reader holds the checkpoint back, so a later write will try again
+            if not found or found.id != file_id:  # a reader holds the checkpoint back, so a later write will try again
                 return
-        if found != noted:
+        if found != recorded:
             with suppress(OSError):
                 create_private_file(self.path)
-                with open(self.path, "r+b") as note:  # in place, since emptying a file makes some systems flush it
-                    note.write(b"%20d %20d %40d\n" % found)
+                with open(self.path, "r+b") as side_file:  # in place, since emptying a file makes some systems flush it
+                    side_file.write(b"%20d %20d %40d\n" % found)
 
     @staticmethod
     def take_out(connection: sqlite3.Connection) -> None:
-        """The seal lies in this table because that has only one page, which no crash can leave half written."""
+        """Remove the id from a file.
+
+        The id lies in this table because that has only one page, which no crash can leave half written.
+        """
         connection.execute("DELETE FROM sqlite_sequence WHERE name IN ('seal', 'writes')")
 
     def forget(self) -> None:
-        """Remove the note, before the file is rewritten on purpose."""
+        """Remove the side file, before the file is rewritten on purpose."""
         with suppress(FileNotFoundError):
             os.remove(self.path)
             flush_to_disk(os.path.dirname(self.path))
 
     def set_log_aside(self) -> str | None:
-        """Returns where the log is kept, if it held anything. The caller holds the write lock."""
+        """Return where the log is kept, if it held anything. The caller holds the write lock."""
         import shutil
 
         log_path, kept = f"{self.database}-wal", None
@@ -2563,18 +2661,18 @@ class FileState(NamedTuple):
 class FileWatch:
     """Notices when a database's file has been moved, replaced or deleted, and then parts it from the log."""
 
-    def __init__(self, seal: Seal, is_open: Callable[[], bool]) -> None:
+    def __init__(self, guard: LogGuard, is_open: Callable[[], bool]) -> None:
         """`is_open` tells whether this process has a connection to the file."""
-        self._seal = seal
-        self._path = seal.database
+        self._guard = guard
+        self._path = guard.database
         self._in_memory = self._path == ":memory:"
         self._is_open = is_open
         self._checked: FileState | None = None  # when the file was last found to be the log's own
-        self._sealed: FileState | None = None  # and when the seal was last renewed
+        self._renewed: FileState | None = None  # and when the guard was last renewed
         self.news = ""  # what the next reply must tell the user
 
     def state(self, suffix: str = "") -> FileState:
-        """The state of the file, or of a side file."""
+        """Return the state of the file, or of a side file."""
         if not self._in_memory:
             with suppress(OSError):
                 status = os.stat(self._path + suffix)
@@ -2585,29 +2683,32 @@ class FileWatch:
         return self.state().inode, self.state("-wal").inode
 
     def is_in_place(self) -> bool:
-        """Whether the file is there or was never there, and is the one that the seal's note and the log belong to."""
+        """Tell whether the file was never there, or is the one that the guard and the log belong to."""
         if self._in_memory or (state := self.state()) == self._checked:
             return True
         if state.inode < 0:
-            return not (self._is_open() or os.path.exists(f"{self._path}-wal") or os.path.exists(self._seal.path))
-        if self._seal.is_broken():
+            return not (self._is_open() or os.path.exists(f"{self._path}-wal") or os.path.exists(self._guard.path))
+        if self._guard.is_broken():
             return False
         self._checked = state
         return True
 
     def is_still(self, inodes: tuple[int, int]) -> bool:
-        """Whether a connection that has these inodes open is still a connection to the store."""
+        """Tell whether a connection that has these inodes open is still a connection to the store."""
         return inodes == self.inodes() and self.is_in_place()
 
-    def renew_seal(self, connection: sqlite3.Connection) -> None:
-        """Only a checkpoint changes the file, so this is seldom needed. One of an earlier format is left alone."""
-        is_current = self._sealed == self.state() and os.path.exists(self._seal.path)
+    def renew_guard(self, connection: sqlite3.Connection) -> None:
+        """Bring the side file up to date.
+
+        Only a checkpoint changes the file, so this is seldom needed. One of an earlier format is left alone.
+        """
+        is_current = self._renewed == self.state() and os.path.exists(self._guard.path)
         if self._in_memory or is_current or connection.in_transaction:
             return
         if connection.execute("PRAGMA user_version").fetchall() == [(SCHEMA_VERSION,)]:
             with suppress(sqlite3.OperationalError):  # a full disk must not hide a write that was made
-                self._seal.renew(connection)
-                self._sealed = self.state()
+                self._guard.renew(connection)
+                self._renewed = self.state()
 
     def part_from_log(self) -> bool:
         """Go on without the log of a file that was replaced or deleted. One that was only moved may come back.
@@ -2624,7 +2725,8 @@ class FileWatch:
                 " lost if you move it back. To keep it elsewhere, stop its servers and move its -wal file with it. To"
                 " start afresh, stop them and delete that file."
             )
-        if kept := self._seal.set_log_aside():
+        kept = self._guard.set_log_aside()
+        if kept:
             self.news = (
                 f"{self._path} was replaced or deleted while in use. The latest saves to the earlier file are not in"
                 f" this one. They are in {kept}. If you still have the earlier file, rename that log to be its -wal"
@@ -2634,7 +2736,10 @@ class FileWatch:
         return True
 
     def _was_deleted(self) -> bool:
-        """Only Linux tells, and only of a file that this process has open."""
+        """Tell whether the file was deleted rather than moved.
+
+        Only Linux tells, and only of a file that this process has open.
+        """
         folder = "/proc/self/fd"
         return f"{self._path} (deleted)" in (os.path.realpath(os.path.join(folder, name)) for name in names_in(folder))
 
@@ -2657,8 +2762,8 @@ class Database:
         self.timeout = timeout
         self.write_lock = FileLock(None if self.in_memory else f"{self.path}.lock")
         self.thread = ThreadState()
-        self.seal = Seal(self.path)
-        self.watch = FileWatch(self.seal, lambda: bool(self.idle or self.thread.connection))
+        self.guard = LogGuard(self.path)
+        self.watch = FileWatch(self.guard, lambda: bool(self.idle or self.thread.connection))
         self.idle: list[tuple[sqlite3.Connection, tuple[int, int]]] = []  # each with the inodes that it has open
         self.sole_user = threading.Lock()  # a database in memory has only one connection
         self.writers = threading.Lock()  # they queue before taking a connection, so a crowd needs few open files
@@ -2691,7 +2796,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Everything read inside comes from one moment."""
+        """Open a read transaction. Everything read inside comes from one moment."""
         if self.thread.connection:
             yield
             return
@@ -2701,7 +2806,7 @@ class Database:
 
     @contextmanager
     def writing(self, *, durable: bool = True, commit: bool = True, local: bool = False) -> Iterator[None]:
-        """All or nothing, and on disk when it ends.
+        """Open a write transaction: all or nothing, and on disk when it ends.
 
         Without `durable`, it waits neither for a lock nor for the disk. With `local`, it changes only what a replica
         keeps to itself.
@@ -2729,7 +2834,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, durable: bool = True, commit: bool = True) -> Iterator[None]:
-        """A transaction on this file alone, for a caller who is inside `exclusive`."""
+        """Open a transaction on this file alone, for a caller who is inside `exclusive`."""
         self.rows(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
         self.rows("BEGIN IMMEDIATE")
         if self.value("PRAGMA user_version") != SCHEMA_VERSION:  # raises if a newer release has upgraded the file
@@ -2739,11 +2844,11 @@ class Database:
         yield
         if commit:
             if self.connection.total_changes != changes:
-                Seal.count_write(self.connection)
+                LogGuard.count_write(self.connection)
             self.rows("COMMIT")
 
     def _shared_transaction(self, deadline: float, *, durable: bool, commit: bool) -> AbstractContextManager[None]:
-        """A transaction that everyone who uses the store will see. A Replica has more to do here."""
+        """Open a transaction that everyone who uses the store will see. A Replica has more to do here."""
         return self.transaction(durable=durable, commit=commit)
 
     def queue_folders(self) -> list[str]:
@@ -2751,12 +2856,12 @@ class Database:
         return [] if self.in_memory else [f"{self.path}.spool"]
 
     def clock(self) -> datetime:
-        """The time by which expired entries are removed."""
+        """Return the time by which expired entries are removed."""
         return now()
 
     @contextmanager
     def exclusive(self, timeout: float) -> Iterator[sqlite3.Connection]:
-        """A connection, while no other thread or process of ours writes."""
+        """Lend a connection, while no other thread or process of ours writes."""
         self._check_usable()
         deadline = time.monotonic() + timeout
         while True:
@@ -2771,11 +2876,11 @@ class Database:
                     connection.execute(f"PRAGMA busy_timeout={int(timeout * 1000)}")
                     held.callback(connection.execute, f"PRAGMA busy_timeout={int(self.timeout * 1000)}")
                 held.callback(connection.rollback)
-                self.watch.renew_seal(connection)
+                self.watch.renew_guard(connection)
                 yield connection
                 if not self.watch.is_still(inodes):
                     raise StoreError(f"{self.path} was moved or replaced during a write, which may not be in it.")
-                self.watch.renew_seal(connection)
+                self.watch.renew_guard(connection)
                 return
 
     def _check_usable(self) -> None:
@@ -2796,7 +2901,8 @@ class Database:
             try:
                 yield connection
             except SQLITE_ERRORS as error:
-                if not (reusable := self.in_memory or "locked" in str(error)):
+                reusable = self.in_memory or "locked" in str(error)
+                if not reusable:
                     self.disconnect()  # the others may have cached the damage too, and would keep a restore out
                 raise explain(error, self.path) from error
             finally:
@@ -2864,7 +2970,7 @@ class Database:
         return int(self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
     def owns(self, path: str) -> bool:
-        """Whether `path` is the database or one of its side files, none of which may be opened as a plain file."""
+        """Tell whether `path` is the database or one of its side files, none of which may be opened as a plain file."""
         for own in (
             self.path + suffix for suffix in ("", "-wal", "-shm", ".lock", ".backup-lock", ".sync-lock", ".seal")
         ):
@@ -2885,7 +2991,7 @@ class Database:
     def scrub(self) -> bool:
         """Leave no trace of deleted rows in the file or its log. False if a reader kept the log in use."""
         with self.exclusive(self.timeout) as connection:
-            self.seal.forget()
+            self.guard.forget()
             connection.execute("VACUUM")
             emptied = empty_log(connection)
             if not self.in_memory:
@@ -2898,7 +3004,10 @@ class Database:
                 self.idle.pop()[0].close()
 
     def close(self) -> None:
-        """The last connection to close applies the log, so that must still be the file's own."""
+        """Close every connection.
+
+        The last connection to close applies the log, so that must still be the file's own.
+        """
         if self.idle and not self.watch.is_in_place() and os.path.exists(self.path):
             with suppress(StoreError, OSError, *SQLITE_ERRORS), self.write_lock.held(time.monotonic() + 1):
                 self.watch.part_from_log()
@@ -2909,12 +3018,16 @@ class Database:
 
 
 def check_pages(connection: sqlite3.Connection) -> None:
-    if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchall()[0][0]) != "ok":
+    verdict = connection.execute("PRAGMA integrity_check(1)").fetchall()[0][0]
+    if verdict != "ok":
         raise sqlite3.DatabaseError(f"malformed ({one_line(verdict)})")
 
 
 def check_text_indexes(connection: sqlite3.Connection, *, against_text: bool) -> None:
-    """An older SQLite's own check does not look inside them. This one changes nothing, but needs to be able to."""
+    """Check both text indexes.
+
+    An older SQLite's own check does not look inside them. This one changes nothing, but needs to be able to.
+    """
     for index in ("words", "grams"):
         connection.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('integrity-check', ?)", (against_text,))
 
@@ -2934,7 +3047,7 @@ def empty_log(connection: sqlite3.Connection) -> bool:
 class Register(Generic[T]):
     """One kind of small JSON value that is not a memory, by name. Each kind has one class that writes it."""
 
-    SHARED_KINDS = word_set("identity namespace group usage user purged purge delivered review mark rename")
+    SHARED_KINDS = word_set("identity namespace group usage user purged purge delivered review purged-note rename")
 
     def __init__(self, db: Database, kind: str) -> None:
         self.db = db
@@ -2957,7 +3070,10 @@ class Register(Generic[T]):
 
     @classmethod
     def is_shared(cls, kind: str, name: str) -> bool:
-        """Whether all machines have an item. Of a project's marks, only its remote means the same on each."""
+        """Tell whether all machines have an item.
+
+        Of a project's identifiers, only its remote means the same on each.
+        """
         return kind in cls.SHARED_KINDS or (kind == "project" and name.startswith("remote:"))
 
     def put(self, name: str, value: T) -> None:
@@ -2987,11 +3103,11 @@ class Identity:
         return self._register.get("generation")
 
     def origin(self) -> str:
-        """What this file's backups record."""
+        """Return what this file's backups record."""
         return json.dumps([self._register.db.path, self._register.get("id")])
 
     def id(self) -> str | None:
-        """What a store has in common with its backups and its copies."""
+        """Return what a store has in common with its backups and its copies."""
         return self._register.get("id")
 
     def has_synced(self) -> bool:
@@ -3057,17 +3173,17 @@ def entry_from_row(values: Sequence[Any]) -> Entry:
 
 
 def placeholders(values: Sequence[object]) -> str:
-    """A placeholder for each, so that the statement can be reused. SQLite allows 32,766."""
+    """Return a placeholder for each, so that the statement can be reused. SQLite allows 32,766."""
     return ", ".join("?" * len(values))
 
 
 def tag_form(tag: str) -> str:
-    """A tag as it is indexed and compared."""
+    """Return a tag as it is indexed and compared."""
     return simplified(tag.casefold())
 
 
 def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
-    """`wanted` as a condition on `entries e`. `probing` suits a test of a few known rows; else tags may lead."""
+    """Return `wanted` as a condition on `entries e`. `probing` suits a test of a few known rows; else tags may lead."""
     clauses: list[str] = []
     values: list[object] = []
 
@@ -3108,12 +3224,12 @@ def where(wanted: Filter, *, probing: bool = False) -> tuple[str, list[object]]:
 
 
 def entries_for(wanted: Filter) -> str:
-    """The table to read. SQLite keeps no statistics here, and would not choose this small index by itself."""
+    """Return the table to read. SQLite keeps no statistics here, and would not choose this small index by itself."""
     return "entries e INDEXED BY captured_facts" if wanted.captured else "entries e"
 
 
 def digest(entry: Entry) -> int:
-    """A checksum by which repeats are found. The same words in another conversation are a new message."""
+    """Return a checksum by which repeats are found. The same words in another conversation are a new message."""
     return checksum(f"{entry.namespace} {entry.episode if entry.type == 'message' else ''} {entry.content}")
 
 
@@ -3129,7 +3245,7 @@ class EntryTable:
             return [entry_from_row(row) for row in self.db.rows(f"SELECT {ENTRY_COLUMNS} FROM {rest}", *values)]
 
     def at(self, namespace: str, key: str) -> Entry | None:
-        """Whatever is at an address, even a tombstone or an expired entry."""
+        """Return whatever is at an address, even a tombstone or an expired entry."""
         return next(iter(self._select("entries WHERE key = ? AND namespace = ?", key, namespace)), None)
 
     def at_any(self, namespaces: Sequence[str], key: str) -> list[Entry]:
@@ -3145,14 +3261,14 @@ class EntryTable:
             return list(self.each(ids))
 
     def each(self, ids: Sequence[int]) -> Iterator[Entry]:
-        """As `with_ids`, with only a few in memory at a time."""
+        """Yield the entries with these ids, with only a few in memory at a time."""
         for start in range(0, len(ids), 50):
             batch = ids[start : start + 50]
             found = {entry.id: entry for entry in self._select(f"entries WHERE id IN ({placeholders(batch)})", *batch)}
             yield from (found[number] for number in batch if number in found)
 
     def with_content_of(self, entry: Entry, statuses: Sequence[str], *, same_time: bool = False) -> list[Entry]:
-        """Entries with the same content and namespace: those most like it in other ways first, then the newest."""
+        """Return entries with the same content and namespace: the most like it first, then the newest."""
         condition, values = where(Filter(statuses=tuple(statuses)))
         if same_time:
             condition, values = f"{condition} AND created_at = ?", [*values, to_millis(entry.created_at)]
@@ -3166,7 +3282,7 @@ class EntryTable:
         return self._select(rest, *same, *values, entry.type, details, not entry.expires_at)
 
     def with_key_like(self, key: str, wanted: Filter) -> list[Entry]:
-        """The entries whose keys sort nearest to `key`."""
+        """Return the entries whose keys sort nearest to `key`."""
         condition, values = where(wanted, probing=True)
         return [
             entry
@@ -3175,31 +3291,31 @@ class EntryTable:
         ]
 
     def each_stored(self, namespace: str | None = None) -> Iterator[Entry]:
-        """Every entry, or all of a namespace, even if expired: in the order of their ids, a few in memory at a time."""
+        """Yield every entry, or all of a namespace, even if expired: by id, a few in memory at a time."""
         return self.each(
             self.db.column("SELECT id FROM entries WHERE namespace = coalesce(?, namespace) ORDER BY id", namespace)
         )
 
     def expired(self, limit: int, moment: datetime, seen_before: datetime) -> list[Entry]:
-        """The entries that have expired at a moment, unless cleanup first saw that after `seen_before`."""
+        """Return the entries that have expired at a moment, unless cleanup first saw that after `seen_before`."""
         waiting = "SELECT 1 FROM sources s WHERE s.id = e.id AND kind = 'expired' AND to_version = e.version AND at > ?"
         rest = f"entries e WHERE expires_at <= ? AND NOT EXISTS ({waiting}) LIMIT ?"
         return self._select(rest, to_millis(moment), to_millis(seen_before), limit)
 
     def wrongly_expired(self, moment: datetime) -> list[int]:
-        """The ids of the entries that cleanup saw as expired under a clock that has since gone back."""
+        """Return the ids of the entries that cleanup saw as expired under a clock that has since gone back."""
         seen = "SELECT id FROM sources s JOIN entries e USING (id) WHERE name = 'cleanup' AND kind = 'expired'"
         return self.db.column(f"{seen} AND coalesce(expires_at, ?1 + 1) > ?1", to_millis(moment))
 
     def that_said(self, versions: Sequence[Entry]) -> list[Entry]:
-        """The entries that had the text of one of these versions at the same time, as one import can make them."""
+        """Return the entries that had the text of one of these versions at the same time, as an import allows."""
         said = "SELECT id FROM {} WHERE updated_at = ?1 AND content = ?2"
         sql = f"{said.format('entries')} UNION {said.format('versions')}"
         ids = {number for old in versions for number in self.db.column(sql, to_millis(old.updated_at), old.content)}
         return list(self.each(sorted(ids)))
 
     def fingerprint(self) -> list[Any]:
-        """A few sums that differ whenever a note or a link does."""
+        """Return a few sums that differ whenever a note or a link does."""
         notes = "entries WHERE type NOT IN ('message', 'episode') AND status != 'pending'"
         return [
             *self.db.rows(f"SELECT count(*), total(id), total(updated_at % 1000003), total(version) FROM {notes}")[0],
@@ -3210,7 +3326,9 @@ class EntryTable:
         return int(self.db.value("SELECT count(*) FROM entries WHERE expires_at <= ?", to_millis(now())))
 
     def earlier_versions(self, entry: Entry) -> list[Entry]:
-        return self._select("versions WHERE id = ? ORDER BY version DESC", entry.id) if entry.version > 1 else []
+        if entry.version > 1:
+            return self._select("versions WHERE id = ? ORDER BY version DESC", entry.id)
+        return []
 
     def ids(self, wanted: Filter, order: str | None = None, limit: int = -1, offset: int = 0) -> list[int]:
         condition, values = where(wanted)
@@ -3223,7 +3341,7 @@ class EntryTable:
             return self.with_ids(self.ids(wanted, order, limit, offset))
 
     def scan(self, wanted: Filter, after: int = 0) -> Iterator[Entry]:
-        """Entries in the order of their ids, a few in memory at a time."""
+        """Yield entries in the order of their ids, a few in memory at a time."""
         condition, values = where(wanted, probing=True)
         rest = f"entries e NOT INDEXED WHERE {condition} AND id > ? ORDER BY id LIMIT 50"
         while batch := self._select(rest, *values, after):
@@ -3235,7 +3353,7 @@ class EntryTable:
         return int(self.db.value(f"SELECT count(*) FROM {entries_for(wanted)} WHERE {condition}", *values))
 
     def count_by(self, field: str, wanted: Filter) -> dict[str, int]:
-        """Counts per namespace, type, tag or quarter of an hour (which lies in one day in any zone), largest first."""
+        """Return counts per namespace, type, tag or quarter of an hour, largest first."""
         group = {"quarter": "CAST(updated_at / 900000 * 900000 AS TEXT)"}.get(field, field)
         tables = "entries e JOIN tags USING (id)" if field == "tag" else entries_for(wanted)
         condition, values = where(wanted)
@@ -3252,7 +3370,7 @@ class EntryTable:
             self.db.rows("INSERT INTO sqlite_sequence VALUES ('entries', ?)", last_id)
 
     def insert(self, entry: Entry) -> Entry:
-        """An entry whose id is 0 gets the next one."""
+        """Store a new entry. An entry whose id is 0 gets the next one."""
         row = [entry.id or None, *entry_to_row(entry)[1:], digest(entry)]
         sql = f"INSERT INTO entries ({ENTRY_COLUMNS}, digest) VALUES ({placeholders(row)})"
         entry = entry._replace(id=self.db.insert(sql, *row))
@@ -3296,7 +3414,7 @@ class EntryTable:
         self.db.rows("UPDATE versions SET author = ? WHERE author = ?", new, old)
 
     def ids_of_user(self, user: str) -> list[int]:
-        """All that is in a user's namespace, and all that hooks captured of them elsewhere, even if expired."""
+        """Return all that is in a user's namespace, and all that hooks captured of them elsewhere, even if expired."""
         own = "namespace = ?1 OR author = ?1 AND source IN ('capture', 'hook')"
         return self.db.column(f"SELECT id FROM entries WHERE {own}", user)
 
@@ -3355,7 +3473,7 @@ class LinkTable:
             ]
 
     def of(self, entry: Entry, limit: int = -1, relation: str | None = None) -> list[Link]:
-        """The links from and to an entry, with any relation or with one, whose ends are both alive."""
+        """Return the links from and to an entry, with any relation or with one, whose ends are both alive."""
         rest = f"WHERE (source = ? OR target = ?) AND relation = coalesce(?, relation) AND {self.ALIVE}"
         return self._select(f"{rest} ORDER BY rowid LIMIT ?", entry.id, entry.id, relation, to_millis(now()), limit)
 
@@ -3366,18 +3484,18 @@ class LinkTable:
     def with_relation(
         self, relation: str | None, *, source: Entry | None = None, target: Entry | None = None
     ) -> list[Link]:
-        """The links from `source`, or else to `target`, with one relation or any, even if an end is deleted."""
+        """Return the links from `source`, or else to `target`, with one relation or any, even if an end is deleted."""
         end = source or target
         assert end
         rest = f"WHERE {'source' if source else 'target'} = ? AND relation = coalesce(?, relation)"
         return self._select(rest, end.id, relation)
 
     def sources(self) -> set[int]:
-        """The ids of the entries that have a link from them."""
+        """Return the ids of the entries that have a link from them."""
         return set(self.db.column("SELECT DISTINCT source FROM links"))
 
     def scan(self) -> Iterator[Link]:
-        """Every link, oldest first, in an order that is the same on every machine."""
+        """Yield every link, oldest first, in an order that is the same on every machine."""
         order = "ORDER BY created_at, source, target, relation"
         rowids = self.db.column(f"SELECT rowid FROM links {order}")
         for start in range(0, len(rowids), 200):
@@ -3385,7 +3503,7 @@ class LinkTable:
             yield from self._select(f"WHERE rowid IN ({placeholders(batch)}) {order}", *batch)
 
     def row(self, source: int, relation: str, target: int) -> Sequence[Any] | None:
-        """When a link was made, and its meta, as they are stored."""
+        """Return when a link was made, and its meta, as they are stored."""
         rows = self.db.rows(f"SELECT created_at, meta FROM links WHERE {self.ONE_LINK}", source, relation, target)
         return next(iter(rows), None)
 
@@ -3429,19 +3547,19 @@ class SourceTable:
         return next(iter(self._select("id = ? AND kind = ? AND name = ?", entry_id, kind, name)), None)
 
     def of(self, entry_id: int, kind: str | None = None) -> list[Source]:
-        """An entry's sources, of one kind or of all, oldest first."""
+        """Return an entry's sources, of one kind or of all, oldest first."""
         return self._select("id = ? AND kind = coalesce(?, kind) ORDER BY at", entry_id, kind)
 
     def named(self, name: str, *kinds: str) -> list[Source]:
-        """A row for each entry that came from one message, file or batch."""
+        """Return a row for each entry that came from one message, file or batch."""
         return self._select(f"name = ? AND kind IN ({placeholders(kinds)})", name, *kinds)
 
     def below(self, path: str, before: int = MAX_INTEGER) -> list[Source]:
-        """The rows of a file, or of all the files in a folder, that are from before a time."""
+        """Return the rows of a file, or of all the files in a folder, that are from before a time."""
         return self._select(f"{self.BELOW} AND at < ?2", path, before)
 
     def latest(self, path: str) -> int:
-        """The time of the newest of those rows, or 0."""
+        """Return the time of the newest of those rows, or 0."""
         return int(self.db.value(f"SELECT max(at) FROM sources WHERE {self.BELOW}", path) or 0)
 
     def batches(
@@ -3456,12 +3574,12 @@ class SourceTable:
         return self.db.rows(sql, *kinds, author, namespace, limit, offset)
 
     def scan(self, kinds: Sequence[str]) -> Iterator[Source]:
-        """Every row of these kinds, a few in memory at a time."""
+        """Yield every row of these kinds, a few in memory at a time."""
         rows = self.db.connection.execute(f"SELECT * FROM sources WHERE kind IN ({placeholders(kinds)})", kinds)
         return map(Source._make, rows)
 
     def ids_with(self, *kinds: str) -> set[int]:
-        """The ids of the entries that have a row of one of these kinds."""
+        """Return the ids of the entries that have a row of one of these kinds."""
         return set(self.db.column(f"SELECT DISTINCT id FROM sources WHERE kind IN ({placeholders(kinds)})", *kinds))
 
     def put(self, source: Source) -> None:
@@ -3501,12 +3619,15 @@ class Document(NamedTuple):
 
 
 def namespace_term(namespace: str) -> str:
-    """A term that no text yields. Two namespaces may share one: it only narrows, and a Filter has the last word."""
+    """Return a term that no text yields.
+
+    Two namespaces may share one: it only narrows, and a Filter has the last word.
+    """
     return f"§{checksum(namespace):x}"
 
 
 def quoted(terms: Iterable[str], operator: str) -> str:
-    """Terms as an FTS5 expression, in which nothing that they contain is syntax."""
+    """Return terms as an FTS5 expression, in which nothing that they contain is syntax."""
     return "(" + f" {operator} ".join('"' + term.replace('"', '""') + '"' for term in terms) + ")"
 
 
@@ -3560,7 +3681,7 @@ class TextIndex:
         self.db.rows("INSERT INTO grams (rowid, folded) VALUES (?, ?)", serial, folded)
 
     def outdated(self) -> list[int]:
-        """The entries whose indexed text has traditional characters, which schema 1 did not fold."""
+        """Return the entries whose indexed text has traditional characters, which schema 1 did not fold."""
         rows = self.db.connection.execute("SELECT id, folded FROM texts")
         return [number for number, folded in rows if simplified(folded) != folded]
 
@@ -3583,14 +3704,14 @@ class TextIndex:
 
     @staticmethod
     def _expression(spellings: Sequence[str], namespaces: Sequence[str]) -> str:
-        """Any of the spellings, each of one or more terms. One that ends in `*` stands for all that start so."""
+        """Return any of the spellings, each of one or more terms. One that ends in `*` stands for all that start so."""
         expression = " OR ".join(quoted(spelling.split(), "AND") for spelling in spellings).replace('*"', '"*')
         if namespaces:
             return f"({expression}) AND {quoted(map(namespace_term, namespaces), 'OR')}"
         return expression
 
     def population(self, namespaces: Sequence[str]) -> int:
-        """How many entries these namespaces have, or the store if none is given. Tombstones count too."""
+        """Return how many entries these namespaces have, or the store if none is given. Tombstones count too."""
         condition = f"WHERE namespace IN ({placeholders(namespaces)})" if namespaces else ""
         return int(self.db.value(f"SELECT count(*) FROM entries {condition}", *namespaces))
 
@@ -3600,7 +3721,9 @@ class TextIndex:
         """Return the value of a subquery for each group of spellings, whose expression it has as `asked.column1`."""
         expressions = [self._expression(spellings, namespaces) for spellings in groups]
         rows = ", ".join("(?)" for _ in groups)
-        return self.db.column(f"SELECT ({sql}) FROM (VALUES {rows}) asked", *values, *expressions) if groups else []
+        if not groups:
+            return []
+        return self.db.column(f"SELECT ({sql}) FROM (VALUES {rows}) asked", *values, *expressions)
 
     def frequencies(
         self, groups: Sequence[Sequence[str]], namespaces: Sequence[str]
@@ -3638,7 +3761,7 @@ class TextIndex:
         return self.db.column(sql, prefix, prefix + "zzz", limit)
 
     def containing(self, phrase: str, wanted: Filter, limit: int) -> list[int]:
-        """The newest entries that hold a folded `phrase` as it is."""
+        """Return the newest entries that hold a folded `phrase` as it is."""
         if len(phrase) >= 3:
             starts = range(len(phrase) - 3, -1, -max(1, len(phrase) // self.QUERY_TRIGRAMS))
             index, expression = "grams", quoted({phrase[start : start + 3] for start in starts}, "AND")
@@ -3661,7 +3784,7 @@ class TextIndex:
         return self.db.column(f"SELECT id FROM ({rows}) e WHERE {condition} LIMIT ?", key, *values, limit)
 
     def documents(self, by: str, numbers: Sequence[int], wanted: Filter, phrase: str = "") -> list[Document]:
-        """Those that `wanted` lets through, of the ones with these numbers as their "id" or their "serial"."""
+        """Return those that `wanted` lets through, of the ones with these numbers as their "id" or their "serial"."""
         condition, values = where(wanted, probing=True)
         asks = "iif(type = 'message', (instr(folded, '?') > 0) + (substr(content, -1) IN ('?', '？')), 0)"
         rows = self.db.rows(
@@ -3675,19 +3798,19 @@ class TextIndex:
         return list(map(Document._make, rows))
 
     def terms_by_id(self, wanted: Filter, limit: int) -> dict[int, list[str]]:
-        """The terms of what the newest entries say, in their order, without those of their keys and keywords."""
+        """Return the terms of what the newest entries say, in their order, without those of their keys and keywords."""
         condition, values = where(wanted)
         newest = f"SELECT id FROM {entries_for(wanted)} WHERE {condition} ORDER BY updated_at DESC LIMIT ?"
         rows = self.db.rows(f"SELECT id, substr(terms, 1, 2000) FROM texts WHERE id IN ({newest})", *values, limit)
         return {number: terms.partition("§")[0].split() for number, terms in rows}
 
     def with_all(self, terms: Sequence[str], wanted: Filter, limit: int) -> list[Document]:
-        """The newest documents that have every one of these terms."""
+        """Return the newest documents that have every one of these terms."""
         (serials,) = self.postings([[" ".join(terms)]], wanted.namespaces, limit, wanted)
         return self.documents("serial", serials, wanted) if serials else []
 
     def messages_around(self, message: Document | Entry, reach: int) -> tuple[list[int], list[int]]:
-        """The messages before and after this one in its episode, the nearest first."""
+        """Return the messages before and after this one in its episode, the nearest first."""
         episode = "SELECT id FROM entries WHERE episode = ? AND episode != '' AND type = 'message' AND +namespace = ?"
         values = message.episode, message.namespace, message.id, reach
         before = self.db.column(f"{episode} AND id < ? ORDER BY id DESC LIMIT ?", *values)
@@ -3755,7 +3878,7 @@ class Store:
 
 
 def to_schema_2(store: Store) -> None:
-    """Keywords and authors, an index of open episodes, and traditional characters folded in the text indexes."""
+    """Add keywords, authors and an index of open episodes, and fold traditional characters in the text indexes."""
     for table in ("entries", "versions"):
         for column in ("keywords TEXT", "author TEXT NOT NULL DEFAULT ''", "client TEXT NOT NULL DEFAULT ''"):
             store.db.rows(f"ALTER TABLE {table} ADD COLUMN {column}")
@@ -3771,7 +3894,7 @@ def to_schema_2(store: Store) -> None:
 
 
 def to_schema_3(store: Store) -> None:
-    """The table of sources, with what the registry knew of imported files."""
+    """Add the table of sources, with what the registry knew of imported files."""
     for statement in ADDED_IN_SCHEMA_3.split(";"):
         store.db.rows(statement)
     for index in ("retired_facts", "captured_versions"):
@@ -3851,7 +3974,7 @@ class Schema2Records:
                 self._lengths.add(min(len(phrase), self.OPENING))
 
     def _copied_in(self, text: str) -> list[Entry]:
-        """The retired versions that `text` has a copy of, whole or cut short by an ellipsis."""
+        """Return the retired versions that `text` has a copy of, whole or cut short by an ellipsis."""
         text, found = squeezed(text), []
         openings = {text[start : start + length] for length in self._lengths for start in range(len(text))}
         for opening in self._retired.keys() & openings:
@@ -3937,11 +4060,14 @@ def make_standalone(copy: sqlite3.Connection) -> None:
     application = copy.execute("PRAGMA application_id").fetchall()[0][0]
     if application in (APPLICATION_ID, REPLICA_ID):
         copy.execute(f"PRAGMA application_id={APPLICATION_ID}")
-        Seal.take_out(copy)
+        LogGuard.take_out(copy)
 
 
 def verify_snapshot(connection: sqlite3.Connection, path: str, *, writable: bool = True) -> None:
-    """A copy that was cut short can be a valid, empty database, so the schema counts as much as the pages."""
+    """Raise unless a copy is a sound database of ours.
+
+    A copy that was cut short can be a valid, empty database, so the schema counts as much as the pages.
+    """
     if not schema_version(connection, path):
         raise StoreError(f"{path} is empty, and so is not a backup.")
     check_pages(connection)
@@ -3950,7 +4076,7 @@ def verify_snapshot(connection: sqlite3.Connection, path: str, *, writable: bool
 
 
 def peek(path: str, sql: str, *values: object, with_log: bool = False) -> Any:
-    """One value from a backup, or `with_log` from a database that may be in use. None if it cannot be read."""
+    """Return one value from a backup, or `with_log` from a database that may be in use. None if it cannot be read."""
     with suppress(*SQLITE_ERRORS), closing(connect_to_read(path, with_log=with_log)) as connection:
         return next((row[0] for row in connection.execute(sql, values).fetchall()), None)
     return None
@@ -3961,7 +4087,10 @@ def connect_to_read(path: str, *, with_log: bool) -> sqlite3.Connection:
 
 
 def is_own_database(path: str) -> bool:
-    """SQLite is asked, since opening it as a file would drop this process's locks on it."""
+    """Tell whether a file is one of our databases.
+
+    SQLite is asked, since opening it as a file would drop this process's locks on it.
+    """
     with_log = os.path.exists(f"{path}.lock")  # another program's log must not be touched
     application = os.path.isfile(path) and peek(path, "PRAGMA application_id", with_log=with_log)
     return application in (APPLICATION_ID, REPLICA_ID)
@@ -4000,23 +4129,33 @@ class Backups:
         self._elsewhere: Register[str] = Register(store.db, "copy")  # files and folders outside that, with a date each
 
     def named_like_ours(self, folder: str = "") -> list[Backup]:
-        """Newest first. Without `folder`, those in the one that is in use."""
+        """Return the backups, newest first. Without `folder`, those in the one that is in use."""
         backups = []
         folder = folder or self.folder
-        for name in () if self.db.in_memory else names_in(folder):
-            if match := re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name):
-                with suppress(ValueError):
-                    made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
-                    backups.append(Backup(made_at, os.path.join(folder, name), match[2]))
+        if not (self.db.in_memory):
+            for name in names_in(folder):
+                match = re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name)
+                if match:
+                    with suppress(ValueError):
+                        made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
+                        backups.append(Backup(made_at, os.path.join(folder, name), match[2]))
         return sorted(backups, reverse=True)
 
     def _is_ours(self, backup: Backup) -> bool | None:
-        """None if it cannot be read. Namesakes may share a folder, and a new store may stand where a lost one stood."""
+        """Tell whether a backup is of this store.
+
+        None if it cannot be read. Namesakes may share a folder, and a new store may stand where a lost one stood.
+        """
         origin = peek(backup.path, "SELECT value FROM registry WHERE kind = 'store' AND name = 'backup of'")
-        return None if origin is None else bool(origin == self.store.identity.origin())
+        if origin is None:
+            return None
+        return bool(origin == self.store.identity.origin())
 
     def newest(self, *, unreadable_too: bool = False) -> Backup | None:
-        """The last verified backup. One that is dated in the future, by a clock that was wrong, does not count."""
+        """Return the last verified backup.
+
+        One that is dated in the future, by a clock that was wrong, does not count.
+        """
         for backup in self.named_like_ours():
             if backup.kind in ("", "manual", "before-upgrade") and backup.made_at <= now():
                 ours = self._is_ours(backup)
@@ -4028,14 +4167,14 @@ class Backups:
         return [backup for backup in self.named_like_ours() if backup.kind == kind and self._is_ours(backup)]
 
     def was_cut_short(self) -> bool:
-        """Whether a process ended in the middle of a backup, and nobody is making one now."""
+        """Tell whether a process ended in the middle of a backup, and nobody is making one now."""
         if self._partial_files(self.folder) or self.of_kind("unchecked"):
             with suppress(StoreError), self._lock(0):
                 return bool(self._partial_files(self.folder) or self.of_kind("unchecked"))
         return False
 
     def holding(self, entry: Entry) -> list[str]:
-        """The copies that we know of, and that may hold an entry. This waits for a backup in progress."""
+        """Return the copies that we know of, and that may hold an entry. This waits for a backup in progress."""
         elsewhere = self._elsewhere.all()
         backup_folders = sorted({self.folder, self._usual_folder, *filter(os.path.isdir, elsewhere)})
         folders = {*backup_folders, os.path.dirname(self.db.path), *map(os.path.dirname, elsewhere)}
@@ -4048,7 +4187,7 @@ class Backups:
         backups = [backup.path for folder in backup_folders for backup in self.named_like_ours(folder)]
         paths = dict.fromkeys([*backups, *filter(os.path.isfile, elsewhere)])
         holders = [path for path in paths if peek(path, sql, *values) != 0]  # an unreadable one may hold it too
-        return [*holders, *self._partial_files(*folders), *self.db.seal.logs_set_aside()]
+        return [*holders, *self._partial_files(*folders), *self.db.guard.logs_set_aside()]
 
     def make_if_due(self, interval: timedelta, keep: int, wait: float = 0) -> None:
         """Make a scheduled backup unless one is fresh, and rotate out the oldest.
@@ -4116,7 +4255,7 @@ class Backups:
                     raise
 
     def restore(self, path: str) -> str | None:
-        """Replace the store's contents with a backup's. Returns where the state before that is kept."""
+        """Replace the store's contents with a backup's. Return where the state before that is kept."""
         if self.db.in_memory or self.db.owns(path) or not os.path.isfile(path):
             raise InputError(f"Cannot restore {path}: it must be a backup file, other than the database on disk.")
         with self._turn(WRITE_TIMEOUT), self._partial_file(os.path.dirname(self.db.path)) as staged:
@@ -4126,7 +4265,10 @@ class Backups:
                 return self._put_in_place(staged)
 
     def _carry_places(self, staged: str) -> None:
-        """Copies that were made after a backup still exist once it is restored."""
+        """Copy the list of known backups into a staged file.
+
+        Copies that were made after a backup still exist once it is restored.
+        """
         if os.path.exists(self.db.path) and os.path.getsize(self.db.path):  # or reading would make a new store there
             with suppress(StoreError), closing(connect(staged)) as copy:
                 for path, made_at in self._elsewhere.all().items():
@@ -4135,9 +4277,9 @@ class Backups:
     def _put_in_place(self, staged: str) -> str | None:
         """Copy into the open database, which running servers see at once. Only an unreadable one is swapped out."""
         aside = self._new_path("before-restore") if os.path.exists(self.db.path) else None
-        if (not aside or self.db.seal.is_broken()) and (kept := self.db.seal.set_log_aside()):
+        if (not aside or self.db.guard.is_broken()) and (kept := self.db.guard.set_log_aside()):
             log(f"the log of the file that was at {self.db.path} is kept as {kept}")
-        self.db.seal.forget()
+        self.db.guard.forget()
         if aside:
             try:
                 with closing(connect(self.db.path, timeout=self.db.timeout)) as live:
@@ -4148,7 +4290,7 @@ class Backups:
                     with closing(self._continued(staged, last_id)) as source:
                         copy_database(source, live)
                     empty_log(live)
-                    self.db.seal.renew(live)
+                    self.db.guard.renew(live)
                 return aside
             except SQLITE_ERRORS as error:
                 if not is_damage(error):
@@ -4167,10 +4309,11 @@ class Backups:
 
         self.db.disconnect()
         make_folder(self.folder)
-        for suffix in ("", "-wal") if aside else ():
-            with suppress(FileNotFoundError):
-                shutil.copy(self.db.path + suffix, f"{aside}{suffix}")
-                flush_to_disk(f"{aside}{suffix}")
+        if aside:
+            for suffix in ("", "-wal"):
+                with suppress(FileNotFoundError):
+                    shutil.copy(self.db.path + suffix, f"{aside}{suffix}")
+                    flush_to_disk(f"{aside}{suffix}")
         for suffix in ("-wal", "-shm"):  # left in place, the old log would be replayed onto the restored file
             with suppress(FileNotFoundError):
                 os.remove(self.db.path + suffix)
@@ -4180,7 +4323,7 @@ class Backups:
 
     @staticmethod
     def _continued(staged: str, last_id: int) -> sqlite3.Connection:
-        """The staged copy, set to give out ids above `last_id`, and to tell running servers to drop their caches."""
+        """Return the staged copy, set to give out ids above `last_id`, and to make servers drop their caches."""
         copy = connect(staged)
         copy.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = 'entries'", (last_id,))
         if not copy.total_changes:
@@ -4199,7 +4342,7 @@ class Backups:
         return path
 
     def _write_copy(self, source: sqlite3.Connection, path: str, *, verify: bool, stamp: bool = True) -> None:
-        """The copy gets its name only once it is whole and on disk."""
+        """Copy a database to a path. The copy gets its name only once it is whole and on disk."""
         with explained(path, OSError), self._partial_file(os.path.dirname(path)) as partial_path:
             with closing(connect(partial_path)) as copy:
                 copy_database(source, copy)
@@ -4220,7 +4363,10 @@ class Backups:
 
     @contextmanager
     def _turn(self, timeout: float) -> Iterator[None]:
-        """One backup or restore at a time. Whoever has the turn clears away what a killed process left."""
+        """Take the turn to make a backup or to restore.
+
+        One backup or restore at a time. Whoever has the turn clears away what a killed process left.
+        """
         with self._lock(timeout):
             self._remove(self._partial_files(self.folder, os.path.dirname(self.db.path)))
             yield
@@ -4249,7 +4395,10 @@ class Backups:
 
 
 def read_foreign_tables(path: str, tables: Sequence[str]) -> dict[str, list[Json]]:
-    """The rows of those `tables` that exist. Reads a copy, because even a read-only SQLite writes beside its file."""
+    """Return the rows of those `tables` that exist.
+
+    Reads a copy, because even a read-only SQLite writes beside its file.
+    """
     import tempfile
 
     try:
@@ -4355,7 +4504,7 @@ class Wire:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def start_tls(self, root: str | None, *, check_name: bool) -> None:
-        """`root` is a file of trusted certificates, or "system". With None, any certificate will do."""
+        """Begin TLS. `root` is a file of trusted certificates, or "system". With None, any certificate will do."""
         import ssl
 
         options, context = self._address.options, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -4403,7 +4552,8 @@ class Wire:
 
     def _receive(self) -> None:
         self._socket.settimeout(self._time_left())
-        if not (data := self._socket.recv(self.PIECE)):
+        data = self._socket.recv(self.PIECE)
+        if not data:
             raise ConnectionError("the connection was closed")
         if self._sent_at and len(self._round_trips) < 20:
             self._round_trips.append(time.monotonic() - self._sent_at)
@@ -4438,7 +4588,7 @@ class Engine(ABC):
         self._turn = threading.Lock()
 
     def fetch(self, writes: int, after: int, limit: int, lock_wait: float | None = None) -> Page:
-        """The head, the id of write number `writes`, and the first records whose sequence is above `after`.
+        """Return the head, the id of write number `writes`, and the first records whose sequence is above `after`.
 
         With `lock_wait`, this first takes the store's lock, or raises BusyError after about so many seconds.
         """
@@ -4495,7 +4645,7 @@ class Engine(ABC):
                 action()
 
     def warnings(self) -> list[str]:
-        """The engine's settings that could lose memories."""
+        """Return the engine's settings that could lose memories."""
         with self._talking():
             return list(self._warnings())
 
@@ -4540,7 +4690,8 @@ class Engine(ABC):
         return self._wire
 
     def _time_left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
             raise TimeoutError("timed out")
         return min(left, self.timeout + self._grace)
 
@@ -4553,7 +4704,10 @@ class Engine(ABC):
         )
 
     def _refusal(self, what: str, words: str) -> StoreError:
-        """An engine may quote a command that it does not know, and the login is one."""
+        """Return an error without the password.
+
+        An engine may quote a command that it does not know, and the login is one.
+        """
         if len(self.address.password) > 3:
             words = words.replace(self.address.password, "…")
         return StoreError(f"The shared store at {self.address} {what}: {shorten(words, 300).rstrip('.')}.")
@@ -4566,7 +4720,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _fetch(self, slot: int, after: int, limit: int, lock_wait: float | None) -> tuple[list[Any], list[str]]:
-        """The head's format, sequence, writes, last id, clock and write id, and the id in `slot`; then the records."""
+        """Return the head's format, sequence, writes, last id, clock, write id and id in `slot`, and the records."""
 
     @abstractmethod
     def _publish(self, changes: Sequence[Change], head: Cursor, last_id: int) -> None: ...
@@ -4618,7 +4772,7 @@ class Scram:
 
     @staticmethod
     def _prepared(password: str) -> str:
-        """SASLprep. As in PostgreSQL, a password that it forbids is used as it is."""
+        """Apply SASLprep. As in PostgreSQL, a password that it forbids is used as it is."""
         import stringprep
 
         spaced = "".join(" " if stringprep.in_table_c12(char) else char for char in password)
@@ -4786,7 +4940,7 @@ class Postgres(Engine):
         return kind + (len(body) + 4).to_bytes(4, "big") + body
 
     def _read(self, *kinds: bytes) -> bytes:
-        """The body of the next message of one of these kinds, or b"" when the server is ready for more."""
+        """Return the body of the next message of one of these kinds, or b"" when the server is ready for more."""
         while True:
             header = self.wire.read(5)
             kind, body = header[:1], self.wire.read(int.from_bytes(header[1:], "big") - 4)
@@ -4798,7 +4952,7 @@ class Postgres(Engine):
                 return b""
 
     def _results(self) -> list[str]:
-        """The first column of each row, up to the end of the reply."""
+        """Return the first column of each row, up to the end of the reply."""
         try:
             rows = list(iter(partial(self._read, b"D"), b""))
         except PostgresError as error:
@@ -4808,7 +4962,10 @@ class Postgres(Engine):
         return [row[6 : 6 + int.from_bytes(row[2:6], "big")].decode() for row in rows]
 
     def _run(self, *statements: Sequence[object]) -> list[str]:
-        """Each statement is its text and then its parameters. All go in one round trip, and in one transaction."""
+        """Run statements, and return the first column of their rows.
+
+        Each statement is its text and then its parameters. All go in one round trip, and in one transaction.
+        """
         messages = []
         for sql, *values in statements:
             text = str(sql).replace("@", self.address.prefix).encode()
@@ -5029,7 +5186,7 @@ class Valkey(Engine):
         return self._refusal("refused", words)
 
     def _script(self, source: str, *arguments: object) -> Any:
-        """The braces keep the keys on one node of a cluster."""
+        """Return the braces keep the keys on one node of a cluster."""
         keys = [f"{{{self.address.prefix}}}:{name}" for name in self.KEYS]
         return self._call("EVAL", source, len(keys), *keys, *arguments)
 
@@ -5044,7 +5201,8 @@ class Valkey(Engine):
         return head, records
 
     def _publish(self, changes: Sequence[Change], head: Cursor, last_id: int) -> None:
-        if megabytes := sum(len(change.text) for change in changes) // MIB:
+        megabytes = sum(len(change.text) for change in changes) // MIB
+        if megabytes:
             self._script(self.EXTEND, self._lease, (self.LEASE_SECONDS + 2 * megabytes) * 1000)
         fields = self._lease, head.writes - 1, head.writes % WRITES_KEPT, SHARED_FORMAT, *head, last_id
         try:
@@ -5096,7 +5254,10 @@ class Mirror:
         self._unpublished: Register[list[Any]] = Register(store.db, "converted")
 
     def watch(self, connection: sqlite3.Connection) -> None:
-        """Triggers see every change, even one that keeps an entry's version and time."""
+        """Note the rows that a connection touches.
+
+        Triggers see every change, even one that keeps an entry's version and time.
+        """
         connection.create_function("touch", -1, self._touch)
         for table, name in self.WATCHED.items():
             for event, row in (("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")):
@@ -5143,7 +5304,7 @@ class Mirror:
         return bool(self._touched)
 
     def changes(self, after: int) -> list[Change]:
-        """The records that were touched while `noting`, as they now are, numbered on from `after`."""
+        """Return the records that were touched while `noting`, as they now are, numbered on from `after`."""
         changes = []
         for sequence, (kind, *name) in enumerate(self._touched or (), after + 1):
             record = self._entry_record(*name) if kind == "entry" else self._item_record(kind, name)
@@ -5242,7 +5403,9 @@ class ReplicaFile:
     def unclaimed(self) -> str | None:
         """Return the path of release 1.1.0's file, if there is one that no login has taken."""
         is_left = os.path.exists(self._earlier) or os.path.exists(f"{self._earlier}.spool")
-        return self._earlier if is_left and read_small_file(self._claim) in ("", "?") else None
+        if is_left and read_small_file(self._claim) in ("", "?"):
+            return self._earlier
+        return None
 
     def _has_earlier_history(self) -> bool | None:
         """Tell whether the store has the write at which that file stands, or give None if it cannot be asked."""
@@ -5262,7 +5425,7 @@ class Replica(Database):
     READ_TIMEOUT = 1.0  # seconds that a read waits for the network before it makes do with the copy
     RETRY_TIMEOUT = 3.0  # and that upkeep waits, so that a slow link still carries the queue
     NETWORK_TIMEOUT = 5.0  # and that anything else waits
-    REST = 5.0  # seconds after a time-out during which calls do not try the engine
+    BACKOFF = 5.0  # seconds after a time-out during which calls do not try the engine
     DISTANT = 0.02  # seconds for a round trip, beyond which a hook does not use the network
 
     def __init__(
@@ -5287,7 +5450,7 @@ class Replica(Database):
         self._mirror = Mirror(self._store)
         self._progress: Register[Any] = Register(self, "replica")
         self._engines: list[Engine] = []  # those that are idle
-        self._rest: tuple[float, str] = (0, "")  # until when, and why
+        self._backoff: tuple[float, str] = (0, "")  # until when, and why
         self._answered_at = 0.0
         self._skew = timedelta(0)  # of the engine's clock from this machine's
 
@@ -5307,12 +5470,12 @@ class Replica(Database):
         return now() + min(self._skew, timedelta(0))
 
     def cursor(self) -> Cursor | None:
-        """How far this copy has got. None if it has never been filled."""
+        """Return how far this copy has got. None if it has never been filled."""
         stored = self._progress.get("cursor")
         return Cursor(*stored) if stored else None
 
     def copies_kept(self) -> list[str]:
-        """The copies from before a rebuild, which hold what the engine lost."""
+        """Return the copies from before a rebuild, which hold what the engine lost."""
         return [backup.path for backup in self._backups.named_like_ours() if backup.kind == "before-rebuild"]
 
     def warnings(self) -> list[str]:
@@ -5322,8 +5485,8 @@ class Replica(Database):
     @contextmanager
     def _engine(self, timeout: float, *, insist: bool = False) -> Iterator[Engine]:
         began = time.monotonic()
-        if began < self._rest[0] and not insist:
-            raise UnreachableError(self._rest[1])
+        if began < self._backoff[0] and not insist:
+            raise UnreachableError(self._backoff[1])
         try:
             engine = self._engines.pop()
         except IndexError:
@@ -5331,12 +5494,12 @@ class Replica(Database):
         engine.timeout = timeout
         try:
             yield engine
-            self._rest, self._answered_at = (0, ""), time.monotonic()
+            self._backoff, self._answered_at = (0, ""), time.monotonic()
         except UnreachableError as error:
             if engine.timed_out:
                 self._close_idle()  # they may have fallen silent too, and would later pass for a new outage
                 if self._answered_at <= began:  # otherwise another thread has got through meanwhile
-                    self._rest = time.monotonic() + self.REST, str(error).partition(").")[0] + ")."
+                    self._backoff = time.monotonic() + self.BACKOFF, str(error).partition(").")[0] + ")."
             raise
         finally:
             self._note_distance(engine.round_trips)
@@ -5361,7 +5524,8 @@ class Replica(Database):
         """Return the folder that is named after the store's own id, if that is known, and then this file's folder."""
         folders = list(dict.fromkeys([self.file.own_queue, *super().queue_folders()]))
         with suppress(StoreError):
-            if identity := self._identity.get("id"):
+            identity = self._identity.get("id")
+            if identity:
                 folders.insert(0, os.path.join(os.path.dirname(self.path), f"store-{checksum(identity):08x}.spool"))
         return folders
 
@@ -5451,7 +5615,7 @@ class Replica(Database):
             )
 
     def _records_from(self, engine: Engine, page: Page) -> Iterator[Json]:
-        """The records of a page and of those after it. The last page's head is then the cursor."""
+        """Yield the records of a page and of those after it. The last page's head is then the cursor."""
         count = 0
         while len(page.records) == self.PAGE:
             yield from page.records
@@ -5480,7 +5644,10 @@ class Replica(Database):
 
     @contextmanager
     def _shared_transaction(self, deadline: float, *, durable: bool, commit: bool) -> Iterator[None]:
-        """The engine is what makes a write last, so the local commit does not wait for the disk."""
+        """Lock, pull, write and publish.
+
+        The engine is what makes a write last, so the local commit does not wait for the disk.
+        """
         try:
             with self._engine(self.NETWORK_TIMEOUT) as engine, engine.holding_lock():
                 self._pull(engine, self._locking(partial(self._first_page, engine), deadline))
@@ -5495,7 +5662,10 @@ class Replica(Database):
 
     @staticmethod
     def _locking(fetch: Callable[[float], Page], deadline: float) -> Page:
-        """Each wait for the lock is short, so that a dead connection is not taken for a busy engine."""
+        """Take the engine's lock, and return the first page.
+
+        Each wait for the lock is short, so that a dead connection is not taken for a busy engine.
+        """
         while True:
             try:
                 return fetch(min(1, max(0, deadline - time.monotonic())))
@@ -5527,7 +5697,7 @@ class Replica(Database):
                 raise
 
     def has_landed(self, write: Sequence[Any]) -> bool:
-        """Whether a write whose outcome was unknown is in the store. The caller is in a transaction."""
+        """Tell whether a write whose outcome was unknown is in the store. The caller is in a transaction."""
         head = Cursor(*write)
         with self._engine(self.NETWORK_TIMEOUT) as engine:
             page = engine.fetch(head.writes, 0, 0)
@@ -5556,7 +5726,7 @@ class Embedder:
         self.function = function
 
     def embed(self, texts: list[str], *, retry: bool) -> Iterable[Iterable[float]]:
-        """One vector per text: an empty one for text that it cannot read. `retry` allows retries."""
+        """Return one vector per text: an empty one for text that it cannot read. `retry` allows retries."""
         return self.function(texts) if self.function else ()
 
 
@@ -5611,14 +5781,14 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def words(self, text: str) -> list[str]:
-        """The text normalised, and cut where no token may span."""
+        """Return the text normalised, and cut where no token may span."""
 
     @abstractmethod
     def split(self, word: str) -> list[int]:
-        """The ids of a word's tokens, without any for what is unknown."""
+        """Return the ids of a word's tokens, without any for what is unknown."""
 
     def can_read(self, word: str) -> bool:
-        """Whether the word's tokens say anything about its meaning."""
+        """Tell whether the word's tokens say anything about its meaning."""
         return bool(self.split(word))
 
     def tokens(self, text: str) -> list[int]:
@@ -5647,18 +5817,22 @@ class CharacterMap:
         return "".join(map(self.replaced, clusters))
 
     def _replaced(self, cluster: str) -> str:
-        """`tokenizers` looks up a short cluster whole, and takes the first match of any start of it."""
+        """Return a cluster's normal form.
+
+        `tokenizers` looks up a short cluster whole, and takes the first match of any start of it.
+        """
         data = cluster.encode()
         position = self._offset(self.trie[0])
-        for byte in data if len(data) < 6 else ():
-            position ^= byte
-            node = self.trie[position]
-            if node & 0x800000FF != byte or not byte:
-                break
-            position ^= self._offset(node)
-            if node & 0x100:
-                start = self.trie[position] & 0x7FFFFFFF
-                return self.replacements[start : self.replacements.index(0, start)].decode()
+        if len(data) < 6:
+            for byte in data:
+                position ^= byte
+                node = self.trie[position]
+                if node & 0x800000FF != byte or not byte:
+                    break
+                position ^= self._offset(node)
+                if node & 0x100:
+                    start = self.trie[position] & 0x7FFFFFFF
+                    return self.replacements[start : self.replacements.index(0, start)].decode()
         return "".join(map(self.replaced, cluster)) if len(cluster) > 1 else cluster
 
     @staticmethod
@@ -5696,7 +5870,9 @@ class Unigram(Tokenizer):
             pattern = step["pattern"].get("Regex") or re.escape(step["pattern"]["String"])
             return partial(re.compile(pattern).sub, step["content"].replace("\\", "\\\\"))
         if kind == "Strip" and (step["strip_left"] or step["strip_right"]):
-            return (str.strip if step["strip_right"] else str.lstrip) if step["strip_left"] else str.rstrip
+            if step["strip_left"]:
+                return str.strip if step["strip_right"] else str.lstrip
+            return str.rstrip
         if kind in ("NFC", "NFD", "NFKC", "NFKD"):
             return partial(unicodedata.normalize, kind)
         if kind == "Lowercase":
@@ -5717,10 +5893,12 @@ class Unigram(Tokenizer):
         return list(filter(None, words))
 
     def split(self, word: str) -> list[int]:
-        return self.split_cached(word) if len(word) <= self.longest else self._split(word)
+        if len(word) <= self.longest:
+            return self.split_cached(word)
+        return self._split(word)
 
     def _split(self, word: str) -> list[int]:
-        """Viterbi's search for the most probable pieces."""
+        """Find the most probable pieces, by Viterbi's search."""
         best = [(0.0, 0, -1)] + [(-math.inf, 0, -1)] * len(
             word
         )  # to each offset: the score, the last piece's start and id
@@ -5743,7 +5921,8 @@ class WordPiece(Tokenizer):
     def __init__(self, config: Json) -> None:
         model, normalizer = config["model"], config.get("normalizer") or {}
         for supported, part in {"BertNormalizer": normalizer, "BertPreTokenizer": config.get("pre_tokenizer")}.items():
-            if (found := (part or {}).get("type")) != supported:
+            found = (part or {}).get("type")
+            if found != supported:
                 raise EmbedderError(f"its tokenizer uses {found}, and only {supported} is supported")
         self.vocabulary: dict[str, int] = model["vocab"]
         self.prefix: str = model.get("continuing_subword_prefix", "##")
@@ -5756,7 +5935,7 @@ class WordPiece(Tokenizer):
         self.spaced = lru_cache(maxsize=8192)(self._spaced)
 
     def _spaced(self, char: str) -> str:
-        """A character as BERT normalises it, with spaces around it if it is a word by itself."""
+        """Return a character as BERT normalises it, with spaces around it if it is a word by itself."""
         if char in "\t\n\r":
             return " "
         if unicodedata.category(char) in ("Cc", "Cf", "Co") or char == "\ufffd":
@@ -5772,7 +5951,7 @@ class WordPiece(Tokenizer):
         return "".join(map(self.spaced, text)).split()
 
     def split(self, word: str) -> list[int]:
-        """The longest pieces, from the left. An unknown word has none."""
+        """Return the longest pieces, from the left. An unknown word has none."""
         tokens: list[int] = []
         start = 0
         while start < len(word) <= self.longest_word:
@@ -5785,7 +5964,7 @@ class WordPiece(Tokenizer):
         return tokens
 
     def can_read(self, word: str) -> bool:
-        """False for a word that is unknown, or that the vocabulary can only spell out."""
+        """Return False for a word that is unknown, or that the vocabulary can only spell out."""
         pieces = len(self.split(word))
         spelled_out = pieces > 2 and len(word) < 2 * pieces and not word.isdigit()
         return bool(pieces) and not spelled_out and (self.knows_chinese or not is_cjk(word))
@@ -5891,7 +6070,7 @@ SURELY_SHORT_CHARS = 400  # for an endpoint that refuses a long text instead of 
 SIGN_BITS = 512
 SHORTLIST = 120  # how many entries, chosen by their sign bits, have their vectors compared
 SHARED_DISCOUNT = 0.5  # see QueryVector.standings
-EMBEDDER_REST = 10.0  # seconds for which searches leave a failing embedder alone
+EMBEDDER_BACKOFF = 10.0  # seconds for which searches leave a failing embedder alone
 
 
 def unit(vector: Sequence[float]) -> Vector:
@@ -5920,7 +6099,7 @@ class Space(NamedTuple):
         return name == self.name and width == len(self.centre) and same_probe
 
     def pack(self, vector: Vector) -> tuple[bytes, bytes]:
-        """The vector's sign bits, and its values at one byte each."""
+        """Return the vector's sign bits, and its values at one byte each."""
         if not vector:
             return b"", b""
         bits = "".join("1" if value > middle else "0" for value, middle in zip(vector[:SIGN_BITS], self.centre))
@@ -5936,12 +6115,15 @@ class QueryVector(NamedTuple):
     vector: Vector
 
     def likeness(self, vectors: Mapping[int, Vector]) -> dict[int, float]:
-        """Cosines, rescaled so that unrelated text is near 0 whatever the model."""
+        """Return cosines, rescaled so that unrelated text is near 0 whatever the model."""
         usual = min(0.95, max(0, dot(self.vector, self.space.centre)))
         return {number: (dot(self.vector, vector) - usual) / (1 - usual) for number, vector in vectors.items()}
 
     def standings(self, vectors: Mapping[int, Vector]) -> dict[int, float]:
-        """From 0 for the farthest to 1 for the nearest. What they all share cannot tell them apart, and counts less."""
+        """Return a standing for each vector, from 0 for the farthest to 1 for the nearest.
+
+        What they all share cannot tell them apart, and counts less.
+        """
         direction = [asked - SHARED_DISCOUNT * shared for asked, shared in zip(self.vector, mean(vectors.values()))]
         nearness = {number: dot(direction, vector) for number, vector in vectors.items()}
         lowest, highest = min(nearness.values(), default=0), max(nearness.values(), default=0)
@@ -5967,7 +6149,10 @@ class SignMatrix:
             self.serial = rows[-1][0]
 
     def nearest_first(self, direction: Vector) -> Iterator[int]:
-        """Each column of bytes is translated to points, and added up as one big integer with a byte per entry."""
+        """Yield the ids, the nearest first.
+
+        Each column of bytes is translated to points, and added up as one big integer with a byte per entry.
+        """
         count, width = len(self.ids), (len(direction) + 7) // 8
         scale = (255 - width / 2) / (sum(map(abs, direction)) or 1)  # so that no entry's byte overflows
         total = 0
@@ -5998,7 +6183,7 @@ class Meaning:
         self.fill_lock = threading.Lock()
         self.refused: set[tuple[int, int]] = set()  # the id and version of entries that the embedder will not take
         self.failure = ""
-        self.failed_at = -EMBEDDER_REST
+        self.failed_at = -EMBEDDER_BACKOFF
         self.seconds_per_text = math.inf
 
     def _embed(self, texts: list[str], *, retry: bool) -> list[Vector]:
@@ -6017,7 +6202,10 @@ class Meaning:
         return vectors
 
     def vectors(self, texts: list[str], *, retry: bool) -> tuple[Space, list[Vector]]:
-        """Unit vectors, and their space. A probe goes along each time, as the model behind a name can be swapped."""
+        """Return unit vectors, and their space.
+
+        A probe goes along each time, as the model behind a name can be swapped.
+        """
         probe, *vectors = self._embed([PROBES[0], *(text[:MAX_EMBEDDED_CHARS] for text in texts)], retry=retry)
         identity = self.embedder.name, unit(probe), max(map(len, [probe, *vectors]))
         space = self.space
@@ -6036,7 +6224,7 @@ class Meaning:
         return Space(os.urandom(4).hex(), name, probe, centre)
 
     def _registered(self, space: Space) -> Space:
-        """The store's record of this model. Another process may have made it first."""
+        """Return the store's record of this model. Another process may have made it first."""
         for fields in self.spaces.all().values():
             if Space(*fields).recognises(space.name, space.probe, len(space.centre)):
                 return Space(*fields)
@@ -6052,7 +6240,8 @@ class Meaning:
             after = 0
             while ids := self.store.vectors.missing(space.id, after, self.embedder.batch_size):
                 after = ids[-1]
-                if entries := [e for e in self.store.entries.with_ids(ids) if (e.id, e.version) not in self.refused]:
+                entries = [e for e in self.store.entries.with_ids(ids) if (e.id, e.version) not in self.refused]
+                if entries:
                     yield self._fill_batch(entries)
                     space = self.space or space
 
@@ -6062,7 +6251,8 @@ class Meaning:
             space, vectors = self.vectors(texts, retry=True)
         except EmbedderError as error:
             self.vectors([], retry=False)  # raises if it is down. If not, one text was to blame: find it
-            if half := len(entries) // 2:
+            half = len(entries) // 2
+            if half:
                 return self._fill_batch(entries[:half]) + self._fill_batch(entries[half:])
             if isinstance(error, EmbedderBusyError):  # a later pass will try the whole text again
                 return 0
@@ -6077,8 +6267,8 @@ class Meaning:
                 self.store.vectors.put(self.space.id, entry, bits, vector)
         return len(entries)
 
-    def resting(self) -> bool:
-        return bool(self.failure) and time.monotonic() - self.failed_at < EMBEDDER_REST
+    def is_backing_off(self) -> bool:
+        return bool(self.failure) and time.monotonic() - self.failed_at < EMBEDDER_BACKOFF
 
     def has_vectors(self) -> bool:
         return bool(self.space and self.spaces.get(self.space.id))
@@ -6089,7 +6279,7 @@ class Meaning:
                 self.store.vectors.drop_other_models(self.space.id)
 
     def state(self, entry: Entry | None = None) -> str:
-        """How far embedding has got, for the store or for one entry. This does not call the embedder."""
+        """Return how far embedding has got, for the store or for one entry. This does not call the embedder."""
         if entry and self.space and self.store.vectors.of(self.space.id, [entry.id]):
             return "embedded"
         if self.failure:
@@ -6100,8 +6290,8 @@ class Meaning:
         return f"{self.embedder.name} model, {plural(waiting, 'entry')} waiting for a vector"
 
     def ask(self, texts: list[str]) -> list[QueryVector | None]:
-        """Each text ready to be compared with entries, or None if the model cannot read it."""
-        if self.resting():
+        """Return each text ready to be compared with entries, or None if the model cannot read it."""
+        if self.is_backing_off():
             raise EmbedderError(self.failure)
         if self.space and not self.has_vectors():
             self.space = None  # another process may have recorded this model since
@@ -6115,7 +6305,7 @@ class Meaning:
         return [QueryVector(space, vector) if vector else None for vector in vectors]
 
     def _shortlist(self, question: QueryVector, wanted: Filter | None) -> list[int]:
-        """The entries with the nearest sign bits. With `wanted`, it holds only entries that pass that filter."""
+        """Return the entries with the nearest sign bits. With `wanted`, it holds only entries that pass that filter."""
         allowed = None if wanted is None else set(self.store.entries.ids(wanted))
         key = question.space.id, self.store.identity.generation()
         direction = [value - middle for value, middle in zip(question.vector[:SIGN_BITS], question.space.centre)]
@@ -6127,12 +6317,12 @@ class Meaning:
             return list(islice(ranked if allowed is None else filter(allowed.__contains__, ranked), SHORTLIST))
 
     def stored(self, space: Space, ids: Iterable[int]) -> dict[int, Vector]:
-        """The unit vectors of those entries that have one."""
+        """Return the unit vectors of those entries that have one."""
         rows = self.store.vectors.of(space.id, list(ids)).items()
         return {number: unit(memoryview(packed).cast("b").tolist()) for number, packed in rows if packed}
 
     def near(self, question: QueryVector, wanted: Filter | None) -> dict[int, float]:
-        """The likeness of each entry on the shortlist."""
+        """Return the likeness of each entry on the shortlist."""
         return question.likeness(self.stored(question.space, self._shortlist(question, wanted)))
 
 
@@ -6187,7 +6377,7 @@ class Query:
         return word in SMALL_TALK or (len(word) < 3 and word.isdigit())
 
     def _chosen_words(self) -> list[str]:
-        """All the words, or of a pasted page only the most repeated and longest."""
+        """Return all the words, or of a pasted page only the most repeated and longest."""
         counts = Counter(word for word in words_of(self.text[:1_500]) if word and word not in STOP_WORDS)
         if not self.long:
             return list(counts)
@@ -6204,7 +6394,7 @@ class Query:
                     self.terms[char] = self.terms.get(char) or len(word) == 1
 
     def is_from_then(self, document: Document) -> bool:
-        """Whether a document was made or changed in the time that the query names."""
+        """Tell whether a document was made or changed in the time that the query names."""
         times = from_millis(document.created_at), from_millis(document.updated_at)
         return any(period.start <= moment < period.end for period in self.periods for moment in times)
 
@@ -6223,7 +6413,7 @@ class Glossary:
         self._starting: dict[str, dict[tuple[str, ...], list[str]]] = {}
 
     def equivalents(self, text: str) -> dict[tuple[str, ...], tuple[str, ...]]:
-        """For each word of the glossary in `text`: its terms, and how the index spells the rest of its groups."""
+        """Return each glossary word in `text`, as terms, with how the index spells the rest of its groups."""
         if len(text) > Query.LONG_CHARS:  # a pasted page has words enough
             return {}
         self._load()
@@ -6247,7 +6437,7 @@ class Glossary:
             self._text, self._starting, self._own = "\n|" + groups.replace("\n", "|\n|") + "|\n", {}, own
 
     def _words_starting(self, unit: str) -> dict[tuple[str, ...], list[str]]:
-        """The words whose first unit this is, each with all the words of its groups."""
+        """Return the words whose first unit this is, each with all the words of its groups."""
         if unit not in self._starting:
             words: dict[tuple[str, ...], list[str]] = {}
             opening = unit[: max(3, len(unit) - 1)]  # a stem's last letter may not be in its word
@@ -6270,7 +6460,10 @@ class Glossary:
     @staticmethod
     @lru_cache(maxsize=20_000)
     def _spelling(text: str) -> str:
-        """The terms of a word, in the index's order. Of "log in" only "log" is indexed, so it has no spelling."""
+        """Return the terms of a word, in the index's order.
+
+        Of "log in" only "log" is indexed, so it has no spelling.
+        """
         words = list(words_of(text.lower()))
         kept = [word for word in words if word not in STOP_WORDS]
         if len(kept) == 1 < len(words):
@@ -6354,7 +6547,7 @@ class Lexicon:
 
     @staticmethod
     def rarity(frequency: int, population: int) -> float:
-        """BM25's inverse document frequency, as if the store were a little larger: a few entries show little."""
+        """Return BM25's inverse document frequency, as if the store were a little larger: a few entries show little."""
         population = max(population, frequency) + 20
         return math.log(1 + (population - frequency + 0.5) / (frequency + 0.5))
 
@@ -6377,7 +6570,7 @@ class Lexicon:
         return count
 
     def _guesses(self, query: Query, unknown: list[str]) -> dict[str, tuple[str, ...]]:
-        """For a few unknown words, the terms that start with them, or else those one typo away.
+        """Return for a few unknown words the terms that start with them, or else those one typo away.
 
         Looking for typos is slow, so it is left out when the other words are enough to go by.
         """
@@ -6394,7 +6587,10 @@ class Lexicon:
         return guesses
 
     def _typos(self, word: str, its_stem: str) -> list[str]:
-        """A typo near the start leaves the ending to the stemmer. One further on may have misled it."""
+        """Return the known terms that are one typo away from a word.
+
+        A typo near the start leaves the ending to the stemmer. One further on may have misled it.
+        """
         if not (self.TYPO_LETTERS <= len(word) <= 24 and len(its_stem) >= self.TYPO_LETTERS - 1):
             return []
         alike = self.store.index.terms_starting(word[:3], 500)
@@ -6405,7 +6601,7 @@ class Lexicon:
 
     @staticmethod
     def _one_edit_away(word: str, places: range) -> set[str]:
-        """Every spelling that drops, swaps, changes or adds one letter at one of these places."""
+        """Return every spelling that drops, swaps, changes or adds one letter at one of these places."""
         letters = "abcdefghijklmnopqrstuvwxyz"
         spellings = set()
         for cut in places:
@@ -6423,7 +6619,7 @@ DATE_WEIGHT = 3.0  # being from the time that the query names counts like a rare
 
 
 def add_weight(weights: dict[int, float], ids: Iterable[int], weight: float) -> None:
-    """Most ids are new, and so are added without a loop in Python."""
+    """Add a weight to each id. Most ids are new, and so are added without a loop in Python."""
     added = dict.fromkeys(ids, weight)
     for number in added.keys() & weights.keys():
         added[number] += weights[number]
@@ -6452,7 +6648,7 @@ class Proposer:
         self.inner_filter = wanted if any(choosy) or "active" not in wanted.statuses else None
 
     def _fetch(self, numbers: Sequence[int], by: str = "id") -> tuple[list[Document], bool]:
-        """The new documents among these, and whether the filter turned most of them away."""
+        """Return the new documents among these, and whether the filter turned most of them away."""
         known = {getattr(document, by) for document in self.proposed}
         new = [number for number in numbers if number not in known]
         documents = self.store.index.documents(by, new, self.wanted, self.query.phrase) if new else []
@@ -6479,13 +6675,13 @@ class Proposer:
         return documents
 
     def by_more_words(self) -> list[Document]:
-        """If the budget left something out, what three times the budget finds."""
+        """Propose what three times the budget finds, if the budget left something out."""
         if not self.cut_short or self.query.long or self.query.is_prompt:
             return []
         return self._fetch(self._best_serials(self.namespaces, self.inner_filter, effort=3), "serial")[0]
 
     def _best_serials(self, namespaces: tuple[str, ...], wanted: Filter | None, effort: int = 1) -> list[int]:
-        """The texts with the most weight in the rarest terms."""
+        """Return the texts with the most weight in the rarest terms."""
         postings = partial(self.store.index.postings, namespaces=namespaces, wanted=wanted)
         weights: dict[int, float] = {}
         budget = self.POSTINGS_BUDGET * effort
@@ -6503,16 +6699,17 @@ class Proposer:
         prefixes = [[f"{name[:PREFIX_LETTERS]}*"] for name in names]
         for name, alike in zip(names, postings(prefixes, limit=self.POSTINGS_BUDGET // 10)):
             add_weight(weights, set(alike).difference(read.get(name, ())), PREFIX_WEIGHT * self.terms[name].weight)
-        for period in self.query.periods if weights else ():
-            for serial in weights.keys() & self.store.index.serials(self._during(period), self.POSTINGS_BUDGET):
-                weights[serial] += 2 * DATE_WEIGHT  # these weights are about twice their BM25 scores
+        if weights:
+            for period in self.query.periods:
+                for serial in weights.keys() & self.store.index.serials(self._during(period), self.POSTINGS_BUDGET):
+                    weights[serial] += 2 * DATE_WEIGHT  # these weights are about twice their BM25 scores
         return heaviest(weights, self.room * effort)
 
     def _during(self, period: Period) -> Filter:
         return self.wanted._replace(since=period.start, until=period.end)
 
     def by_date(self) -> list[Document]:
-        """A query that is only a date asks for what happened then."""
+        """Propose the entries of a period. A query that is only a date asks for what happened then."""
         documents = []
         if self.query.terms.keys() <= self.query.date_terms:
             for period in self.query.periods:
@@ -6576,7 +6773,7 @@ class Scorer:
         self.shares = {name: weight / sum(asked.values()) for name, weight in asked.items()}
 
     def by_words(self, document: Document) -> Candidate:
-        """BM25, and how much of the query the document covers."""
+        """Score a document by BM25, and by how much of the query it covers."""
         text = document.terms
         length = 1 + self.BM25_LENGTH_WEIGHT * (len(text) / self.usual_length - 1)
         damping = self.BM25_SATURATION * length
@@ -6601,7 +6798,10 @@ class Scorer:
         return Candidate(document, score, coverage, relevant)
 
     def with_neighbours(self, candidates: list[Candidate], proposer: Proposer) -> list[Candidate]:
-        """An answer often shares no word with the question, but stands next to a message that does."""
+        """Pass on a share of each message's score.
+
+        An answer often shares no word with the question, but stands next to a message that does.
+        """
         messages = [found for found in candidates if found.document.type == "message"]
         sources = [found for found in messages if found.relevant and found.document.episode]
         if not sources:
@@ -6642,7 +6842,7 @@ class Scorer:
         ]
 
     def with_boosts(self, found: Candidate) -> Candidate:
-        """What else suggests that an entry is the one meant: its date, its subject, its being an answer."""
+        """Return what else suggests that an entry is the one meant: its date, its subject, its being an answer."""
         query, document, score = self.query, found.document, found.score
         if query.periods and query.is_from_then(document):
             score += DATE_WEIGHT
@@ -6721,8 +6921,10 @@ class Selector:
         return not set(Subjects.phrases(terms[0])).isdisjoint(Subjects.phrases(terms[1]))
 
     def _is_off_topic(self, candidates: list[Candidate]) -> bool:
-        """Any query shares a word with some entry. It is about something else if no entry answers much of it, and
-        many of its words are in no entry at all. The fewer the entries, the less that says.
+        """Tell whether the query is about something that the store does not know.
+
+        Any query shares a word with some entry. It is about something else if no entry answers much of it, and many of
+        its words are in no entry at all. The fewer the entries, the less that says.
         """
         asked = {name for name, significant in self.query.terms.items() if significant} - self.query.date_terms
         if not 0 < len(asked) <= self.LONGEST_QUESTION:
@@ -6760,12 +6962,12 @@ class Selector:
 
 
 def distinct_terms(terms: Iterable[str]) -> list[str]:
-    """Each term once, without single CJK characters, which any two Chinese texts share."""
+    """Return each term once, without single CJK characters, which any two Chinese texts share."""
     return [term for term in dict.fromkeys(terms) if len(term) > 1 or not is_cjk(term)]
 
 
 def significant_terms(terms: Iterable[str]) -> list[str]:
-    """Each term once, in order, without those that any request has."""
+    """Return each term once, in order, without those that any request has."""
     common = small_talk_terms()
     kept = [term for term in distinct_terms(terms) if term not in common]
     return [term for term in kept if term.isascii() or set(term).isdisjoint(Query.FUNCTION_WORDS)]
@@ -6777,7 +6979,7 @@ def small_talk_terms() -> frozenset[str]:
 
 
 def share_in(terms: Collection[str], others: Collection[str]) -> float:
-    """The share of `terms` that are among `others`."""
+    """Return the share of `terms` that are among `others`."""
     return len(set(terms).intersection(others)) / len(terms) if terms else 0
 
 
@@ -6803,11 +7005,11 @@ class Subjects:
 
     @staticmethod
     def phrases(terms: Sequence[str]) -> list[tuple[str, str]]:
-        """Each two terms in a row. A number is a value, and names no subject."""
+        """Return each two terms in a row. A number is a value, and names no subject."""
         return [pair for pair in zip(terms, terms[1:]) if not (pair[0].isdigit() or pair[1].isdigit())]
 
     def with_phrase(self, terms: Sequence[str], least_shared: int) -> dict[int, float]:
-        """The entries that have a rare phrase of `terms`, wherever it stands, scored by the terms that they share."""
+        """Return the entries that have a rare phrase of `terms`, wherever it stands, scored by shared terms."""
         if not self._phrases:
             for number, own in self.terms.items():
                 for phrase in self.phrases(own):
@@ -6821,7 +7023,7 @@ class Subjects:
         return found
 
     def like(self, terms: Sequence[str], least: float) -> dict[int, float]:
-        """The entries that share at least this part of their weight with `terms`. One word is seldom enough."""
+        """Return the entries that share at least this part of their weight with `terms`. One word is seldom enough."""
         weights = self._weigh(terms)
         telling = [term for term in weights if len(self._holders.get(term, ())) <= 200]
         found = {}
@@ -6976,15 +7178,17 @@ class Searcher:
         return Message(f"exact, words and meaning ({self.meaning.state()})", "by_meaning")
 
     def vector_of(self, entry: Entry) -> QueryVector | None:
-        """An entry's meaning, if there is an embedder and it answers."""
+        """Return an entry's meaning, if there is an embedder and it answers."""
         with suppress(MemoryMCPError):
-            return self.meaning.ask(["\n".join(searchable_text(entry))])[0] if self.meaning else None
+            if not self.meaning:
+                return None
+            return self.meaning.ask(["\n".join(searchable_text(entry))])[0]
         return None
 
     def resembling(
         self, entry: Entry, wanted: Filter, limit: int, vector: QueryVector | None, floor: float
     ) -> list[Hit]:
-        """The facts most like this entry, down to a score of `floor`.
+        """Return the facts most like this entry, down to a score of `floor`.
 
         The score is stretched so that a sixth of the terms in common gives 0.7, and half of them 0.87.
         """
@@ -7007,7 +7211,7 @@ class Searcher:
         return [Hit(other, *found[other.id]) for other in best]
 
     def on_subject_of(self, entry: Entry, wanted: Filter, limit: int) -> list[Entry]:
-        """The notes that seem to be on a note's subject, whatever they say about it."""
+        """Return the notes that seem to be on a note's subject, whatever they say about it."""
         terms = significant_terms(terms_of(gist(entry).content[:400]))[: Subjects.MOST_TERMS]
         index, phrases = self.store.index, [[" ".join(phrase)] for phrase in Subjects.phrases(terms)[:5]]
         with self.store.db.reading():
@@ -7021,7 +7225,7 @@ class Searcher:
 
     @staticmethod
     def _overlap(terms: list[str], document: Document, at_least: float) -> float:
-        """The cosine of two sets of terms, or more if the shorter lies mostly in the longer.
+        """Return the cosine of two sets of terms, or more if the shorter lies mostly in the longer.
 
         It is 0 as soon as it is plain that it is below `at_least`.
         """
@@ -7033,7 +7237,10 @@ class Searcher:
         return max(shared / math.sqrt(math.prod(sizes)), 0.7 * shared / min(sizes) if shared >= 3 else 0)
 
     def _sharing_terms(self, terms: list[str], wanted: Filter, limit: int) -> list[int]:
-        """This runs on every save, so it looks at a few postings of a few terms, whatever the size of the store."""
+        """Return the serials of the texts that share most of these terms.
+
+        This runs on every save, so it looks at a few postings of a few terms, whatever the size of the store.
+        """
         spread = terms[:: len(terms) // (2 * self.RESEMBLANCE_TERMS) + 1]
         longest = sorted(spread, key=lambda term: 6 if is_cjk(term) else min(len(term), 6), reverse=True)
         # Among many terms some are rare. Few may all be common, and are worth the cost of narrowing.
@@ -7064,14 +7271,14 @@ CHAT_EXPORT_FILES = r"(?!__MACOSX)(.*/)?(conversations(-\d+)?|memories|memories/
 MAX_UNPACKED_BYTES = 4096 * MIB  # of the files that are read from an archive
 
 
-class Reading(NamedTuple):
+class FileOptions(NamedTuple):
     """How the user says that a file is to be read."""
 
     format: str = ""  # a key of FORMAT_SUFFIXES. The default goes by the file's name
     encoding: str = ""  # the default is UTF-8
 
 
-def read_records(path: str, reading: Reading) -> Iterator[Record]:
+def read_records(path: str, reading: FileOptions) -> Iterator[Record]:
     """Yield what a file, an archive or a folder holds."""
     try:
         yield from with_omissions(folder_records(path, reading) if os.path.isdir(path) else file_records(path, reading))
@@ -7096,7 +7303,7 @@ def with_omissions(records: Iterable[Record]) -> Iterator[Record]:
         yield remark(text, "left_out", count=count, what=f"{noun} {why}", place=place)
 
 
-def file_records(path: str, reading: Reading) -> Iterator[Record]:
+def file_records(path: str, reading: FileOptions) -> Iterator[Record]:
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe can be read only once
         raise InputError(f"{path} is not a regular file. To import from a pipe, give - as the file.")
     with open(path, "rb") as file:
@@ -7113,7 +7320,7 @@ def file_records(path: str, reading: Reading) -> Iterator[Record]:
 
 
 def format_of(path: str) -> str:
-    """The format that a file's name says it has."""
+    """Return the format that a file's name says it has."""
     suffix = os.path.splitext(path)[1].lower()
     if is_rule_file(path):
         return "markdown"
@@ -7126,7 +7333,7 @@ def format_of(path: str) -> str:
     )
 
 
-def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record]:
+def text_records(path: str, reading: FileOptions, name: str = "") -> Iterator[Record]:
     """Yield the records of a text file. `name` is what a folder calls it."""
     format = checked_choice(reading.format, "format", tuple(FORMAT_SUFFIXES)) if reading.format else format_of(path)
     if format == "json" and not path.endswith(".json") and is_transcript(path):
@@ -7140,7 +7347,7 @@ def text_records(path: str, reading: Reading, name: str = "") -> Iterator[Record
                 raise UnicodeError
             file.seek(0)
             if format == "csv":
-                yield from Table(file, opening).records()
+                yield from Sheet(file, opening).records()
             elif format == "json" and opening[:1] not in "{[/`":
                 raise InputError(
                     "This is not valid JSON. For a table or for notes, give --format csv or markdown.", "unknown_format"
@@ -7219,11 +7426,11 @@ def numbered_lines(file: IO[str]) -> Iterator[tuple[int, str]]:
 
 def remark(text: str, code: str = "", **values: object) -> Record:
     """Return a record that only adds a line to the import's report."""
-    return Record("note", "", {"text": Message(text, code, **values)})
+    return Record("remark", "", {"text": Message(text, code, **values)})
 
 
 def omission(noun: str, why: str, place: str) -> Record:
-    """One thing that an import leaves out. Its report counts them."""
+    """Return one thing that an import leaves out. Its report counts them."""
     return Record("omitted", place, {"noun": noun, "why": why})
 
 
@@ -7266,7 +7473,8 @@ class JsonStream:
         self.line_start = 0  # negative once the start of that line has left `text`
 
     def line(self) -> int:
-        if breaks := self.text.count("\n", self.counted, self.position):
+        breaks = self.text.count("\n", self.counted, self.position)
+        if breaks:
             self.lines += breaks
             self.line_start = self.text.rfind("\n", self.counted, self.position) + 1
         self.counted = self.position
@@ -7281,7 +7489,7 @@ class JsonStream:
             self.ended = len(more) < size
 
     def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
+        """Return the next character that is not white space, or "" at the end."""
         while True:
             space = self.skip_space(self.text, self.position)
             self.position = space.end() if space else self.position
@@ -7351,7 +7559,7 @@ class JsonStream:
 
 
 def json_records(text: str) -> Iterator[Record]:
-    """What a string in any of the JSON formats holds."""
+    """Yield what a string in any of the JSON formats holds."""
     import io
 
     return with_omissions(streamed_records(JsonStream(io.StringIO(text, newline=None).read)))
@@ -7390,7 +7598,7 @@ def listed_records(stream: JsonStream, kind: str) -> Iterator[Record]:
 
 
 def wrapped_records(stream: JsonStream, place: str) -> Iterator[Record]:
-    """The lists inside an export or a listing. An object that turns out to have none is one long record."""
+    """Yield the lists inside an export or a listing. An object that turns out to have none is one long record."""
     others: Json = {}
     has_lists = False
     size = 0
@@ -7475,7 +7683,7 @@ REQUIRED_FIELDS = {
 
 @lru_cache(maxsize=1000)
 def plain_name(name: str) -> str:
-    """The same for createdAt, created_at and "Created At"."""
+    """Return the same for createdAt, created_at and "Created At"."""
     return re.sub(r"[\s_-]", "", fold_characters(name[:MAX_WORD_CHARS]))
 
 
@@ -7485,7 +7693,7 @@ def field_names(shape: str) -> dict[str, str]:
 
 
 def split_fields(raw: object, shape: str, place: str) -> tuple[Json, Json]:
-    """The fields that `shape` has, under their proper names, and the rest. Null and "" count as absent."""
+    """Return the fields that `shape` has, under their proper names, and the rest. Null and "" count as absent."""
     if not isinstance(raw, Mapping):
         raise InputError(f"expected an object with named fields, not {type(raw).__name__}.", "bad_record").at(place)
     names = field_names(shape)
@@ -7538,7 +7746,7 @@ def any_records(raw: object, place: str) -> Iterator[Record]:
 
 
 def any_record(raw: object, place: str) -> Record:
-    """An entry or a link, of ours or of another memory server."""
+    """Return an entry or a link, of ours or of another memory server."""
     if isinstance(raw, dict) and "memory" in raw and "content" not in raw:  # mem0
         ours = {"categories": "tags", "expiration_date": "expiresAt"}
         renames = {theirs: name for theirs, name in ours.items() if name not in raw}
@@ -7559,7 +7767,7 @@ def any_record(raw: object, place: str) -> Record:
 
 
 def entry_record(raw: object, place: str) -> Record:
-    """One entry in the form that our export has, however its names and dates are spelled."""
+    """Return one entry in the form that our export has, however its names and dates are spelled."""
     fields, unknown = split_fields(raw, "entry", place)
     if isinstance(identifier := as_number(fields.pop("id", None)), str):  # a number means nothing in another store
         unknown["id"] = identifier
@@ -7578,7 +7786,7 @@ def entry_record(raw: object, place: str) -> Record:
 
 
 def plain_record(kind: str, raw: object, place: str) -> Record:
-    """A link, a source, a project, a group or a namespace."""
+    """Return a link, a source, a project, a group or a namespace."""
     fields, unknown = split_fields(raw, kind, place)
     if kind == "link":
         label = fields.pop("type", "relation")  # a knowledge graph marks each link so; elsewhere it is the relation
@@ -7619,15 +7827,17 @@ def is_whole_day(value: object, name: str) -> bool:
 
 
 def as_number(value: Any) -> Any:
-    """12 for "12" and 12.0. What is no number comes back as it is, for Memory to refuse by name."""
+    """Return 12 for "12" and 12.0. What is no number comes back as it is, for Memory to refuse by name."""
     if isinstance(value, str) and re.fullmatch(r"\s*-?\d{1,20}(\.\d{1,20})?\s*", value):
         value = float(value.strip())
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def as_word(label: Any) -> Any:
-    """Another program's free text as a type or a relation."""
-    return "_".join(label.lower().split())[:MAX_WORD_CHARS] if isinstance(label, str) else label
+    """Return another program's free text as a type or a relation."""
+    if not isinstance(label, str):
+        return label
+    return "_".join(label.lower().split())[:MAX_WORD_CHARS]
 
 
 # ---- Other servers' data ---------------------------------------------------------------------------------------------
@@ -7636,7 +7846,7 @@ PULSE_RELATIONS = {"relatedTo": "related", "replaces": "replaces", "impacts": "i
 
 
 def listing_record(raw: Json, place: str) -> Record:
-    """An entry from a reply of the `entries` server, which counts ttl in seconds and dates in UTC days."""
+    """Return an entry from a reply of the `entries` server, which counts ttl in seconds and dates in UTC days."""
     fields, rest = split_fields(raw, "listing", place)
     for name in fields.keys() & {"created", "updated"}:
         if is_whole_day(fields[name], f"{place}: {name}"):
@@ -7657,7 +7867,7 @@ def listing_record(raw: Json, place: str) -> Record:
 
 
 def entity_record(raw: Json, place: str) -> Record:
-    """An entity of the knowledge-graph server."""
+    """Return an entity of the knowledge-graph server."""
     fields, rest = split_fields(raw, "entity", place)
     name, observations = fields["name"], fields.get("observations", [])
     observations = list(map(observation_text, observations if isinstance(observations, list) else [observations]))
@@ -7669,23 +7879,30 @@ def entity_record(raw: Json, place: str) -> Record:
 
 
 def observation_text(observation: object) -> object:
-    """Some servers make an observation an object, with its date and the like beside the text."""
+    """Return some servers make an observation an object, with its date and the like beside the text."""
     if not isinstance(observation, dict):
         return observation
     others = dict(observation)
     for name in ("text", "content", "observation", "value", "fact"):
         if isinstance(text := others.pop(name, None), str):
-            return f"{text} ({'; '.join(flatten(others).splitlines())})" if others else text
+            if not others:
+                return text
+            return f"{text} ({'; '.join(flatten(others).splitlines())})"
     return None
 
 
 def entity_key(name: str) -> str:
     key = composed(one_line(clean(name)))
-    return key if len(key) <= MAX_NAME_CHARS else f"{key[: MAX_NAME_CHARS - 9]}-{checksum(key):08x}"
+    if len(key) <= MAX_NAME_CHARS:
+        return key
+    return f"{key[: MAX_NAME_CHARS - 9]}-{checksum(key):08x}"
 
 
 def foreign_entry(raw: Json, place: str) -> Record:
-    """Other programs have no limits on types and tags. What does not fit ours is kept in meta, not refused."""
+    """Return the record of another program's entry.
+
+    Other programs have no limits on types and tags. What does not fit ours is kept in meta, not refused.
+    """
     record = entry_record(raw, place)
     fields = record.fields
     originals: Json = {}
@@ -7702,7 +7919,10 @@ def foreign_entry(raw: Json, place: str) -> Record:
 
 
 def pulse_details(raw_context: Json, data: Json) -> Json | None:
-    """Memory Pulse's two objects as one. `data` goes under "data", with `_` added until it outgrows any namesake."""
+    """Return Memory Pulse's two objects as one.
+
+    `data` goes under "data", with `_` added until it outgrows any namesake.
+    """
     namesake = pulse_data_name(raw_context)
     if data or namesake:
         return {**raw_context, f"{namesake}_" if namesake else "data": data}
@@ -7710,7 +7930,7 @@ def pulse_details(raw_context: Json, data: Json) -> Json | None:
 
 
 def pulse_parts(details: str | Json | None) -> tuple[Json, Json]:
-    """The rawContext and data that `pulse_details` joined. Details from any other source are all rawContext."""
+    """Return the rawContext and data that `pulse_details` joined. Details from any other source are all rawContext."""
     raw_context = as_object(details)
     name = pulse_data_name(raw_context)
     data = raw_context.pop(name) if name and isinstance(raw_context[name], dict) else {}
@@ -7724,11 +7944,13 @@ def pulse_data_name(fields: Json) -> str:
 def as_object(value: object) -> Json:
     if isinstance(value, dict):
         return dict(value)
-    return {} if value in (None, "") else {"text" if isinstance(value, str) else "value": value}
+    if value in (None, ""):
+        return {}
+    return {"text" if isinstance(value, str) else "value": value}
 
 
 def pulse_column(row: Json, name: str) -> Any:
-    """A column that should hold JSON. The server checks nothing, so other text is kept as text."""
+    """Return a column that should hold JSON. The server checks nothing, so other text is kept as text."""
     with suppress(InputError):
         if isinstance(row.get(name), (str, bytes)):
             return parse_json(row[name], name)
@@ -7773,7 +7995,10 @@ def pulse_entry(row: Json, place: str) -> Record:
 
 
 def pulse_links(memories: list[Json], relations: list[Json], addresses: dict[Any, Json]) -> Iterator[Record]:
-    """A manual link is in its memory's row and, but for older files, in the table of relations too."""
+    """Yield Memory Pulse's links, each once.
+
+    A manual link is in its memory's row and, but for older files, in the table of relations too.
+    """
     rows: dict[tuple[Any, Any, Any], Json] = {
         (row.get("sourceId"), row.get("type"), row.get("targetId")): row for row in relations
     }
@@ -7794,10 +8019,10 @@ def pulse_links(memories: list[Json], relations: list[Json], addresses: dict[Any
         yield plain_record("link", link, shorten(f"link from {source} to {target}", 100))
 
 
-# ---- Tables ----------------------------------------------------------------------------------------------------------
+# ---- Sheets ----------------------------------------------------------------------------------------------------------
 
 
-class Table:
+class Sheet:
     """A sheet that was saved as text, with a memory in each row. No cell is lost: the rest go to the details."""
 
     DAY_AND_MONTH = r"(\d\d?)[/.-](\d\d?)[/.-](\d{4})\b"
@@ -7814,7 +8039,10 @@ class Table:
 
     @staticmethod
     def _columns_in(header: Sequence[str]) -> dict[str, list[int]]:
-        """The columns of each field. Without one that is named for the content, all that hold prose make it up."""
+        """Return the columns of each field.
+
+        Without one that is named for the content, all that hold prose make it up.
+        """
         names = [plain_name(re.sub(r"[(（].*|[*:：]", "", cell)) for cell in header]
         found = {
             field: [names.index(name) for name in known.split() if name in names] for field, known in COLUMNS.items()
@@ -7825,7 +8053,10 @@ class Table:
 
     @classmethod
     def _layout(cls, opening: str) -> tuple[str, int]:
-        """The delimiter, and the number of rows above the header. That is the row with the most names that we know."""
+        """Return the delimiter, and the number of rows above the header.
+
+        That is the row with the most names that we know.
+        """
         import csv
 
         candidates = []
@@ -7864,7 +8095,7 @@ class Table:
             ) from None
 
     def _day_comes_first(self, field: str) -> bool | None:
-        """Whether a column's dates start with the day, if some of them show it and none shows otherwise."""
+        """Tell whether a column's dates start with the day, if some of them show it and none shows otherwise."""
         (index,) = self._columns[field]
         dates = filter(None, (re.match(self.DAY_AND_MONTH, row[index]) for _, row in self._rows() if index < len(row)))
         orders = {int(found[1]) > 12 for found in dates if max(int(found[1]), int(found[2])) > 12}
@@ -7922,7 +8153,7 @@ class Table:
         return foreign_entry(self._parsed(fields, others), place)
 
     def _parsed(self, fields: Json, others: Json) -> Json:
-        """A row's fields as an entry has them, with the `others` in its details."""
+        """Return a row's fields as an entry has them, with the `others` in its details."""
         if re.fullmatch(r"(?i)don['’]?t|do not|never|avoid|forbidden|禁止|不要", fields.get("type", "")):
             fields["content"] = f"{fields.pop('type')}: {fields['content']}"
         if fields.get("details", "").startswith("{"):
@@ -7966,7 +8197,7 @@ def said_records(messages: Iterable[Said], place: str) -> Iterator[Record]:
 
 
 def text_of(content: Any) -> str:
-    """The text of a message whose content is text, or a list of texts and blocks of any type."""
+    """Return the text of a message whose content is text, or a list of texts and blocks of any type."""
     if isinstance(content, str) or not content:
         return content or ""
     blocks = ({"type": "text", "text": block} if isinstance(block, str) else block or {} for block in content)
@@ -7977,7 +8208,7 @@ def text_of(content: Any) -> str:
 
 
 def kept_branch(nodes: Mapping[str, Json], parent: str, last: str | None) -> list[Json]:
-    """The nodes from the root of a chat down to its `last`, without the branches that edits and retries left."""
+    """Return the nodes from the root of a chat down to its `last`, without the branches that edits and retries left."""
     branch: dict[str, Json] = {}
     while last and last in nodes and last not in branch:
         branch[last] = nodes[last]
@@ -8031,9 +8262,10 @@ def claude_memory_records(memories: Json, place: str) -> Iterator[Record]:
     texts += [(None, file["content"]) for file in memories.get("memory_files") or ()]
     projects = (memories.get("project_memories") or {}).items()
     for namespace, text in [*texts, *((f"claude-{name[:8]}", text) for name, text in projects)]:
-        for record in NotesFile(enumerate(text.splitlines(), 1), "", "").records() if text else ():
-            fields = {name: value for name, value in record.fields.items() if name != "path"}
-            yield Record(record.kind, f"{place}, {record.place}", fields | present(namespace=namespace))
+        if text:
+            for record in NotesFile(enumerate(text.splitlines(), 1), "", "").records():
+                fields = {name: value for name, value in record.fields.items() if name != "path"}
+                yield Record(record.kind, f"{place}, {record.place}", fields | present(namespace=namespace))
 
 
 class Transcript:
@@ -8053,7 +8285,7 @@ class Transcript:
 
     @staticmethod
     def is_one(file: IO[str]) -> bool:
-        """Whether one of a file's first lines is a transcript's. The file is left at its start."""
+        """Tell whether one of a file's first lines is a transcript's. The file is left at its start."""
         found = False
         for line in islice(iter(partial(file.readline, MAX_MESSAGE_BYTES), ""), 200):
             if line.lstrip("\ufeff").startswith("{") and ('"sessionId"' in line or '"session_meta"' in line):
@@ -8076,7 +8308,9 @@ class Transcript:
             )
 
     def last_reply(self) -> str:
-        return self.said[-1].text if self.said and self.said[-1].role == "assistant" else ""
+        if self.said and self.said[-1].role == "assistant":
+            return self.said[-1].text
+        return ""
 
     def _read(self, line: Json) -> None:
         kind, payload = line.get("type"), line.get("payload") or {}
@@ -8189,7 +8423,8 @@ def chat_log_records(kind: str, lines: Iterable[tuple[int, str]], path: str) -> 
 
     def time_in(text: str) -> datetime | None:
         with suppress(InputError):
-            if found := re.search(stamp, text):
+            found = re.search(stamp, text)
+            if found:
                 return parse_time(f"{found[0][:10]} {found[0][11:13]}:{found[0][14:]}", "time")
         return None
 
@@ -8235,7 +8470,7 @@ class Note(NamedTuple):
 
 
 def is_rule_file(path: str) -> bool:
-    """Whether a coding client reads a file of this name as its instructions."""
+    """Tell whether a coding client reads a file of this name as its instructions."""
     names = (
         r"\.rules|(.*\.)?\w+rules(\.txt)?|\.goosehints|(claude|agents?|gemini|copilot-instructions)(\.local)?\.md"
         r"|.*\.mdc"
@@ -8248,7 +8483,7 @@ def is_notes_file(path: str) -> bool:
 
 
 def may_hold_notes(name: str) -> bool:
-    """Whether a path below a folder is the user's own or a client's rules, and not otherwise hidden or installed."""
+    """Tell whether a path below a folder is the user's own or a client's rules, and not hidden or installed."""
     parts = name.split("/")
     for parent, part in zip(["", *parts], parts):
         if parent in CLIENT_FOLDERS:
@@ -8263,7 +8498,7 @@ def may_hold_notes(name: str) -> bool:
 
 
 def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
-    """Each file below a folder, and each folder that is not entered, with whether it may hold the user's notes."""
+    """Yield each file below a folder, and each folder that is not entered, with whether it may hold notes."""
 
     def fail(error: OSError) -> None:
         raise error
@@ -8280,7 +8515,7 @@ def walk_notes(folder: str) -> Iterator[tuple[str, bool]]:
         folders[:] = sorted(entered)
 
 
-def folder_records(folder: str, reading: Reading) -> Iterator[Record]:
+def folder_records(folder: str, reading: FileOptions) -> Iterator[Record]:
     """Yield the notes and the transcripts in and below `folder`."""
     exported = [name for name in names_in(folder) if re.fullmatch(CHAT_EXPORT_FILES, name)]
     if exported and {"user.json", "users.json"} & set(names_in(folder)):  # an unpacked export. The rest is attachments
@@ -8324,16 +8559,17 @@ def is_transcript(path: str) -> bool:
 
 
 def is_auto_memory(path: str) -> bool:
-    """Whether a file is in the memory folder that Claude Code keeps for a project, beside its transcripts."""
+    """Tell whether a file is in the memory folder that Claude Code keeps for a project, beside its transcripts."""
     return bool(re.search(r"[/\\](?:-|[A-Za-z]--)[^/\\]*[/\\]memory[/\\]", os.path.abspath(path)))
 
 
 def folder_of_auto_memory(path: str) -> str:
-    """The folder that such a file is about: as the transcripts beside it say, or as far as its name can be read."""
+    """Return the folder that such a file is for: as the transcripts beside it say, or as its name reads."""
     top = re.split(r"[/\\]memory[/\\](?!.*[/\\]memory[/\\])", os.path.abspath(path))[0]
     for name in filter(lambda name: name.endswith(".jsonl"), names_in(top)):
         with open(os.path.join(top, name), "rb") as file:
-            if folders := [said.folder for said in Transcript(islice(file, 50)).said if said.folder]:
+            folders = [said.folder for said in Transcript(islice(file, 50)).said if said.folder]
+            if folders:
                 return folders[0]
     rest = os.path.basename(top)  # the path, with a dash in place of every sign
     folder, rest = (f"{rest[0]}:{os.sep}", rest[3:]) if rest[0] != "-" else (os.sep, rest[1:])
@@ -8359,14 +8595,18 @@ class NotesFile:
         lines, size = [], 0
         for _, text in numbered:
             lines.append(composed(clean(text)).rstrip())
-            if (size := size + len(text) + 1) > MAX_MESSAGE_BYTES:
+            size = size + len(text) + 1
+            if size > MAX_MESSAGE_BYTES:
                 raise InputError(
                     f"A file of notes may hold at most {MAX_MESSAGE_BYTES // MIB} MiB. Split it.", "large_record"
                 )
         self._lines = [line.rstrip() for line in self._without_comments("\n".join(lines)).split("\n")]
 
     def _without_comments(self, text: str) -> str:
-        """HTML's, Obsidian's, `[//]: # (...)` and `# - a bullet`, outside code. Every line keeps its number."""
+        """Remove the comments of HTML and Obsidian, `[//]: # (...)` and `# - a bullet`, outside code.
+
+        Every line keeps its number.
+        """
         code = r"^[ \t]*(?P<fence>```|~~~)(?![^\n]*`)(?:.*?^[ \t]*(?P=fence)|.*)|(?:```|``|`)[^`\n]{1,2000}`+"
         closed = (
             r"<!--.*?-->|^%%(?=\s).*?%%|(?<!\S)%%[^%]{1,2000}%%(?![a-z{])"
@@ -8384,9 +8624,9 @@ class NotesFile:
             self._omitted.append(omission("comment", "in the notes", f"line {line}"))
             return "\n" * found[0].count("\n")
 
-        return (
-            re.sub(f"(?ms){code}|{comment}", blank, text) if re.search(r"<!--|%%|\]: [#<]|[#/] ?[-*] ", text) else text
-        )
+        if not re.search(r"<!--|%%|\]: [#<]|[#/] ?[-*] ", text):
+            return text
+        return re.sub(f"(?ms){code}|{comment}", blank, text)
 
     def records(self) -> Iterator[Record]:
         passages = [passage for document in self._documents() for passage in self._passages(*document)]
@@ -8396,7 +8636,7 @@ class NotesFile:
             yield omission("file", "with no text to import, apart from any headings", "" if self._name else self._stem)
 
     def _documents(self) -> Iterator[tuple[Json, int, int]]:
-        """The properties of each part of the file, and where its text starts and ends. Exports stack several."""
+        """Yield the properties of each part of the file, and where its text starts and ends. Exports stack several."""
         properties, start = front_matter(self._lines, 0)
         in_code = False
         for index in range(start, len(self._lines)):
@@ -8445,21 +8685,25 @@ class NotesFile:
             yield Record("passage", record.place, {**record.fields, "path": self._path})
 
     def _keywords(self, properties: Json) -> list[str]:
-        """In Obsidian a file's name is its title, and it may have others."""
+        """Return the file's name and its aliases. In Obsidian a file's name is its title, and it may have others."""
         aliases = properties.get("aliases") or []
         names = [self._own_name(), *([aliases] if isinstance(aliases, str) else aliases)]
         return [name[:MAX_WORD_CHARS] for name in names if name.strip()][:MAX_TAGS]
 
     def _own_name(self) -> str:
-        """The file's name, if that says what it is about. An index has its folder's."""
+        """Return the file's name, if that says what it is about. An index has its folder's."""
         if self._stem.lower() in ("index", "_index", "readme", "skill"):
             return clean(os.path.basename(os.path.dirname(os.path.abspath(self._path))))
-        return "" if is_rule_file(self._path) or self._stem in ("stdin", "upload") else self._stem
+        if is_rule_file(self._path) or self._stem in ("stdin", "upload"):
+            return ""
+        return self._stem
 
     def _key(self, trail: list[str], note: Note) -> str:
         words = slug(redact(" ".join([*trail[-1:], note.text])[:400]).replace(REDACTED, "")) or "note"
         key = f"{words}-{checksum(one_line(' > '.join([*trail, note.text]))):08x}"
-        return key if self._labels.setdefault(key, note.label) == note.label else f"{key}-{checksum(note.label):08x}"
+        if self._labels.setdefault(key, note.label) == note.label:
+            return key
+        return f"{key}-{checksum(note.label):08x}"
 
 
 class Outline:
@@ -8526,18 +8770,18 @@ class Outline:
 
     @staticmethod
     def _takes_label(block: Block) -> bool:
-        """Whether a label before this block goes into its note, and so needs none of its own."""
+        """Tell whether a label before this block goes into its note, and so needs none of its own."""
         return block.kind == "text" or (block.kind != "rule" and bool(re.match(LIST_MARK, block.lines[0] + " ")))
 
 
 def is_statement(heading: str) -> bool:
-    """Whether a heading says something by itself, as "Never deploy on Fridays" does and "Next steps" does not."""
+    """Tell whether a heading says something by itself, as "Never deploy on Fridays" does and "Next steps" does not."""
     is_rule = re.search(r"(?i)^\W*(no|never|always|avoid|use|don't) |不要|禁止|必须", heading)
     return bool(is_rule) or len(heading.split()) >= 3 or sum(map(is_cjk, heading)) >= 6
 
 
 def status_text(note: Note) -> str:
-    """A note as it is searched for a status: without code, options that are not ticked, and fields left empty."""
+    """Return a note as it is searched for a status: without code, options that are not ticked, and empty fields."""
     text = simplified(f"{note.label}\n{re.split('```|~~~', note.text)[0]}").lower()
     text = re.sub(
         r"(?m)^\W{0,9}\[ \].*|\[(?:x|!\w+)\]|super[sc]eded.by\W{0,9}?(?:n/a|none|tbd|无)?[-—_*| ]*$", "", text
@@ -8549,7 +8793,7 @@ def status_text(note: Note) -> str:
 
 
 def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
-    """The headings of each part that says it no longer holds, as a decision record does. [] is the whole file."""
+    """Return the headings of each part that says it no longer holds. [] is the whole file."""
     status = str(properties.get("status") or properties.get("状态") or "")
     retired: list[list[str]] = []
     flags = [value for name, value in properties.items() if plain_name(name) in ("supersededby", "deprecated")]
@@ -8569,15 +8813,16 @@ def retired_sections(notes: list[Note], properties: Json) -> list[list[str]]:
         section = re.sub(r"[\W\d_]", "", simplified("".join(note.headings[-1:])).lower())
         in_status = section in ("status", "状态")
         found = re.search(f"(?m)^{RETIRED_STATUS}" if in_status else f"(?m){field}", status_text(note))
-        if found and not is_advice(found[0], note.headings[:-1] if in_status else note.headings):
-            retired.append(note.headings[:-1] if in_status or section in ("metadata", "元数据") else note.headings)
+        subject = note.headings[:-1] if in_status or section in ("metadata", "元数据") else note.headings
+        if found and not is_advice(found[0], subject):
+            retired.append(subject)
         if re.search(r"(?i)[(\[（【](?:super[sc]eded|已取代|已作废)", "".join(note.headings[:1])):
             retired.append(note.headings[:1])
     return retired
 
 
 def is_advice(status: str, headings: list[str]) -> bool:
-    """Whether a status says that something which a section describes is deprecated. That is current advice."""
+    """Tell whether a status says that something which a section describes is deprecated. That is current advice."""
     is_record = re.search(
         r"(?i)\badrs?\b|decision|决策|决定|^\W*[a-z]*-?\d{1,4}\b[.:：]? ", "\n".join(headings[-1:] + headings)
     )
@@ -8586,14 +8831,15 @@ def is_advice(status: str, headings: list[str]) -> bool:
 
 
 def front_matter(lines: list[str], start: int) -> tuple[Json, int]:
-    """The plain YAML at a line, and the index of the line after it. Nested names are read as top-level."""
+    """Return the plain YAML at a line, and the index of the line after it. Nested names are read as top-level."""
     values: dict[str, list[str]] = {}
     name = ""
     for index in range(start + 1, len(lines)) if lines[start : start + 1] == ["---"] else ():
         line = lines[index]
         if line in ("---", "..."):
             return {name: value for name, parts in values.items() if (value := yaml_value(parts))}, index + 1
-        if field := re.fullmatch(r"\s*(\w[\w -]*):(?: +(.*))?", line):
+        field = re.fullmatch(r"\s*(\w[\w -]*):(?: +(.*))?", line)
+        if field:
             name = field[1].lower()
             values.setdefault(name, []).append(field[2] or "")
         elif name and line.startswith((" ", "\t", "- ")):
@@ -8611,11 +8857,16 @@ def yaml_value(parts: list[str]) -> str | list[str]:
     text = " ".join(parts)
     if text.startswith("[") and text.endswith("]"):
         return [unquoted(item) for item in text[1:-1].split(",") if item.strip()]
-    return [unquoted(part[2:]) for part in parts] if text.startswith("- ") else unquoted(text)
+    if text.startswith("- "):
+        return [unquoted(part[2:]) for part in parts]
+    return unquoted(text)
 
 
 def note_fields(properties: Json) -> Json:
-    """Only a few properties mean what our fields mean: `status: draft` does not. The rest go to meta."""
+    """Return an entry's fields from front matter.
+
+    Only a few properties mean what our fields mean: `status: draft` does not. The rest go to meta.
+    """
     fields = {name: properties.pop(name) for name in ("namespace", "type") if isinstance(properties.get(name), str)}
     fields["tags"] = [
         tag.lstrip("#") for tag in checked_list(properties.pop("tags", ()), "tags") if isinstance(tag, str)
@@ -8628,7 +8879,7 @@ def note_fields(properties: Json) -> Json:
 
 
 def markdown_blocks(lines: list[str], start: int) -> Iterator[Block]:
-    """`start` is the number of lines before these."""
+    """Yield the blocks of some lines. `start` is the number of lines before these."""
     block = Block("rule", start, [])
     fence, size = "", 0
     for index, line in enumerate(lines):
@@ -8671,7 +8922,7 @@ def line_kind(line: str) -> str:
 
 
 def is_label(line: str, after: list[str], *, stands_alone: bool) -> bool:
-    """Whether a line says what the lines after it are, as "**Don't**" and "Never do these:" do."""
+    """Tell whether a line says what the lines after it are, as "**Don't**" and "Never do these:" do."""
     if len(line) > 120:
         return False
     if re.fullmatch(r"[^\w*]{0,4}(\*\*|__)[^*_]{1,60}\1[:：]?", line):
@@ -8723,7 +8974,10 @@ def write_json(records: Iterable[Record], exported_at: datetime) -> Iterator[str
 
 
 def write_markdown(entries: Iterable[Entry]) -> Iterator[str]:
-    """A file that changes only when a memory does. Stored text is always inside code, where it cannot be markup."""
+    """Yield a file that changes only when a memory does.
+
+    Stored text is always inside code, where it cannot be markup.
+    """
     yield f"{MARKDOWN_EXPORT_MARK}\n\n# Memories\n"
     for namespace, members in groupby(entries, lambda entry: entry.namespace):
         yield f"\n## {code_span(namespace)}\n"
@@ -8758,7 +9012,10 @@ def code_span(text: str) -> str:
 
 
 def code_block(text: str, language: str) -> str:
-    """The fence outgrows any in `text`. The indent keeps stored lines from passing for headings, even to grep."""
+    """Return the fence outgrows any in `text`.
+
+    The indent keeps stored lines from passing for headings, even to grep.
+    """
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return "".join(f"  {line}\n" if line else "\n" for line in (fence + language, *re.split(r"\r\n?|\n", text), fence))
 
@@ -8815,7 +9072,7 @@ MAX_QUOTATIONS = 12  # from one message
 
 
 def is_prose_line(line: str) -> bool:
-    """Whether a line is other than code, a log, a diff, a table or a quotation."""
+    """Tell whether a line is other than code, a log, a diff, a table or a quotation."""
     if line.startswith(("    ", "\t", ">", "+", "@@", "//", "/*", "$ ", "|", "<", "{", "}", '"""', "--", "#", "[")):
         return False
     if line.rstrip().endswith(("{", "}", ";", "(", "):", '",', "',")) or (line[:1] == "-" and line[1:2].isalpha()):
@@ -8854,7 +9111,7 @@ def prose_lines(text: str) -> Iterator[str]:
 
 
 def split_sentences(line: str) -> Iterator[str]:
-    """The sentences of one line. A stop ends none inside quotes, inside a word or after an abbreviation."""
+    """Yield the sentences of one line. A stop ends none inside quotes, inside a word or after an abbreviation."""
     start, closer = 0, ""
     closers = {'"': '"', "`": "`", "“": "”", "「": "」"}
     abbreviations = ("e.g.", "i.e.", " vs.", " etc.", " cf.", "..", "Dr.", "Mr.", "Mrs.", "Ms.", "Prof.")
@@ -8871,13 +9128,13 @@ def split_sentences(line: str) -> Iterator[str]:
 
 
 def sentences(text: str) -> list[str]:
-    """The sentences of a message's prose."""
+    """Return the sentences of a message's prose."""
     found = (sentence for line in prose_lines(text) for sentence in split_sentences(line))
     return [sentence for sentence in found if len(sentence) <= MAX_SENTENCE_CHARS and any(map(str.isalpha, sentence))]
 
 
 def clauses_of(sentence: str) -> list[str]:
-    """The parts of a sentence between its commas and stops. In typed Chinese, a space ends a clause too."""
+    """Return the parts of a sentence between its commas and stops. In typed Chinese, a space ends a clause too."""
     return re.split(r"[,;:.!?](?: |$)|[，；：。！？]|(?<=[^\0-\x7f])[ ,](?=[^\0-\x7f])", sentence)
 
 
@@ -8890,7 +9147,7 @@ def is_question(sentence: str) -> bool:
 
 
 def has_words(text: str, listed: str) -> bool:
-    """Whether `text` has any of the words and phrases in one of the lists at the end of this file."""
+    """Tell whether `text` has any of the words and phrases in one of the lists at the end of this file."""
     words = re.findall(r"[a-z0-9]+|[^\0-\x7f]+", simplified(text).lower().replace("'", "").replace("’", ""))
     form = f" {' '.join(words)} "
     return any(phrase in form for phrase in phrases_in(listed))
@@ -8898,7 +9155,7 @@ def has_words(text: str, listed: str) -> bool:
 
 @cache
 def phrases_in(listed: str) -> list[str]:
-    """A list's phrases, as `has_words` looks for them. An English one must be whole words."""
+    """Return a list's phrases, as `has_words` looks for them. An English one must be whole words."""
     phrases = filter(None, map(str.strip, listed.replace("\n", "|").split("|")))
     return [f" {phrase} " if phrase.isascii() else phrase.replace("^", " ") for phrase in phrases]
 
@@ -8907,7 +9164,7 @@ def phrases_in(listed: str) -> list[str]:
 
 
 def requested_words(text: str) -> str:
-    """What `text` asks to have remembered, if it opens or closes with such a request. Otherwise ""."""
+    """Return what `text` asks to have remembered, if it opens or closes with such a request. Otherwise ""."""
     if not has_words(text, "remember|in mind|forget|future reference|记|别忘"):  # compiling the patterns is slow
         return ""
     found = re.fullmatch(REQUEST_BEFORE, simplified(text)) or re.fullmatch(REQUEST_AFTER, simplified(text))
@@ -8915,7 +9172,7 @@ def requested_words(text: str) -> str:
 
 
 def holds_sentence(text: str, forms: Collection[str]) -> bool:
-    """Whether a whole sentence of `text`, or what one asks to have remembered, is among some `squeezed` ones."""
+    """Tell whether a whole sentence of `text`, or what one asks to have remembered, is among some `squeezed` ones."""
     whole = squeezed(text)
     if not any(form in whole for form in forms):
         return False
@@ -8924,7 +9181,7 @@ def holds_sentence(text: str, forms: Collection[str]) -> bool:
 
 
 def note_in(prompt: str) -> tuple[str, str]:
-    """The type and the text of the note that a short prompt as a whole asks for, or two empty strings."""
+    """Return the type and the text of the note that a short prompt as a whole asks for, or two empty strings."""
     if len(prompt) > 300 or REDACTED in prompt:
         return "", ""
     requested = requested_words(prompt)
@@ -8943,7 +9200,7 @@ def note_in(prompt: str) -> tuple[str, str]:
 
 
 def quotations_in(prompt: str) -> list[str]:
-    """The pieces of a prompt that could be quoted: a short line whole, and otherwise each sentence.
+    """Return the pieces of a prompt that could be quoted: a short line whole, and otherwise each sentence.
 
     Of a long prompt they are the first and the last, since what lies between was usually pasted.
     """
@@ -8956,7 +9213,7 @@ def quotations_in(prompt: str) -> list[str]:
 
 
 def own_words(message: str, limit: int = 600, shown: Collection[str] = ()) -> str:
-    """A message on one line, without what was pasted into it or has been `shown` already.
+    """Return a message on one line, without what was pasted into it or has been `shown` already.
 
     Of a long one it keeps the sentences that have points, and then those nearest to either end.
     """
@@ -8970,20 +9227,20 @@ def own_words(message: str, limit: int = 600, shown: Collection[str] = ()) -> st
 
 
 def says_something(sentence: str) -> bool:
-    """Whether a sentence is more than small talk, a lone name or a path."""
+    """Tell whether a sentence is more than small talk, a lone name or a path."""
     if sentence.isascii() and (sentence.count(" ") < 2 or sentence.startswith("/")) and not points_of(sentence):
         return False
     return len(significant_terms(terms_of(sentence))) >= 2 - bool(points_of(sentence))
 
 
 def points_of(sentence: str) -> int:
-    """How much a sentence's own words say that it will last: 2 for a prohibition or a duty, and 1 for insisting."""
+    """Return how likely a sentence is to last: 2 for a prohibition or a duty, and 1 for insisting."""
     is_rule = has_words(sentence, RULE_WORDS) and not is_question(sentence)
     return 2 * is_rule + has_words(sentence, f"{INSISTING_WORDS}|{EVERYWHERE_WORDS}")
 
 
 def is_off_the_record(prompt: str) -> bool:
-    """Whether the user asks, anywhere in a prompt, that it not be remembered."""
+    """Tell whether the user asks, anywhere in a prompt, that it not be remembered."""
     return has_words(re.sub(r"(?i)\bI do", "", prompt), OFF_THE_RECORD)  # "I don't remember this" asks nothing
 
 
@@ -8991,7 +9248,10 @@ def is_off_the_record(prompt: str) -> bool:
 
 
 def fix_in(reply: str) -> str:
-    """The sentence of a reply that first names the cause of a problem, and those after it. "" if there is none."""
+    """Return the sentence of a reply that first names the cause of a problem, and those after it.
+
+    "" if there is none.
+    """
     prose = sentences(reply[:8_000])
     for place, sentence in enumerate(prose):
         if has_words(sentence, CAUSE_WORDS) and not is_question(sentence):
@@ -9000,7 +9260,7 @@ def fix_in(reply: str) -> str:
 
 
 def ending_of(message: str, limit: int) -> str:
-    """The last sentences of a message that fit in `limit` characters."""
+    """Return the last sentences of a message that fit in `limit` characters."""
     prose = sentences(message[-4_000:])
     return " ".join(reversed(fitting(reversed(prose), limit + 1))) or shorten("".join(prose[-1:]), limit)
 
@@ -9013,25 +9273,25 @@ def ending_of(message: str, limit: int) -> str:
 
 
 def short_hash(*parts: object) -> str:
-    """Sixteen digits that identify some JSON values, and from which those cannot be read."""
+    """Return sixteen digits that identify some JSON values, and from which those cannot be read."""
     import hashlib
 
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=to_millis).encode()).hexdigest()[:16]
 
 
 def version_id(entry: Entry) -> str:
-    """What a version is called on every machine, whatever its address and number are there."""
+    """Return what a version is called on every machine, whatever its address and number are there."""
     said = entry.content, entry.details, entry.type, entry.status, entry.tags, entry.keywords, entry.meta
     return short_hash(entry.updated_at, entry.expires_at, *said)
 
 
 def link_id(relation: str, target_key: str, created_at: datetime) -> str:
-    """What one making of a link is called on every machine."""
+    """Return what one making of a link is called on every machine."""
     return short_hash(relation, target_key, created_at)
 
 
 def is_note(entry: Entry) -> bool:
-    """Whether an entry is a note, or the tombstone of one. Only notes are merged with other machines' versions."""
+    """Tell whether an entry is a note, or the tombstone of one. Only notes are merged with other machines' versions."""
     if entry.type in CONVERSATION_TYPES or entry.status == "pending" or entry.operation in ("purged", "accepted"):
         return False
     return not (entry.source == CAPTURED and "points" in entry.meta)  # a quotation that was rejected or replaced
@@ -9048,7 +9308,7 @@ def is_same(entry: Entry, other: Entry) -> bool:
 
 
 def readdressed(address: str, rename: Callable[[str], str]) -> str:
-    """An address, with its namespace renamed."""
+    """Return an address, with its namespace renamed."""
     namespace, key = checked_address(address, None)
     return BLANK_ENTRY._replace(namespace=rename(namespace or ""), key=key).address
 
@@ -9096,23 +9356,25 @@ class Ledger:
     # Reading what is there
 
     def history(self, stored: Entry) -> list[Entry]:
-        """An entry's versions, newest first, each with the address that it had. Expiry shows as a tombstone."""
+        """Return an entry's versions, newest first, each with the address that it had. Expiry shows as a tombstone."""
         versions = [stored, *self._entries.earlier_versions(stored)]
-        return (
-            [self._expiry_of(stored, stored), *versions] if stored.status != "deleted" and stored.expired else versions
-        )
+        if stored.status != "deleted" and stored.expired:
+            return [self._expiry_of(stored, stored), *versions]
+        return versions
 
     def after_cleanup(self, stored: Entry) -> list[Entry]:
-        """As `history`, without the versions that cleanup will remove from an expired entry."""
+        """Return `history` without the versions that cleanup will remove from an expired entry."""
         earlier = self._entries.earlier_versions(stored)
         if not stored.expired:
             return [stored, *earlier]
         permanent = [version for version in earlier if not version.expires_at]
-        return [self._expiry_of(stored, permanent[0]), *permanent] if permanent else []
+        if not permanent:
+            return []
+        return [self._expiry_of(stored, permanent[0]), *permanent]
 
     @staticmethod
     def _expiry_of(stored: Entry, version: Entry) -> Entry:
-        """The tombstone of an expired entry, holding the text of one of its versions."""
+        """Return the tombstone of an expired entry, holding the text of one of its versions."""
         return version._replace(
             namespace=stored.namespace,
             key=stored.key,
@@ -9132,12 +9394,15 @@ class Ledger:
             yield self._expiry_of(stored, stored) if stored.status != "deleted" and stored.expired else stored
 
     def twins(self, entry: Entry, statuses: Sequence[str], *, same_time: bool = False) -> list[Entry]:
-        """The entries in its namespace that say just what `entry` does."""
+        """Return the entries in its namespace that say just what `entry` does."""
         others = self._entries.with_content_of(entry, statuses, same_time=same_time)
         return [other for other in others if (other.type, other.details) == (entry.type, entry.details)]
 
     def said_at(self, entry: Entry) -> datetime:
-        """When an entry's words were written, or last said again. Confirming, pinning or moving it does not count."""
+        """Return when an entry's words were written, or last said again.
+
+        Confirming, pinning or moving it does not count.
+        """
         written = entry
         for version in self._entries.earlier_versions(entry):
             if version.content != entry.content:
@@ -9157,7 +9422,7 @@ class Ledger:
         return True
 
     def _free_key(self, namespace: str, wish: str) -> str:
-        """`wish`, numbered if need be. Not even a tombstone may have it, or two histories would mix."""
+        """Return `wish`, numbered if need be. Not even a tombstone may have it, or two histories would mix."""
         key = wish = wish[:MAX_NAME_CHARS]
         attempt = 1
         while self._entries.at(namespace, key):
@@ -9208,9 +9473,11 @@ class Ledger:
 
     @staticmethod
     def _time_after(old: Entry) -> datetime:
-        """The time for a new version: later than the old one's, unless a wrong clock put that in the future."""
+        """Return the time for a new version: later than the old one's, unless a wrong clock put that in the future."""
         moment = now()
-        return moment if old.updated_at > moment + timedelta(minutes=1) else max(moment, old.updated_at + MILLISECOND)
+        if old.updated_at > moment + timedelta(minutes=1):
+            return moment
+        return max(moment, old.updated_at + MILLISECOND)
 
     def _note_seen(self, entry: Entry, versions: Iterable[Entry]) -> None:
         """Keep the ids of versions that are being removed, which another machine may still send."""
@@ -9262,7 +9529,7 @@ class Ledger:
         """Leave a tombstone, which keeps the entry's links for a rollback. A conversation takes its parts along."""
         for part in self.parts_of(entry, ("active", "pending")):
             self.revise(part, self.WITH_EPISODE, status="deleted", updated_at=part.updated_at + MILLISECOND)
-        # A rejection must outlast the messages that it covers, so it does not lapse as its candidate would have.
+        # A rejection must outlast the messages that it covers, so it does not lapse as its quotation would have.
         expires_at = None if entry.status == "pending" else entry.expires_at
         return self.revise(entry, operation, status="deleted", expires_at=expires_at)
 
@@ -9276,7 +9543,10 @@ class Ledger:
         return deleted
 
     def parts_of(self, episode: Entry, statuses: tuple[str, ...]) -> list[Entry]:
-        """An episode's messages, and the quotations from it that nobody confirmed. Other entries have no parts."""
+        """Return an episode's messages, and the quotations from it that nobody confirmed.
+
+        Other entries have no parts.
+        """
         if episode.type != "episode":
             return []
         entries = self._entries.select(Filter(statuses=statuses, episode=episode.key), "first created")
@@ -9355,14 +9625,20 @@ class Ledger:
     # Moving
 
     def _make_room(self, entry: Entry) -> str:
-        """The key that `entry` can have at the address that it is moving to. A tombstone gives way to a live entry."""
+        """Return the key that `entry` can have at the address that it is moving to.
+
+        A tombstone gives way to a live entry.
+        """
         rival = self.settled(entry.namespace, entry.key)
         if rival and entry.alive and not rival.alive:
             self._rekey(rival, rival.namespace, self._free_key(rival.namespace, rival.key))
         return self._free_key(entry.namespace, entry.key)
 
     def _move_parts(self, old: Entry, new: Entry) -> None:
-        """A conversation that moves takes its messages along, and all that came from it gets its new key."""
+        """Move the parts of a conversation.
+
+        A conversation that moves takes its messages along, and all that came from it gets its new key.
+        """
         for entry in self._entries.select(Filter(not_types=("episode",), statuses=STATUSES, episode=old.key)):
             if entry.type == "message" and entry.namespace != old.namespace:  # it belongs to a namesake
                 continue
@@ -9371,7 +9647,7 @@ class Ledger:
             self.rewrite(entry, lambda version: version._replace(episode=new.key))
 
     def rename_namespace(self, old: str, new: str) -> tuple[int, dict[str, str]]:
-        """Move every entry, with no new versions. Returns how many moved, and the keys that had to change."""
+        """Move every entry, with no new versions. Return how many moved, and the keys that had to change."""
         count, clashing, rekeyed = 0, [], {}
         for entry in self._entries.each_stored(old):
             count += not entry.expired
@@ -9397,7 +9673,7 @@ class Ledger:
     # Expiring and erasing
 
     def settled(self, namespace: str, key: str) -> Entry | None:
-        """As `at`, for a writer: an entry that has expired gets its tombstone first."""
+        """Return what `at` does, for a writer: an entry that has expired gets its tombstone first."""
         stored = self._entries.at(namespace, key)
         if stored and stored.status != "deleted" and stored.expired:
             self._entries.keep_version(stored)
@@ -9436,7 +9712,7 @@ class Ledger:
         return self._entries.expired(limit, moment, moment - self.RESTORABLE_FOR)
 
     def has_expired(self) -> bool:
-        """Whether cleanup has anything to do."""
+        """Tell whether cleanup has anything to do."""
         return bool(self._expired(1) or self._entries.wrongly_expired(self._store.db.clock()))
 
     def erase(self, entry: Entry) -> None:
@@ -9446,9 +9722,11 @@ class Ledger:
     def rewrite(self, entry: Entry, change: Callable[[Entry], Entry]) -> None:
         """Apply `change` to an entry and to each of its earlier versions, leaving no trace of what they said."""
         for version in self._entries.earlier_versions(entry):
-            if (changed := change(version)) != version:
+            changed = change(version)
+            if changed != version:
                 self._entries.keep_version(changed)
-        if (changed := change(entry)) != entry:
+        changed = change(entry)
+        if changed != entry:
             self._entries.update(changed)
 
     def compact(self) -> None:
@@ -9458,7 +9736,10 @@ class Ledger:
     # Links
 
     def link(self, link: Link) -> None:
-        """A replaced target that was rewritten after the link was made stays active."""
+        """Add a link, and hide a target that it replaces.
+
+        A replaced target that was rewritten after the link was made stays active.
+        """
         if link.source.id == link.target.id:
             raise InputError(f"{link.source.address} cannot be linked to itself.", "self_link")
         self.put_link(link)
@@ -9509,8 +9790,9 @@ class Ledger:
             for link in self._links.with_relation(relation, source=entry):
                 if link.target.id == target_id:
                     self.remove_link(link)
-            for target in self._entries.with_ids([target_id]) if row else ():
-                self.put_link(Link(entry, relation, target, json.loads(row[1]), from_millis(row[0])))
+            if row:
+                for target in self._entries.with_ids([target_id]):
+                    self.put_link(Link(entry, relation, target, json.loads(row[1]), from_millis(row[0])))
 
     def unlink(self, source: Entry, target: Entry, relation: str | None) -> list[Link]:
         """Remove one link, or all from `source` to `target`. A target that nothing replaces is as it was."""
@@ -9530,16 +9812,16 @@ class Ledger:
         return removed
 
     def successors(self, entry: Entry) -> list[Entry]:
-        """The live entries that replace this one."""
+        """Return the live entries that replace this one."""
         return [link.source for link in self._links.of(entry, relation="replaces") if link.target.id == entry.id]
 
     def heirs(self, entry: Entry) -> list[Entry]:
-        """The saved notes that took the place of a hook's note or quotation, by restating it."""
+        """Return the saved notes that took the place of a hook's note or quotation, by restating it."""
         links = self._links.of(entry, relation="replaces")
         return [link.source for link in links if link.target.id == entry.id and link.meta.get("automatic")]
 
 
-class PurgeMark(NamedTuple):
+class Purge(NamedTuple):
     """What is left of a purged note, so that other machines erase it too. It has no content and no readable key."""
 
     id: str
@@ -9560,26 +9842,27 @@ class Traces:
     """The purges and renames that this store knows of. Each is kept for good, and passed on with the notes."""
 
     def __init__(self, db: Database) -> None:
-        self._marks: Register[Sequence[Any]] = Register(db, "mark")
+        self._purges: Register[Sequence[Any]] = Register(db, "purged-note")
         self._renames: Register[Sequence[str]] = Register(db, "rename")
 
-    def marks(self) -> list[PurgeMark]:
-        return [PurgeMark(name, *fields) for name, fields in self._marks.all().items()]
+    def purges(self) -> list[Purge]:
+        return [Purge(name, *fields) for name, fields in self._purges.all().items()]
 
-    def add_mark(self, mark: PurgeMark) -> None:
-        self._marks.put(mark.id, mark[1:])
+    def add_purge(self, purge: Purge) -> None:
+        self._purges.put(purge.id, purge[1:])
 
     def renames(self) -> list[Rename]:
-        """Every rename, the earliest first."""
+        """Return every rename, the earliest first."""
         return [Rename(name, *fields) for name, fields in self._renames.all().items()]
 
     def tangles(self) -> dict[str, set[str]]:
         """If renames were made apart, so that their order differs between machines: the names that each is tied to."""
         renames = self.renames()
         tied: dict[str, set[str]] = {}
-        for _, old, new in renames if len({rename.id[:6] for rename in renames}) < len(renames) else ():
-            names = tied.get(old, {old}) | tied.get(new, {new})
-            tied |= dict.fromkeys(names, names)
+        if len({rename.id[:6] for rename in renames}) < len(renames):
+            for _, old, new in renames:
+                names = tied.get(old, {old}) | tied.get(new, {new})
+                tied |= dict.fromkeys(names, names)
         return tied
 
     def new_rename(self, old: str, new: str) -> Rename:
@@ -9589,11 +9872,11 @@ class Traces:
         self._renames.put(rename.id, rename[1:])
 
     def add_rename(self, rename: Rename) -> None:
-        """Note a rename that was carried out here, which the marks follow."""
+        """Note a rename that was carried out here, which the purges follow."""
         self.note_rename(rename)
-        for mark in self.marks():
-            if mark.namespace == rename.old:
-                self.add_mark(mark._replace(namespace=rename.new))
+        for purge in self.purges():
+            if purge.namespace == rename.old:
+                self.add_purge(purge._replace(namespace=rename.new))
 
 
 class Lineage(NamedTuple):
@@ -9604,7 +9887,7 @@ class Lineage(NamedTuple):
 
     @classmethod
     def of(cls, store: Store, entry: Entry) -> Lineage:
-        """The lineage of a stored note. Any write settles a conflict, since it has seen all the heads."""
+        """Return the lineage of a stored note. Any write settles a conflict, since it has seen all the heads."""
         heads = {version_id(entry): entry}
         seen = set(map(version_id, store.entries.earlier_versions(entry)))
         for row in store.sources.of(entry.id):
@@ -9629,19 +9912,21 @@ class Lineage(NamedTuple):
         return Lineage(heads, seen - heads.keys())
 
     def conflicts(self) -> list[Entry]:
-        """The heads that say something other than the current one does, the latest first."""
+        """Return the heads that say something other than the current one does, the latest first."""
 
         def meaning(head: Entry) -> object:
-            return None if head.status == "deleted" else (head.content, head.details)
+            if head.status == "deleted":
+                return None
+            return (head.content, head.details)
 
         others = [head for head in self.heads.values() if meaning(head) != meaning(self.heads[self.current])]
         return sorted(others, key=lambda head: head.updated_at, reverse=True)
 
 
 # ======================================================================================================================
-# Archive
+# Runtime
 # ======================================================================================================================
-# An Archive is all that lives as long as the file is open: the store, its searcher and backups, the counters, and the
+# A Runtime is all that lives as long as the file is open: the store, its searcher and backups, the counters, and the
 # threads that keep it in order. It knows nothing of callers. Entrances open and close one, and use it through a View.
 
 
@@ -9652,7 +9937,7 @@ class Job(NamedTuple):
     run: Callable[[], object]  # a long job is a generator, and can be stopped at each yield
     interval: float  # seconds between runs
     delay: float = 1.0  # before the first run, so that start-up has the machine to itself
-    at_exit: bool = False  # whether it runs once more when the archive is closed
+    at_exit: bool = False  # whether it runs once more when the runtime is closed
 
 
 class Scheduler:
@@ -9691,9 +9976,10 @@ class Scheduler:
     def run(self, job: Job) -> None:
         try:
             steps = job.run()
-            for _ in steps if isinstance(steps, Iterator) else ():
-                if self.stopping:
-                    break
+            if isinstance(steps, Iterator):
+                for _ in steps:
+                    if self.stopping:
+                        break
         except (OutdatedError, UnreachableError):  # every reply says so already
             return
         except Exception as error:  # one bad run must not end all later ones
@@ -9704,7 +9990,7 @@ class Scheduler:
             self.failures.pop(job.name, None)
 
     def stop(self, timeout: float | None = None) -> list[str]:
-        """Returns the names of the jobs that are still at work."""
+        """Stop the jobs, and return the names of those that are still at work."""
         self.stopping = True
         for alarm in self.alarms.values():
             alarm.set()
@@ -9714,7 +10000,7 @@ class Scheduler:
         return [thread.name.removeprefix("memory-mcp ") for thread in self.threads if thread.is_alive()]
 
 
-class Tally:
+class Counters:
     """Hits and usage counts. They are written if the store is free, and otherwise kept for the next chance."""
 
     def __init__(self, store: Store, ledger: Ledger) -> None:
@@ -9762,7 +10048,7 @@ class Tally:
                 self._unwritten.update(counts)
 
 
-class Meter:
+class Metrics:
     """What this process has done, for `/metrics`."""
 
     BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)  # seconds
@@ -9817,7 +10103,7 @@ class Preparation:
             self._failure = error
 
 
-class Archive:
+class Runtime:
     """One database and what is kept about it while it is open. Any number of threads may share it."""
 
     def __init__(
@@ -9837,8 +10123,8 @@ class Archive:
         self.ledger = Ledger(self.store, settings.max_versions_per_entry)
         self.searcher = Searcher(self.store, choose_embedder(settings, embed), Glossary(settings.glossary or ""))
         self.backups = Backups(self.store, settings.backup_dir)
-        self.tally = Tally(self.store, self.ledger)
-        self.meter = Meter()
+        self.counters = Counters(self.store, self.ledger)
+        self.metrics = Metrics()
         self.scheduler = Scheduler()
         self._last_jobs: list[Job] = []
         self._upgrading = Preparation(
@@ -9877,12 +10163,14 @@ class Archive:
     def _join(self) -> None:
         assert self.replica
         self.replica.refresh(insist=True)
-        if remark := self.left_behind():
+        remark = self.left_behind()
+        if remark:
             log(remark)
 
     def left_behind(self) -> str:
-        """What to say of this machine's own memories, if there are any and a shared store is used instead."""
-        if not (count := count_facts_in(self.settings.db)):
+        """Return what to say of this machine's own memories, if there are any and a shared store is used instead."""
+        count = count_facts_in(self.settings.db)
+        if not count:
             return ""
         return (
             f"{self.settings.db} has {plural(count, 'local memory')}, and nothing of it was uploaded. To share some,"
@@ -9890,7 +10178,7 @@ class Archive:
         )
 
     def notices(self, *, thorough: bool = False) -> list[str]:
-        """What a reply must say about the store itself. A briefing is `thorough`."""
+        """Return what a reply must say about the store itself. A briefing is `thorough`."""
         news, self.store.db.watch.news = self.store.db.watch.news, ""
         notices = [news] if news else []
         if self.replica and self.replica.behind:
@@ -9907,7 +10195,7 @@ class Archive:
 
     def start_upkeep(self, *others: Job) -> None:
         """Start the threads that clean up, back up and embed, and any others."""
-        jobs = [*self._chores(), Job("counting", self.tally.flush, 5), *others]
+        jobs = [*self._chores(), Job("counting", self.counters.flush, 5), *others]
         if self.searcher.meaning:
             jobs.append(Job("embedding", self.searcher.meaning.fill, 30, delay=5))
         self._last_jobs = [job for job in jobs if job.at_exit]
@@ -9920,15 +10208,17 @@ class Archive:
             self.scheduler.run(job)
 
     def _chores(self) -> Iterator[Job]:
-        """The jobs that even the briefest process must not skip."""
-        if hours := self.settings.backup_hours:
+        """Yield the jobs that even the briefest process must not skip."""
+        hours = self.settings.backup_hours
+        if hours:
             yield Job("backup", self._back_up, min(300, max(0.1, hours * 3600 / 4)), at_exit=True)
         yield Job("cleanup", self.clean_up, 30, at_exit=True)
 
     def _back_up(self, wait: float = 0) -> bool:
-        """False if a backup is due, and another thread or process is still making it after `wait` seconds."""
+        """Make a backup if one is due. Return False if another is still making it after `wait` seconds."""
         with suppress(BusyError):
-            if hours := self.settings.backup_hours:
+            hours = self.settings.backup_hours
+            if hours:
                 self.backups.make_if_due(timedelta(hours=hours), self.settings.backup_keep, wait)
             return True
         return False
@@ -9939,16 +10229,17 @@ class Archive:
             yield from self.ledger.clean_up()
 
     def _wake_embedder(self) -> None:
-        if self.searcher.meaning and not self.searcher.meaning.resting():
+        if self.searcher.meaning and not self.searcher.meaning.is_backing_off():
             self.scheduler.wake("embedding")
 
     def close(self, timeout: float | None = None) -> None:
         """Stop the threads and close the file. If upkeep was started, its chores get `timeout` seconds to finish."""
-        for job in () if self.store.db.closed else self._last_jobs:
-            self.scheduler.spawn(job.name, partial(self.scheduler.run, job))
+        if not (self.store.db.closed):
+            for job in self._last_jobs:
+                self.scheduler.spawn(job.name, partial(self.scheduler.run, job))
         if "backup" in self.scheduler.stop(timeout):
             log("a backup was not finished. If servers never run for long here, run `backup` now and then")
-        self.tally.flush()
+        self.counters.flush()
         self.store.db.close()
 
 
@@ -9976,7 +10267,7 @@ class Caller(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings, folder: str | None = None) -> Caller:
-        """The caller that these settings describe, working in `folder` or else in the working directory."""
+        """Return the caller that these settings describe, working in `folder` or else in the working directory."""
         return cls(
             current_project(settings.project, folder),
             settings.user_namespace,
@@ -9990,11 +10281,11 @@ class Caller(NamedTuple):
 
 
 class Projects:
-    """Which namespace each project has. A project is recognised by its marks."""
+    """Which namespace each project has. A project is recognised by its identifiers."""
 
     def __init__(self, db: Database) -> None:
-        self._owners: Register[str] = Register(db, "project")  # by mark
-        self._folders: Register[str] = Register(db, "folder of")  # by the mark of a clone
+        self._owners: Register[str] = Register(db, "project")  # by identifier
+        self._folders: Register[str] = Register(db, "folder of")  # by the identifier of a clone
         self._remotes: Register[str] = Register(db, "remote of")  # likewise: the remote that it last had
         self._parted: Register[str] = Register(db, "parted from")  # by namespace
 
@@ -10005,18 +10296,20 @@ class Projects:
         return namespace in self.all().values()
 
     def namespace_of(self, project: Project, user: str) -> str:
-        """The namespace that a project has, or the free one that it would get."""
-        if not project.marks:
+        """Return the namespace that a project has, or the free one that it would get."""
+        if not project.identifiers:
             return project.name
-        if namespace := self.claimed_by(project):
+        namespace = self.claimed_by(project)
+        if namespace:
             return namespace
-        remote, clone, folder = project.mark("remote"), project.mark("repository"), project.marks[-1]
-        if namespace := remote and self._owners.get(remote):
+        remote, clone, folder = project.identifier("remote"), project.identifier("repository"), project.identifiers[-1]
+        namespace = remote and self._owners.get(remote)
+        if namespace:
             return self._rejoined(namespace, clone) or namespace
         owners = self.all()
         if clone in owners and not self._has_parted(project, owners):
             return owners[clone]
-        cloned = {namespace for mark, namespace in owners.items() if mark.startswith("remote:")}
+        cloned = {namespace for identifier, namespace in owners.items() if identifier.startswith("remote:")}
         if clone not in owners and folder in owners and owners[folder] not in cloned:  # else another stood at this path
             return owners[folder]
         taken = {*owners.values(), DEFAULT_NAMESPACE, UNFILED_NAMESPACE, user}
@@ -10024,25 +10317,29 @@ class Projects:
         return next(name for name in names if name not in taken)
 
     def _rejoined(self, namespace: str, clone: str) -> str | None:
-        """The namespace that this one parted from, if a clone from there has got the same remote: it only moved."""
+        """Return the namespace that this one parted from, if a clone from there has got the same remote."""
         former = self._parted.get(namespace)
         return former if former and self._owners.get(clone) == former else None
 
     def claimed_by(self, project: Project) -> str | None:
-        """Return the namespace that has all of a project's marks, if one has."""
-        owners = self._owners.some(project.marks)
-        namespaces = {owners.get(mark) for mark in project.marks}
+        """Return the namespace that has all of a project's identifiers, if one has."""
+        owners = self._owners.some(project.identifiers)
+        namespaces = {owners.get(identifier) for identifier in project.identifiers}
         return namespaces.pop() if len(namespaces) == 1 else None
 
     def _has_parted(self, project: Project, owners: Mapping[str, str]) -> bool:
-        """Whether a clone with a new remote has become a project of its own, as the clones of a starter do.
+        """Tell whether a clone with a new remote has become a project of its own, as the clones of a starter do.
 
         The namespace stays with the clone that it is named after, or else with the first to get a new remote. A
         repository that keeps its name has only moved.
         """
-        remote, clone = project.mark("remote"), project.mark("repository")
+        remote, clone = project.identifier("remote"), project.identifier("repository")
         namespace, before = owners[clone], self._remote_before(clone, owners)
-        others = {mark: folder for mark, folder in self._folders.all().items() if owners.get(mark) == namespace}
+        others = {
+            identifier: folder
+            for identifier, folder in self._folders.all().items()
+            if owners.get(identifier) == namespace
+        }
         others.pop(clone, None)
         if not (remote and before) or remote.rpartition("/")[2] == before.rpartition("/")[2]:
             return False
@@ -10051,13 +10348,18 @@ class Projects:
 
     def _remote_before(self, clone: str, owners: Mapping[str, str]) -> str:
         remotes = [
-            mark for mark, namespace in owners.items() if mark.startswith("remote:") and namespace == owners[clone]
+            identifier
+            for identifier, namespace in owners.items()
+            if identifier.startswith("remote:") and namespace == owners[clone]
         ]
         return self._remotes.get(clone) or next(iter(remotes), "")
 
     def claim(self, project: Project, namespace: str) -> None:
-        """Give a project's marks to a namespace. A clone gives up its old path and remote, where others may appear."""
-        remote, clone, owners = project.mark("remote"), project.mark("repository"), self.all()
+        """Give a project's identifiers to a namespace.
+
+        A clone gives up its old path and remote, where others may appear.
+        """
+        remote, clone, owners = project.identifier("remote"), project.identifier("repository"), self.all()
         if owners.get(clone, namespace) != namespace and namespace not in owners.values():
             self._parted.put(namespace, owners[clone])
         if clone:
@@ -10065,61 +10367,65 @@ class Projects:
             if remote and before.rpartition("/")[2] not in ("", remote.rpartition("/")[2]) and remote not in owners:
                 self._owners.remove(before)
             self._owners.remove(self._folders.get(clone) or "")
-            self._folders.put(clone, project.marks[-1])
+            self._folders.put(clone, project.identifiers[-1])
         if clone and remote:
             self._remotes.put(clone, remote)
-        for mark in project.marks:
-            self._owners.put(mark, namespace)
+        for identifier in project.identifiers:
+            self._owners.put(identifier, namespace)
 
-    def adopt(self, mark: str, namespace: str, *, overwrite: bool) -> None:
-        if overwrite or not self._owners.get(mark):
-            self._owners.put(mark, namespace)
+    def adopt(self, identifier: str, namespace: str, *, overwrite: bool) -> None:
+        if overwrite or not self._owners.get(identifier):
+            self._owners.put(identifier, namespace)
 
     def rename(self, old: str, new: str) -> bool:
         """Give the projects of one namespace another. False if there are none."""
-        marks = [mark for mark, namespace in self.all().items() if namespace == old]
-        for mark in marks:
-            self._owners.put(mark, new)
-        return bool(marks)
+        identifiers = [identifier for identifier, namespace in self.all().items() if namespace == old]
+        for identifier in identifiers:
+            self._owners.put(identifier, new)
+        return bool(identifiers)
 
 
 class Scope:
-    """One caller's place in an archive, for one request. Every rule on who may be given what is here."""
+    """One caller's place in a runtime, for one request. Every rule on who may be given what is here."""
 
-    def __init__(self, archive: Archive, caller: Caller, batch: Batch | None = None) -> None:
-        self.archive = archive
+    def __init__(self, runtime: Runtime, caller: Caller, batch: Batch | None = None) -> None:
+        self.runtime = runtime
         self.batch = batch
-        self.projects = Projects(archive.store.db)
-        self._users: Register[bool] = Register(archive.store.db, "user")
+        self.projects = Projects(runtime.store.db)
+        self._users: Register[bool] = Register(runtime.store.db, "user")
         self.user = checked_name(caller.user, "user namespace")
         self.is_confined = caller.reach == "confined"
         project = None if self.is_confined else caller.project
         project = project and project._replace(name=checked_name(project.name, "project"))
         self.caller = caller._replace(project=project, user=self.user)
-        self.ledger = Ledger(archive.store, archive.settings.max_versions_per_entry, self.user, caller.client, batch)
+        self.ledger = Ledger(runtime.store, runtime.settings.max_versions_per_entry, self.user, caller.client, batch)
         self._project: str | None = None
         self._known_users: list[str] | None = None
         self._is_claimed = False
 
     def in_batch(self, batch: Batch) -> Scope:
-        """The same place, with every change noted as a part of `batch`."""
-        return Scope(self.archive, self.caller, batch)
+        """Return the same place, with every change noted as a part of `batch`."""
+        return Scope(self.runtime, self.caller, batch)
 
     def of_conversation(self, entry: Entry) -> Scope:
-        """The place of whoever had a conversation, given its episode or one of its messages."""
+        """Return the place of whoever had a conversation, given its episode or one of its messages."""
         project = None if entry.namespace == UNFILED_NAMESPACE else Project(entry.namespace)
         caller = self.caller._replace(project=project, user=entry.author or self.user, reach="own")
-        return Scope(self.archive, caller, self.batch)
+        return Scope(self.runtime, caller, self.batch)
 
     def in_project(self, namespace: str) -> Scope:
         """Return the caller's place in another project, with its work tree if that is on this machine."""
-        owned = [mark for mark, name in self.projects.all().items() if name == namespace and mark.startswith("folder:")]
-        clones = (project_around(mark.removeprefix("folder:"), declared=False) for mark in owned)
+        owned = [
+            identifier
+            for identifier, name in self.projects.all().items()
+            if name == namespace and identifier.startswith("folder:")
+        ]
+        clones = (project_around(identifier.removeprefix("folder:"), declared=False) for identifier in owned)
         here = (clone for clone in clones if clone and self.projects.claimed_by(clone) == namespace)
-        return Scope(self.archive, self.caller._replace(project=next(here, Project(namespace))), self.batch)
+        return Scope(self.runtime, self.caller._replace(project=next(here, Project(namespace))), self.batch)
 
     def project(self) -> str | None:
-        """The project's namespace, if there is a project."""
+        """Return the project's namespace, if there is a project."""
         if self.caller.project and not self._project:
             self._project = self.projects.namespace_of(self.caller.project, self.user)
         return self._project
@@ -10131,11 +10437,11 @@ class Scope:
         self._project, self._is_claimed = None, True  # another process may have claimed or renamed it before our lock
         self.note_user(self.user)
         project = self.caller.project
-        if project and project.marks:
+        if project and project.identifiers:
             self._project = self.projects.claimed_by(project)
-        if project and project.marks and not self._project:
+        if project and project.identifiers and not self._project:
             self._project = namespace = self.projects.namespace_of(project, self.user)
-            stray = self.projects.all().get(project.mark("remote"), namespace)
+            stray = self.projects.all().get(project.identifier("remote"), namespace)
             if stray != namespace:  # it was taken for a project of its own, but had only moved
                 Namespaces(self).rename(stray, namespace)
             self.projects.claim(project, namespace)
@@ -10146,23 +10452,25 @@ class Scope:
             self._known_users = None
 
     def users(self) -> list[str]:
-        """The namespaces that are known to be one person's own."""
+        """Return the namespaces that are known to be one person's own."""
         if self._known_users is None:
             self._known_users = list(self._users.all())
         return self._known_users
 
     def nearby(self) -> tuple[str, ...]:
-        """The project's namespace, if there is one, then the user's."""
+        """Return the project's namespace, if there is one, then the user's."""
         return tuple(dict.fromkeys(filter(None, (self.project(), self.user))))
 
     def conversations(self) -> str:
-        """Where the caller's messages and episodes go."""
+        """Return where the caller's messages and episodes go."""
         return self.project() or (self.user if self.is_confined else UNFILED_NAMESPACE)
 
     def work_tree_of(self, namespace: str) -> str:
-        """The work tree on the caller's machine that a namespace's notes are about, or "" if this process has none."""
+        """Return the work tree on the caller's machine that a namespace's notes are about, or ""."""
         project = self.caller.project
-        return project.work_tree if project and project.work_tree and namespace == self.project() else ""
+        if project and project.work_tree and namespace == self.project():
+            return project.work_tree
+        return ""
 
     def missing_files(self, entry: Entry) -> list[str]:
         """Return the files that a note names, which were there when it was saved and are no longer."""
@@ -10176,7 +10484,7 @@ class Scope:
         return ", ".join(f"{shorten(path, 100)} no longer exists" for path in self.missing_files(entry)[:3])
 
     def home(self, key: str, type: str) -> str:
-        """Where a write goes if no namespace is named: to where its key is found, or else to the nearest namespace."""
+        """Return where a write goes if no namespace is named: where its key is found, or else the nearest."""
         if type in CONVERSATION_TYPES:
             return self.conversations()
         found = self.locate(None, key) if key and self.project() else None
@@ -10188,29 +10496,37 @@ class Scope:
             raise InputError(f"This is one user's view of the memory, which reaches only the namespace {self.user!r}.")
 
     def places(self, namespace: str | None) -> tuple[str, ...]:
-        """Where a key is looked for, in order."""
+        """Return where a key is looked for, in order."""
         if not namespace:
             return self.nearby()
         self.check_reach(namespace)
         return (namespace,)
 
     def locate(self, namespace: str | None, key: str) -> Entry | None:
-        """The entry or tombstone with a key. A project's tombstone ends the look-up, and so shields a namesake."""
+        """Return the entry or tombstone with a key.
+
+        A project's tombstone ends the look-up, and so shields a namesake.
+        """
         return next(filter(self.sees, self.ledger.at_any(self.places(namespace), key)), None)
 
     def _teammates(self) -> tuple[str, ...]:
-        """The namespaces that are other users' own."""
-        return () if self.caller.reach == "everyone" else tuple(set(self.users()) - set(self.nearby()))
+        """Return the namespaces that are other users' own."""
+        if self.caller.reach == "everyone":
+            return ()
+        return tuple(set(self.users()) - set(self.nearby()))
 
     def sees(self, entry: Entry) -> bool:
-        """Whether the caller may have an entry whose namespace they name. What hooks capture is the speaker's alone."""
+        """Tell whether the caller may have an entry whose namespace they name.
+
+        What hooks capture is the speaker's alone.
+        """
         if self.is_confined:
             return entry.namespace == self.user
         is_overheard = entry.source in (CAPTURED, "hook") and self.caller.reach == "own"
         return not is_overheard or entry.author in ("", self.user)
 
     def offers(self, entry: Entry, named: str | None = None) -> bool:
-        """Whether the caller may be led to an entry by an id or a link, having `named` this namespace or none."""
+        """Tell whether the caller may be led to an entry by an id or a link, having `named` this namespace or none."""
         return self.sees(entry) and (entry.namespace in (named, self.user) or entry.namespace not in self._teammates())
 
     def visible(self, wanted: Filter) -> Filter:
@@ -10229,7 +10545,7 @@ class Scope:
         return wanted._replace(messages_of=self.project(), not_namespaces=self._teammates())
 
     def countable(self, wanted: Filter) -> Filter:
-        """As `visible`, with the caller's messages in every project."""
+        """Narrow a filter as `visible` does, but keep the caller's messages in every project."""
         return self.visible(wanted)._replace(messages_of=None)
 
 
@@ -10238,10 +10554,10 @@ class Scoped:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._archive = scope.archive
+        self._runtime = scope.runtime
         self._ledger = scope.ledger
-        self._store = scope.archive.store
-        self._db = scope.archive.store.db
+        self._store = scope.runtime.store
+        self._db = scope.runtime.store.db
 
 
 class Namespaces(Scoped):
@@ -10253,17 +10569,20 @@ class Namespaces(Scoped):
         self._groups: Register[list[str]] = Register(self._db, "group")
 
     def counts(self) -> dict[str, int]:
-        """Active entries per namespace, the fullest first, and 0 for one that was created empty."""
+        """Return active entries per namespace, the fullest first, and 0 for one that was created empty."""
         counts = self._store.entries.count_by("namespace", self._scope.countable(FACTS))
         return counts | {name: 0 for name in self.created() if name not in counts}
 
     def created(self) -> dict[str, datetime]:
-        """The namespaces that were made with `create`, and when."""
+        """Return the namespaces that were made with `create`, and when."""
         created = {} if self._scope.is_confined else self._created.all()
         return {name: parse_time(moment, "createdAt") for name, moment in created.items()}
 
     def create(self, name: str, moment: datetime | None = None) -> bool:
-        """A namespace needs no creating, but this has it listed while it is empty. False if it was listed already."""
+        """Create a namespace.
+
+        A namespace needs no creating, but this has it listed while it is empty. False if it was listed already.
+        """
         name = checked_name(name, "namespace")
         self._scope.check_reach(name)
         with self._db.writing():
@@ -10273,7 +10592,7 @@ class Namespaces(Scoped):
             return not self._store.entries.ids(Filter(namespaces=(name,)), limit=1)
 
     def delete(self, name: str, *, force: bool) -> int:
-        """Delete a namespace, which must be empty without `force`. Returns how many tombstones that left."""
+        """Delete a namespace, which must be empty without `force`. Return how many tombstones that left."""
         with self._db.writing():
             ids = self._store.entries.ids(self._scope.visible(Filter(namespaces=(name,), statuses=LIVE_STATUSES)))
             if not ids and not self._created.get(name):
@@ -10285,7 +10604,7 @@ class Namespaces(Scoped):
         return len(ids)
 
     def rename(self, old: str, new: str, made_elsewhere: Rename | None = None) -> Json:
-        """Rename a namespace, or merge it into another. Returns how many entries `moved`, and which were `rekeyed`."""
+        """Rename a namespace, or merge it into another. Return how many entries `moved`, and which were `rekeyed`."""
         old, new = checked_name(old, "old"), checked_name(new, "new")
         self._scope.check_reach(None)
         if old == new:
@@ -10295,7 +10614,8 @@ class Namespaces(Scoped):
             for name, members in self.groups().items():
                 if old in members:
                     self.set_group(name, [new if member == old else member for member in members])
-            if created_at := self.created().get(old):
+            created_at = self.created().get(old)
+            if created_at:
                 self._created.remove(old)
                 self.create(new, created_at)
             is_user = old in self._scope.users() or (old == DEFAULT_NAMESPACE and new == self._scope.user)
@@ -10309,7 +10629,7 @@ class Namespaces(Scoped):
         return {"moved": moved, "rekeyed": rekeyed}
 
     def groups(self) -> dict[str, list[str]]:
-        """Each group's name, and its namespaces."""
+        """Return each group's name, and its namespaces."""
         return {} if self._scope.is_confined else self._groups.all()
 
     def set_group(self, name: object, members: object) -> list[str]:
@@ -10329,7 +10649,7 @@ class Namespaces(Scoped):
         self._groups.remove(name)
 
     def check_user(self, name: object) -> str:
-        """The name of a user whose view is to be confined. It must be nobody else's namespace."""
+        """Return the name of a user whose view is to be confined. It must be nobody else's namespace."""
         user = checked_name(name, "user")
         if user != str(name) or user in (DEFAULT_NAMESPACE, UNFILED_NAMESPACE) or self._scope.projects.has(user):
             raise InputError(f"user must not be {shorten(repr(name), 80)}, which is not a namespace of one user's own.")
@@ -10362,7 +10682,7 @@ class Reader(Scoped):
     # One entry. With `deleted`, a tombstone is returned too
 
     def find(self, key: object, namespace: object = None, *, deleted: bool = False) -> Entry:
-        """The entry with a key or an address. Without a namespace, the project's comes before the user's."""
+        """Return the entry with a key or an address. Without a namespace, the project's comes before the user's."""
         with self._db.reading():
             entry = self._scope.locate(*checked_address(key, namespace))
             if entry and (entry.alive or deleted):
@@ -10370,16 +10690,20 @@ class Reader(Scoped):
             raise self.missing(key, namespace)
 
     def as_seen(self, key: object, namespace: object, version: int | None, updated_at: str | None) -> Entry:
-        """The entry or tombstone, which must still have whichever of the two is given. Else raises ConflictError."""
+        """Return the entry or tombstone, which must still have whichever of the two is given.
+
+        Else raises ConflictError.
+        """
         entry = self.find(key, namespace, deleted=True)
         if version not in (None, entry.version) or updated_at not in (None, iso_utc(entry.updated_at)):
             raise ConflictError(f"{entry.address} was changed meanwhile: it is now at version {entry.version}.")
         return entry
 
     def missing(self, key: object, namespace: object) -> NotFoundError:
-        """The error for a key that leads to no live entry: what became of it, or what may have been meant."""
+        """Return the error for a key that leads to no live entry: what became of it, or what may have been meant."""
         place, name = checked_address(key, namespace)
-        if tombstone := self._scope.locate(place, name):
+        tombstone = self._scope.locate(place, name)
+        if tombstone:
             fate = self.FATES.get(tombstone.operation, self.FATES["deleted"])
             for other in self.conflicts(tombstone)[:1]:
                 fate += f" Conflict: another machine meanwhile saved {in_quotes(shorten(headline(other), 500))}."
@@ -10389,7 +10713,7 @@ class Reader(Scoped):
         return NotFoundError(f"No entry {name!r} in {places}." + (f" Did you mean {near}?" if near else ""))
 
     def _near_keys(self, key: str) -> list[Entry]:
-        """A namesake elsewhere, a similar key, or an entry with those words."""
+        """Return a namesake elsewhere, a similar key, or an entry with those words."""
         from difflib import SequenceMatcher
 
         wanted = self._scope.visible(FACTS._replace(statuses=LIVE_STATUSES))
@@ -10397,11 +10721,11 @@ class Reader(Scoped):
         likeness = {entry.id: SequenceMatcher(None, fold(key), fold(entry.key)).ratio() for entry in neighbours}
         near = [entry for entry in neighbours if likeness[entry.id] >= 0.7]
         near.sort(key=lambda entry: -likeness[entry.id])
-        near += [hit.entry for hit in self._archive.searcher.search([Query(key)], wanted, 3, levels=("exact", "words"))]
+        near += [hit.entry for hit in self._runtime.searcher.search([Query(key)], wanted, 3, levels=("exact", "words"))]
         return list({entry.id: entry for entry in near}.values())[:4]
 
     def with_id(self, number: int, *, deleted: bool = False) -> Entry:
-        """The entry with this id."""
+        """Return the entry with this id."""
         for entry in filter(
             self._scope.offers, self._store.entries.with_ids([number] if number <= MAX_INTEGER else [])
         ):
@@ -10409,22 +10733,22 @@ class Reader(Scoped):
         raise NotFoundError(f"No entry has the id {number}.")
 
     def namesakes(self, key: str) -> list[Entry]:
-        """The entries and tombstones that have this key, in any namespace. An address gives at most one."""
+        """Return the entries and tombstones that have this key, in any namespace. An address gives at most one."""
         place, name = checked_address(key, None)
         places = [place] if place else [entry.namespace for entry in self._store.entries.with_key(name)]
         found = (self._ledger.at(namespace, name) for namespace in places)
         return [entry for entry in found if entry and self._scope.offers(entry, place)]
 
     def beside(self, source: Entry, key: str, name: str = "to") -> Entry:
-        """The target of a link from `source`, which is looked for in the source's namespace first."""
+        """Return the target of a link from `source`, which is looked for in the source's namespace first."""
         place, plain_key = checked_address(key, None, name)
         if not place and self._scope.locate(source.namespace, plain_key):
             place = source.namespace
         return self.find(plain_key if place is None else format_address(place, plain_key))
 
     def recall(self, key: str, namespace: str | None = None) -> Entry:
-        """The entry with this key, which counts as a hit."""
-        return self._archive.tally.count_hit(self.find(key, namespace))
+        """Return the entry with this key, which counts as a hit."""
+        return self._runtime.counters.count_hit(self.find(key, namespace))
 
     def has_chosen_key(self, entry: Entry) -> bool:
         """Tell whether an entry's key is a name that somebody chose, and so is worth showing."""
@@ -10441,7 +10765,7 @@ class Reader(Scoped):
         *,
         also: object = (),
     ) -> Hits:
-        """The entries that bear on `query`, or on its other wordings in `also`, best first.
+        """Return the entries that bear on `query`, or on its other wordings in `also`, best first.
 
         `levels` says which kinds of matching to use.
         """
@@ -10449,13 +10773,13 @@ class Reader(Scoped):
         wanted = self._scope.visible(wanted)
         wanted = wanted._replace(with_fixes=wanted.statuses == ("active",) and not wanted.not_types)
         hits = self._search(checked_wordings(query, also), wanted, checked_integer(limit, "limit", 1, 1000), levels)
-        self._archive.meter.searched(time.monotonic() - started, found=any(hit.level != WEAK for hit in hits))
+        self._runtime.metrics.searched(time.monotonic() - started, found=any(hit.level != WEAK for hit in hits))
         return hits
 
     def _search(self, wordings: Sequence[str], wanted: Filter, limit: int, levels: Sequence[str] = LEVELS) -> Hits:
         queries, depth = list(map(Query, wordings)), limit
         while True:
-            found = self._archive.searcher.search(queries, wanted, depth, self._scope.nearby(), levels)
+            found = self._runtime.searcher.search(queries, wanted, depth, self._scope.nearby(), levels)
             kept = self._without_copies(found)
             if len(kept) >= limit or len(found) < depth or depth >= 2_000:
                 found[:] = kept[:limit]
@@ -10485,61 +10809,61 @@ class Reader(Scoped):
         return [hit for hit in hits if hit.entry.id not in gone]
 
     def namespaces_matching(self, wordings: Sequence[str]) -> list[str]:
-        """Where the best few matches are when nothing is filtered out."""
+        """Return where the best few matches are when nothing is filtered out."""
         hits = self._search(wordings, self._scope.visible(Filter()), 3)
         return list(dict.fromkeys(hit.entry.namespace for hit in hits))
 
     def terms(self, query: str) -> dict[str, bool]:
-        """How a query is read: each term, and whether a match on it alone is significant."""
+        """Return how a query is read: each term, and whether a match on it alone is significant."""
         return Query(query).terms
 
     def wording_found(self, entry: Entry, wordings: Sequence[str]) -> str:
-        """What to look for in a hit to show its match: the wording that it has as it is, or else every word for it."""
+        """Return what to highlight in a hit: the wording that it has as it is, or else every word for it."""
         text = fold("\n".join(searchable_text(entry))[:20_000])
         for wording in wordings:
             if phrase_of(wording) in text:
                 return wording
-        equivalents = self._archive.searcher.lexicon.glossary.equivalents(wordings[0])
+        equivalents = self._runtime.searcher.lexicon.glossary.equivalents(wordings[0])
         spellings = (spelling for group in equivalents.values() for spelling in group)
         return " ".join(
             [*wordings, *(spelling for spelling in spellings if spelling.split()[0].removesuffix("i") in text)]
         )
 
     def related(self, entry: Entry, limit: int) -> list[Hit]:
-        """The facts most like this entry. From a score of 0.7, they are about the same thing."""
-        searcher = self._archive.searcher
+        """Return the facts most like this entry. From a score of 0.7, they are about the same thing."""
+        searcher = self._runtime.searcher
         return searcher.resembling(entry, self._scope.visible(Filter()), limit, searcher.vector_of(gist(entry)), 0.01)
 
     # Entries like a given one. A save is done by the time it asks, so these never raise
 
     def alike(self, entry: Entry, namespaces: Iterable[str], floor: float = CLOSE_MATCH) -> list[Hit]:
-        """Up to three facts in these namespaces that resemble `entry` with a score of at least `floor`."""
+        """Return up to three facts in these namespaces that resemble `entry` with a score of at least `floor`."""
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
                 wanted = self._scope.visible(Filter(tuple(namespaces)))
-                return self._archive.searcher.resembling(entry, wanted, 3, self._vector_if_quick(entry), floor)
+                return self._runtime.searcher.resembling(entry, wanted, 3, self._vector_if_quick(entry), floor)
         return []
 
     def close_matches(self, entry: Entry, namespaces: tuple[str, ...]) -> list[Entry]:
-        """Up to three notes in these namespaces that `entry` may repeat or outdate, the likeliest first."""
+        """Return up to three notes in these namespaces that `entry` may repeat or outdate, the likeliest first."""
         found = [hit.entry for hit in self.alike(entry, namespaces)]
         with suppress(MemoryMCPError):
             if entry.type not in CONVERSATION_TYPES:
                 wanted = self._scope.visible(Filter(namespaces, not_types=CONVERSATION_TYPES))
-                found = self._archive.searcher.on_subject_of(entry, wanted, 2) + found
+                found = self._runtime.searcher.on_subject_of(entry, wanted, 2) + found
         return list({other.id: other for other in found}.values())[:3]
 
     def _vector_if_quick(self, entry: Entry) -> QueryVector | None:
-        searcher = self._archive.searcher
+        searcher = self._runtime.searcher
         answers: list[QueryVector | None] = [None]
         if searcher.meaning and searcher.meaning.seconds_per_text < self.EMBEDDER_TIMEOUT / 2:
             searcher.meaning.seconds_per_text = math.inf  # until it answers, so that a stall delays only one save
-            asking = self._archive.scheduler.spawn("close matches", lambda: answers.append(searcher.vector_of(entry)))
+            asking = self._runtime.scheduler.spawn("close matches", lambda: answers.append(searcher.vector_of(entry)))
             asking.join(self.EMBEDDER_TIMEOUT)
         return answers[-1]
 
     def look_alike(self, namespace: str | None) -> str | None:
-        """What to say of a namespace that differs from another only in case or in its dashes."""
+        """Return what to say of a namespace that differs from another only in case or in its dashes."""
         with suppress(MemoryMCPError):
             if not namespace or namespace in (names := list(self._scope.nearby())):
                 return None
@@ -10552,7 +10876,7 @@ class Reader(Scoped):
         return None
 
     def conversations_with(self, sentence: str, most: int = 12) -> set[str]:
-        """The keys of the project's conversations in which the user wrote a clause like one of this sentence's."""
+        """Return the keys of the project's conversations in which the user wrote a clause like one of these."""
         wanted = Filter((self._scope.conversations(),), statuses=("active", "pending"), source=CAPTURED, role="user")
         found = set()
         for clause in clauses_of(sentence)[:4]:
@@ -10569,7 +10893,10 @@ class Reader(Scoped):
     # Listing
 
     def page(self, wanted: Filter, sort: str, limit: int | None, offset: int = 0) -> tuple[list[Entry], int]:
-        """Some of a listing in one of the ORDERS, and its whole length. It has messages only if `wanted` names them."""
+        """Return some of a listing in one of the ORDERS, and its whole length.
+
+        It has messages only if `wanted` names them.
+        """
         if "message" not in wanted.types:
             wanted = wanted._replace(not_types=(*wanted.not_types, "message"))
         if sort == "stale" and not wanted.unfetched:
@@ -10581,7 +10908,10 @@ class Reader(Scoped):
             return entries, self._store.entries.count(wanted)
 
     def containing(self, words: str, wanted: Filter, limit: int) -> list[Entry]:
-        """The newest entries that have every word. It reads each, and so finds deleted ones, which have no index."""
+        """Return the newest entries that have every word.
+
+        It reads each, and so finds deleted ones, which have no index.
+        """
         pieces = fold(words).split()
 
         def has_all(entry: Entry) -> bool:
@@ -10594,17 +10924,17 @@ class Reader(Scoped):
             return list(islice(filter(has_all, self._store.entries.each(ids)), limit))
 
     def count(self, wanted: Filter) -> int:
-        """How many entries pass a filter."""
+        """Return how many entries pass a filter."""
         return self._store.entries.count(self._scope.countable(wanted))
 
     def count_by(self, field: str, wanted: Filter) -> dict[str, int]:
-        """Counts per "namespace", "type", "tag" or "quarter" of an hour (in milliseconds), the largest first."""
+        """Return counts per "namespace", "type", "tag" or "quarter" of an hour (in milliseconds), the largest first."""
         return self._store.entries.count_by(field, self._scope.countable(wanted))
 
     # Where an entry came from
 
     def exchange(self, message: Entry) -> list[Entry]:
-        """The prompt and the reply that a message is one of, even if hidden. Either may be missing."""
+        """Return the prompt and the reply that a message is one of, even if hidden. Either may be missing."""
         is_reply = message.meta.get("role") == "assistant"
         before, after = self._store.index.messages_around(message, 1) if message.episode else ([], [])
         for other in self._store.entries.with_ids(before if is_reply else after):
@@ -10613,16 +10943,19 @@ class Reader(Scoped):
         return [message]
 
     def messages_behind(self, entry: Entry) -> list[Entry]:
-        """The messages that an entry came from and that are still stored, even if hidden."""
+        """Return the messages that an entry came from and that are still stored, even if hidden."""
         keys = [source.name for source in self._store.sources.of(entry.id, "message")]
         return [found for key in keys for found in self._store.entries.with_key(key) if found.type == "message"]
 
     def made_from(self, message: Entry) -> list[Entry]:
-        """The notes and quotations that came from a message, whatever has become of them."""
+        """Return the notes and quotations that came from a message, whatever has become of them."""
         return self._store.entries.with_ids([source.id for source in self._store.sources.named(message.key, "message")])
 
     def evidence(self, entry: Entry) -> list[tuple[datetime, str]]:
-        """The caller's own words that an entry came from, each after its date. A forgotten message gives none."""
+        """Return the caller's own words that an entry came from, each after its date.
+
+        A forgotten message gives none.
+        """
         found = []
         for source in self._store.sources.of(entry.id, "message")[-5:]:
             messages = self._store.entries.with_key(source.name)
@@ -10632,19 +10965,19 @@ class Reader(Scoped):
         return found
 
     def conflicts(self, entry: Entry) -> list[Entry]:
-        """The versions that other machines wrote without seeing this one, until the next save settles that."""
+        """Return the versions that other machines wrote without seeing this one, until the next save settles that."""
         has_rivals = self._store.sources.of(entry.id, "rival")
         return Lineage.of(self._store, entry).conflicts() if has_rivals else []
 
     def in_conflict(self) -> list[Entry]:
-        """The entries that have such versions."""
+        """Return the entries that have such versions."""
         entries = self._store.entries.with_ids(sorted(self._store.sources.ids_with("rival")))
         return [entry for entry in entries if self._scope.offers(entry) and self.conflicts(entry)]
 
     # Links
 
     def links(self, entry: Entry, limit: int = -1, relation: str | None = None) -> list[Link]:
-        """The links between an entry and other live ones, with any relation or with one."""
+        """Return the links between an entry and other live ones, with any relation or with one."""
         return self._offered(self._store.links.of(entry, limit, relation), entry.namespace)
 
     def _offered(self, links: Iterable[Link], named: str | None) -> list[Link]:
@@ -10653,11 +10986,11 @@ class Reader(Scoped):
         ]
 
     def successors(self, entry: Entry) -> list[Entry]:
-        """The live entries that replace this one."""
+        """Return the live entries that replace this one."""
         return [other for other in self._ledger.successors(entry) if self._scope.offers(other, entry.namespace)]
 
     def walk(self, root: Entry, depth: int, limit: int) -> list[tuple[Entry, Link, Entry]]:
-        """The links within `depth` steps, the nearest first and each once, with their near and far ends."""
+        """Return the links within `depth` steps, the nearest first and each once, with their near and far ends."""
         steps: list[tuple[Entry, Link, Entry]] = []
         queue, reached, done = [(root, 0)], {root.id}, set()
         for near, distance in queue:
@@ -10674,11 +11007,11 @@ class Reader(Scoped):
         return steps[:limit]
 
     def newest_links(self, namespace: str | None, limit: int) -> list[Link]:
-        """The latest links between live entries: all, or those with an end in one namespace."""
+        """Return the latest links between live entries: all, or those with an end in one namespace."""
         return self._offered(self._store.links.newest(checked_namespace(namespace), limit), namespace)
 
     def count_links(self, namespace: str | None) -> int:
-        """How many such links there are."""
+        """Return how many such links there are."""
         return self._store.links.count(checked_namespace(namespace))
 
 
@@ -10702,15 +11035,16 @@ class PurgedTexts:
 
     def add(self, text: str, *, whole: bool) -> None:
         """Note a `whole` message or key, or else a sentence that any message may hold."""
-        if phrase := squeezed(text):
+        phrase = squeezed(text)
+        if phrase:
             self._register.put(f"{checksum(phrase):08x}", 0 if whole else len(phrase))
 
     def has(self, text: str) -> bool:
-        """Whether just this text was purged."""
+        """Tell whether just this text was purged."""
         return bool(self._lengths) and f"{checksum(squeezed(text)):08x}" in self._lengths
 
     def are_in(self, text: str) -> bool:
-        """Whether `text` was purged, or holds a sentence that was."""
+        """Tell whether `text` was purged, or holds a sentence that was."""
         if not self._lengths:
             return False
         text = squeezed(text)
@@ -10722,7 +11056,7 @@ class PurgedTexts:
 
 
 def file_source(user: str, origin: str, name: str = "") -> str:
-    """The name under which a file is a source. `name` is its path below the folder `origin`."""
+    """Return the name under which a file is a source. `name` is its path below the folder `origin`."""
     return f"{user} {origin}/{name}".replace("\\", "/").rstrip("/")
 
 
@@ -10738,7 +11072,7 @@ class Eraser(Scoped):
     # Forgetting
 
     def forget(self, key: str, namespace: str | None = None) -> Entry:
-        """Delete an entry or reject a quotation, and hide its copies until a rollback. Returns the tombstone."""
+        """Delete an entry or reject a quotation, and hide its copies until a rollback. Return the tombstone."""
         with self._db.writing():
             tombstone = self._ledger.delete(self._reader.find(key, namespace))
             self.hide_copies(tombstone)
@@ -10750,7 +11084,7 @@ class Eraser(Scoped):
             self._ledger.erase(self._reader.find(key, deleted=True))
 
     def matching(self, wanted: Filter, origin: str = "") -> list[int]:
-        """The ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
+        """Return the ids of the live entries that pass a filter and, if an `origin` is given, came from it."""
         ids = self._store.entries.ids(self._scope.countable(wanted._replace(statuses=LIVE_STATUSES)))
         if not origin:
             return ids
@@ -10789,7 +11123,7 @@ class Eraser(Scoped):
             )
         return {
             "address": versions[0].address,
-            "backups": self._archive.backups.holding(versions[0]),
+            "backups": self._runtime.backups.holding(versions[0]),
             "copies": [copy.address for copy in self._store.entries.with_ids(sorted(copies)[:MAX_REPORTED])],
             "complete": complete,
         }
@@ -10803,12 +11137,12 @@ class Eraser(Scoped):
             ids = self._store.entries.ids_of_user(user)
             sample = self._store.entries.with_ids(ids[:1] + ids[-1:])
             for entry in self._store.entries.each(ids):
-                self._leave_mark(entry)
+                self._record_purge(entry)
                 self._ledger.erase(entry)
             self._store.sources.remove_words_of(user)
             self._tell_replicas()
             self._ledger.compact()
-        backups = {path for entry in sample for path in self._archive.backups.holding(entry)}
+        backups = {path for entry in sample for path in self._runtime.backups.holding(entry)}
         return {"count": len(ids), "complete": self._db.scrub(), "backups": sorted(backups)}
 
     def erase(self, entry: Entry) -> None:
@@ -10823,26 +11157,30 @@ class Eraser(Scoped):
             self._ledger.compact()
         self._db.scrub()
 
-    def _leave_mark(self, entry: Entry, twins: Iterable[Entry] = ()) -> None:
-        """The mark names no version that one of the `twins` has too, or other machines would erase those as well."""
+    def _record_purge(self, entry: Entry, twins: Iterable[Entry] = ()) -> None:
+        """Record a purge for other machines.
+
+        The purge names no version that one of the `twins` has too, or other machines would erase those as well.
+        """
         if is_note(entry):
             others = (Lineage.of(self._store, twin).ids for twin in twins if twin.id != entry.id)
             versions = sorted(Lineage.of(self._store, entry).ids.difference(*others))
-            Traces(self._db).add_mark(PurgeMark(os.urandom(8).hex(), entry.namespace, short_hash(entry.key), versions))
+            Traces(self._db).add_purge(Purge(os.urandom(8).hex(), entry.namespace, short_hash(entry.key), versions))
 
     def _tell_replicas(self) -> None:
         """Have every replica of a shared store scrub its own file."""
         Register[str](self._db, "purge").put("last", os.urandom(8).hex())
 
     def _erase(self, key: str, namespace: str | None) -> list[Entry]:
-        """Remove an entry, even an expired one, and its terms with it. Returns the versions that it had."""
+        """Remove an entry, even an expired one, and its terms with it. Return the versions that it had."""
         place, name = checked_address(key, namespace)
         versions = []
         with self._db.writing():
             stored = (self._store.entries.at(space, name) for space in self._scope.places(place))
-            if entry := next((entry for entry in stored if entry and self._scope.sees(entry)), None):
+            entry = next((entry for entry in stored if entry and self._scope.sees(entry)), None)
+            if entry:
                 versions = [entry, *self._store.entries.earlier_versions(entry)]
-                self._leave_mark(entry, self._store.entries.that_said(versions))
+                self._record_purge(entry, self._store.entries.that_said(versions))
                 self.erase(entry)
                 if not place and self._scope.locate(None, name):  # or a second purge would hit this namesake
                     blank = BLANK_ENTRY._replace(status="deleted", operation="purged", content="(purged)")
@@ -10865,7 +11203,7 @@ class Eraser(Scoped):
             found += [other for other in made if other.source == CAPTURED and other.status != "active"]
         found += self._restated_by(entry)
         for copy in {copy.id: copy for copy in found if copy.id != entry.id}.values():
-            self._leave_mark(copy)
+            self._record_purge(copy)
             self._ledger.erase(copy)
         self._take_out_of_summaries(versions)
         if entry.type == "episode":
@@ -10875,7 +11213,7 @@ class Eraser(Scoped):
                 purged.add(version.content, whole=not says_something(version.content[:400]))
 
     def _restated_by(self, note: Entry) -> list[Entry]:
-        """The hooks' notes and quotations whose place a note took."""
+        """Return the hooks' notes and quotations whose place a note took."""
         links = self._store.links.with_relation("replaces", source=note)
         return [link.target for link in links if link.meta.get("automatic") and link.target.source == CAPTURED]
 
@@ -10883,13 +11221,13 @@ class Eraser(Scoped):
 
     def hide_copies(self, tombstone: Entry) -> None:
         """Hide the copies of an entry that has just been forgotten. A rollback of the entry brings them back."""
-        for copy in self._copies_of([tombstone]):
+        for copy in [*self._copies_of([tombstone]), *self._restated_by(tombstone)]:
             if copy.status != "deleted" or copy.operation == "hidden":
                 self._ledger.hide(copy, tombstone)
         self._take_out_of_summaries([tombstone])
 
     def _copies_of(self, versions: Sequence[Entry], *, thorough: bool = False) -> list[Entry]:
-        """The exchanges that an entry came from, and its project's messages and quotations with the same sentence.
+        """Return the exchanges that an entry came from, and the messages and quotations that repeat it.
 
         With `thorough`, those that are hidden or expired are searched too. They have no index, and so that is slow.
         """
@@ -10906,19 +11244,19 @@ class Eraser(Scoped):
         return list({copy.id: copy for copy in found}.values())
 
     def _is_copy_for(self, entry: Entry, copy: Entry) -> bool:
-        """Whether a copy goes with an entry. Only a project's saved note takes other users' copies along."""
+        """Tell whether a copy goes with an entry. Only a project's saved note takes other users' copies along."""
         is_shared = (
             entry.source != CAPTURED and entry.namespace != self._scope.user and entry.namespace == copy.namespace
         )
         return is_shared or self._scope.sees(copy)
 
     def _places(self, entry: Entry) -> tuple[str, ...]:
-        """Where an entry's copies may be. What is true of the user may have been said in any project."""
+        """Return where an entry's copies may be. What is true of the user may have been said in any project."""
         is_users = entry.namespace in (self._scope.user, DEFAULT_NAMESPACE) and not self._scope.is_confined
         return () if is_users else (entry.namespace,)
 
     def _sentences(self, versions: Sequence[Entry]) -> list[str]:
-        """What some versions say. Among several sentences, one such as "Thanks." tells nothing."""
+        """Return what some versions say. Among several sentences, one such as "Thanks." tells nothing."""
         found = []
         for content in dict.fromkeys(version.content for version in versions):
             parts = [part for line in content[:8_000].splitlines() for part in split_sentences(line) if part]
@@ -10978,14 +11316,15 @@ class Editor(Scoped):
             is_own = entry.namespace == self._scope.user
             places = self._scope.nearby() if is_own else (entry.namespace, self._scope.user)
         similar = self._reader.close_matches(entry, places) if "content" in draft.fields else []
-        if look_alike := self._reader.look_alike(draft.namespace):
+        look_alike = self._reader.look_alike(draft.namespace)
+        if look_alike:
             advice = Message("If you meant that one, forget this memory and save it there.", "save_there")
             look_alike = joined(look_alike, advice)
         replaced = before if draft.key and before and before.version != entry.version else None
         return Saved(entry, not before, replaced, similar, joined(self.warning(entry, soft_cap), look_alike) or None)
 
     def want_of_project(self, draft: Draft, entry: Entry) -> str | None:
-        """What to say if a memory of a type that belongs in a project went to the user's namespace, for want of one."""
+        """Return what to say if a project's kind of note went to the user's namespace, for want of a project."""
         is_of_project = entry.type in word_set("decision solution session architecture file code error config")
         if draft.namespace or not is_of_project or self._scope.caller.project or self._scope.is_confined:
             return None
@@ -10995,11 +11334,11 @@ class Editor(Scoped):
         )
 
     def warning(self, entry: Entry, soft_cap: int = 0) -> str | None:
-        """What to warn of: a secret, or more entries than the user's cap, or than `soft_cap` if they set none."""
+        """Return what to warn of: a secret, or more entries than the user's cap, or else than `soft_cap`."""
         warnings = []
         if looks_secret("\n".join(searchable_text(entry))[:20_000]):
             warnings.append(Message(self.SECRET_WARNING, "secret"))
-        cap = self._archive.settings.max_entries_warn or soft_cap
+        cap = self._runtime.settings.max_entries_warn or soft_cap
         with suppress(MemoryMCPError):
             if cap and (count := self._reader.count(FACTS)) > cap:
                 text = f"There are {count} entries, above the soft cap of {cap}. Review the stale ones."
@@ -11007,7 +11346,7 @@ class Editor(Scoped):
         return joined(*warnings) or None
 
     def write(self, draft: Draft, over: Entry | None = None) -> tuple[Entry, Entry | None]:
-        """As `save`, with no review. Returns the entry, and what it was before if it was alive."""
+        """Save a draft, and look no further. Return the entry, and what it was before if it was alive."""
         with self._db.writing():
             self._scope.claim()
             moment = draft.created_at or now()
@@ -11030,7 +11369,7 @@ class Editor(Scoped):
                     self.link(entry, target, relation)
             if entry.status == "active" and entry.source != CAPTURED and entry.type not in CONVERSATION_TYPES:
                 self._replace_restated(entry)
-        self._archive.meter.wrote()
+        self._runtime.metrics.wrote()
         return entry, before
 
     def _replace_restated(self, note: Entry) -> None:
@@ -11054,7 +11393,10 @@ class Editor(Scoped):
 
     @staticmethod
     def _restates(own: Sequence[str], known: set[str], other: Entry, terms: Sequence[str]) -> bool:
-        """Whether a note with these terms says what `other` does. Less proof is needed just after that was said."""
+        """Tell whether a note with these terms says what `other` does.
+
+        Less proof is needed just after that was said.
+        """
         if any(term not in known for term in terms if any(map(str.isdigit, term))):
             return False
         least = 0.6 if now() - other.updated_at < timedelta(minutes=30) else 0.8
@@ -11063,12 +11405,13 @@ class Editor(Scoped):
         return share_in(terms, known) >= least
 
     def _home(self, new: Entry, draft: Draft) -> str:
-        """Where a draft goes that names no namespace. One that replaces a note goes beside that note."""
+        """Return where a draft goes that names no namespace. One that replaces a note goes beside that note."""
         is_replacing = draft.links and not (new.key and self._scope.locate(None, new.key))
-        for relation, key in draft.links if is_replacing else ():
-            old = self._scope.locate(*checked_address(key, None, relation)) if relation == "replaces" else None
-            if old and self._scope.offers(old):
-                return old.namespace
+        if is_replacing:
+            for relation, key in draft.links:
+                old = self._scope.locate(*checked_address(key, None, relation)) if relation == "replaces" else None
+                if old and self._scope.offers(old):
+                    return old.namespace
         return self._scope.home(new.key, new.type)
 
     def _write_keyed(self, new: Entry, draft: Draft, place: Entry) -> tuple[Entry, Entry | None]:
@@ -11097,18 +11440,23 @@ class Editor(Scoped):
 
     @staticmethod
     def _tags_after(old: Entry, given: tuple[str, ...]) -> tuple[str, ...]:
-        """New tags replace the old ones, but for a pin. That goes only by its own tag, which alone changes no other."""
+        """Return an entry's tags after a save.
+
+        New tags replace the old ones, but for a pin. That goes only by its own tag, which alone changes no other.
+        """
         tags = tuple(tag for tag in given if tag.casefold() != UNPINNING_TAG)
         if tags != given:
             return tuple(tag for tag in tags or old.tags if tag.casefold() != PINNED_TAG)
         return checked_tags([*tags, PINNED_TAG]) if is_pinned(old) else tags
 
     def _with_files(self, entry: Entry) -> Entry:
-        """A note with a list in its meta of the files that it names, so that it can be told when they have gone."""
+        """Return a note with a list in its meta of the files that it names, to tell when they have gone."""
         work_tree = self._scope.work_tree_of(entry.namespace) if entry.type not in CONVERSATION_TYPES else ""
         paths = paths_in(entry.content) if work_tree and entry.status == "active" else []
         files = [path for path in paths if os.path.isfile(os.path.join(work_tree, path))]
-        return entry._replace(meta=entry.meta | {"files": files}) if files else entry
+        if not files:
+            return entry
+        return entry._replace(meta=entry.meta | {"files": files})
 
     def _say_again(self, old: Entry, **changes: Any) -> Entry:
         """Save over a live entry. If that changes nothing, it counts as the entry being said again."""
@@ -11122,22 +11470,26 @@ class Editor(Scoped):
         return entry
 
     def _write_keyless(self, new: Entry, draft: Draft) -> tuple[Entry, Entry | None]:
-        """Saying the same thing again adds only new tags and keywords, and saying what a candidate says confirms it."""
+        """Save a draft that has no key.
+
+        Saying the same thing again adds only new tags and keywords, and saying what a quotation says confirms it.
+        """
         for twin in filter(self._scope.sees, self._ledger.twins(new, [new.status])):
             if self._has_same_expiry(new, twin) and (new.source != CAPTURED or twin.source == CAPTURED):
                 tags = checked_tags(twin.tags + new.tags)
                 added = [word for word in new.keywords if word.casefold() not in map(str.casefold, twin.keywords)]
                 keywords = (*twin.keywords, *added)[:MAX_TAGS]
                 return self._say_again(twin, tags=tags, keywords=keywords), twin
-        for namespace in self._scope.places(draft.namespace) if new.status == "active" else ():
-            quotations = self._store.entries.with_content_of(new._replace(namespace=namespace), ["pending"])
-            for candidate in filter(self._scope.sees, quotations):
-                return self._say_again(candidate, **draft.fields, expires_at=new.expires_at), candidate
+        if new.status == "active":
+            for namespace in self._scope.places(draft.namespace):
+                quotations = self._store.entries.with_content_of(new._replace(namespace=namespace), ["pending"])
+                for quotation in filter(self._scope.sees, quotations):
+                    return self._say_again(quotation, **draft.fields, expires_at=new.expires_at), quotation
         return self._ledger.create(self._with_files(new)), None
 
     @staticmethod
     def _has_same_expiry(new: Entry, other: Entry) -> bool:
-        """The same ttl, sent a moment later, is the same expiry."""
+        """Return the same ttl, sent a moment later, is the same expiry."""
         if not (new.expires_at and other.expires_at):
             return new.expires_at == other.expires_at
         slack = min(timedelta(minutes=1), (new.expires_at - new.created_at) / 100)
@@ -11156,13 +11508,15 @@ class Editor(Scoped):
         new = old._replace(**changes)
         if new._replace(updated_at=old.updated_at) == old and not self._reader.conflicts(old):
             return old
+        if new.content != old.content:
+            new = new._replace(meta={name: value for name, value in new.meta.items() if name != "files"})
         if (new.content, new.status) != (old.content, old.status):
             changes["meta"] = self._with_files(new).meta
         moved = (new.namespace, new.key) != (old.namespace, old.key)
         return self._ledger.revise(old, "moved" if moved else "modified", **changes)
 
     def _accept(self, wanted: Entry, proposal: Entry) -> Entry:
-        """Do to a pinned note what a review proposed, as the user has now `wanted` it. Returns that note."""
+        """Do to a pinned note what a review proposed, as the user has now `wanted` it. Return that note."""
         plan = proposal.meta["proposal"]
         note = self._reader.find(plan["address"])
         self._ledger.delete(proposal, "accepted")
@@ -11183,7 +11537,8 @@ class Editor(Scoped):
         changes = checked_fields(given) | present(namespace=checked_namespace(given.get("namespace")))
         if given.get("new_key"):
             changes["key"] = checked_name(given["new_key"], "key")
-        if (expiry := given.get("expires_at")) is not None:
+        expiry = given.get("expires_at")
+        if expiry is not None:
             changes["expires_at"] = parse_time(expiry, "expiresAt") if expiry else None
             if expiry and changes["expires_at"] <= now():
                 raise InputError("expiresAt must be in the future.", "past_expiry")
@@ -11195,7 +11550,7 @@ class Editor(Scoped):
                 raise InputError(f"{rival.address} exists already.", "exists", address=rival.address)
             self._scope.claim()
             entry = self._revise(old, **changes)
-        self._archive.meter.wrote()
+        self._runtime.metrics.wrote()
         return entry
 
     def settle(self, key: str, choice: int) -> Entry:
@@ -11225,7 +11580,7 @@ class Editor(Scoped):
     def link_keys(
         self, key: str, to: str, relation: str, namespace: str | None = None, meta: Json | None = None
     ) -> Link:
-        """As `link`, by keys or addresses."""
+        """Join two entries by their keys or addresses."""
         with self._db.writing():
             source = self._reader.find(key, namespace)
             return self.link(source, self._reader.beside(source, to), relation, meta)
@@ -11260,7 +11615,9 @@ class History(Scoped):
         with self._db.reading():
             found = self._reader.find(key, namespace, deleted=True)
             versions = self._ledger.history(self._store.entries.at(found.namespace, found.key) or found)
-        return versions if as_filed else [old._replace(namespace=found.namespace, key=found.key) for old in versions]
+        if as_filed:
+            return versions
+        return [old._replace(namespace=found.namespace, key=found.key) for old in versions]
 
     def rollback(self, key: str, namespace: str | None = None, version: int | None = None) -> Entry:
         """Bring back a version, by default the one before the last change, as a new version."""
@@ -11269,7 +11626,7 @@ class History(Scoped):
         with self._db.writing():
             found = self._reader.find(key, namespace, deleted=True)
             entry = self._ledger.roll_back(self._ledger.settled(found.namespace, found.key) or found, version)
-        self._archive.meter.wrote()
+        self._runtime.metrics.wrote()
         return entry
 
     def batches(self, kinds: Sequence[str], namespace: str | None, limit: int, offset: int) -> list[Json]:
@@ -11319,6 +11676,8 @@ class History(Scoped):
         if change.to_version in (entry.version, change.from_version):  # or only its links were changed
             return True
         left = self._versions_of(entry).get(change.to_version)
+        if left and entry.status == "deleted" and change.from_version and entry.updated_at != left.updated_at:
+            return False  # it was forgotten again, on purpose
         return bool(left and is_same(left, entry)) or (entry.status == "deleted" and not change.from_version)
 
     def _undo(self, change: Source) -> None:
@@ -11340,7 +11699,7 @@ class History(Scoped):
 
     def _take_back(self, entry: Entry, kind: str) -> None:
         """Remove what a batch created. An import leaves nothing, unless other machines may need the tombstone."""
-        if kind == "import" and not (is_note(entry) and self._archive.store.identity.has_synced()):
+        if kind == "import" and not (is_note(entry) and self._runtime.store.identity.has_synced()):
             self._ledger.erase(entry)
         elif entry.status != "deleted":
             self._ledger.delete(entry, "retired")
@@ -11365,7 +11724,7 @@ class History(Scoped):
 
 
 def checked_entry(fields: Json, moment: datetime) -> Entry:
-    """The entry that a record of an export describes. One with no date gets `moment`."""
+    """Return the entry that a record of an export describes. One with no date gets `moment`."""
     updated_at = fields.get("updatedAt") or fields.get("createdAt") or moment
     return BLANK_ENTRY._replace(
         **checked_fields(fields),
@@ -11383,7 +11742,7 @@ def checked_entry(fields: Json, moment: datetime) -> Entry:
 
 
 def portable_json(entry: Entry) -> Json:
-    """A version as it is the same on every machine."""
+    """Return a version as it is the same on every machine."""
     fields = entry.to_json()
     return present(**{name: fields[name] for name in fields if name not in ("id", "version", "operation", "hits")})
 
@@ -11393,30 +11752,30 @@ def checked_ids(value: object, name: str) -> list[str]:
 
 
 def traces_json(traces: Traces, covers: Callable[[str], bool]) -> Json:
-    """The renames and purges of the namespaces that a file `covers`."""
+    """Return the renames and purges of the namespaces that a file `covers`."""
     return present(
         renames=[rename for rename in traces.renames() if covers(rename.old) or covers(rename.new)],
-        marks=[mark for mark in traces.marks() if covers(mark.namespace)],
+        purges=[purge for purge in traces.purges() if covers(purge.namespace)],
     )
 
 
-def checked_traces(fields: Json, covers: Callable[[str], bool]) -> tuple[list[Rename], list[PurgeMark]]:
-    """What `traces_json` wrote, as far as the reader `covers` it."""
+def checked_traces(fields: Json, covers: Callable[[str], bool]) -> tuple[list[Rename], list[Purge]]:
+    """Return what `traces_json` wrote, as far as the reader `covers` it."""
     try:
         renames = [Rename(*(checked_name(part, "a rename") for part in row)) for row in fields.get("renames", ())]
-        marks = [
-            PurgeMark(
-                checked_name(name, "a mark"),
-                checked_name(place, "a mark"),
-                checked_name(key, "a mark"),
+        purges = [
+            Purge(
+                checked_name(name, "a purge"),
+                checked_name(place, "a purge"),
+                checked_name(key, "a purge"),
                 checked_ids(ids, "versions"),
             )
-            for name, place, key, ids in fields.get("marks", ())
+            for name, place, key, ids in fields.get("purges", ())
         ]
     except (TypeError, ValueError) as error:
         raise InputError(f"The list of renames or purges is malformed ({error}).") from None
     renames = [rename for rename in renames if covers(rename.old) and rename.old != rename.new]
-    return renames, [mark for mark in marks if covers(mark.namespace)]
+    return renames, [purge for purge in purges if covers(purge.namespace)]
 
 
 class MergeStates(Scoped):
@@ -11427,7 +11786,7 @@ class MergeStates(Scoped):
         self._eventful = self._store.sources.ids_with("seen", "rival", "moved", "unlinked")
 
     def of(self, entry: Entry) -> Json:
-        """The `mergeState` field of a note's record."""
+        """Return the `mergeState` field of a note's record."""
         if entry.version == 1 and entry.id not in self._eventful:
             return {"seen": []}
         heads, seen = Lineage.of(self._store, entry)
@@ -11454,30 +11813,33 @@ class Merger(Scoped):
         self.renamed: list[Rename] = []
 
     def _reload(self) -> None:
-        self._marks, self._renames = self._traces.marks(), self._traces.renames()
+        self._purges, self._renames = self._traces.purges(), self._traces.renames()
         self._tangles = self._traces.tangles()
-        self._purged_versions = {name for mark in self._marks for name in mark.versions}
-        self._unseen_marks = {mark[1:3] for mark in self._marks if mark.id not in self._their_traces}
+        self._purged_versions = {name for purge in self._purges for name in purge.versions}
+        self._unseen_purges = {purge[1:3] for purge in self._purges if purge.id not in self._their_traces}
 
     # Renames and purges
 
     def namespace_here(self, namespace: str) -> str:
-        """What one of their namespaces is called after the renames that they have not seen."""
+        """Return what one of their namespaces is called after the renames that they have not seen."""
         for rename in self._renames:
             if rename.old == namespace and rename.id not in self._their_traces:
                 namespace = rename.new
         return namespace
 
-    def take_traces(self, renames: Iterable[Rename], marks: Iterable[PurgeMark], *, obey: bool = True) -> None:
+    def take_traces(self, renames: Iterable[Rename], purges: Iterable[Purge], *, obey: bool = True) -> None:
         """Learn which renames and purges they know of, and with `obey` carry out those that are new here."""
-        renames, marks = sorted(renames), list(marks)
-        known = {rename.id for rename in self._renames} | {mark.id for mark in self._marks}
-        self._their_traces |= {rename.id for rename in renames} | {mark.id for mark in marks}
-        for rename in renames if obey else ():
-            if rename.id not in known:
-                self._rename(rename)
+        renames, purges = sorted(renames), list(purges)
+        known = {rename.id for rename in self._renames} | {purge.id for purge in self._purges}
+        self._their_traces |= {rename.id for rename in renames} | {purge.id for purge in purges}
+        if obey:
+            for rename in renames:
+                if rename.id not in known:
+                    self._rename(rename)
         self._reload()
-        new = [mark._replace(namespace=self.namespace_here(mark.namespace)) for mark in marks if mark.id not in known]
+        new = [
+            purge._replace(namespace=self.namespace_here(purge.namespace)) for purge in purges if purge.id not in known
+        ]
         if new and obey:
             self._purge(new)
             self._reload()
@@ -11505,25 +11867,25 @@ class Merger(Scoped):
         self._namespaces.rename(old, new, rename)
         self._reload()
 
-    def _purge(self, marks: list[PurgeMark]) -> None:
-        addresses = {mark[1:3] for mark in marks}
-        versions = {name for mark in marks for name in mark.versions}
+    def _purge(self, purges: list[Purge]) -> None:
+        addresses = {purge[1:3] for purge in purges}
+        versions = {name for purge in purges for name in purge.versions}
         for entry in filter(is_note, self._store.entries.each_stored()):
             is_purged = (entry.namespace, short_hash(entry.key)) in addresses
             if is_purged or versions & Lineage.of(self._store, entry).ids:
                 self._eraser.erase(entry)
                 self.purged.append(entry.address)
-        for mark in marks:
-            self._traces.add_mark(mark)
+        for purge in purges:
+            self._traces.add_purge(purge)
 
     @property
-    def has_marks(self) -> bool:
+    def has_unseen_purges(self) -> bool:
         """Whether there has been any purge here that they had not seen."""
-        return bool(self._unseen_marks)
+        return bool(self._unseen_purges)
 
     def was_purged(self, entry: Entry) -> bool:
-        """Whether an entry's address has had a purge here that they had not seen."""
-        return bool(self._unseen_marks) and (entry.namespace, short_hash(entry.key)) in self._unseen_marks
+        """Tell whether an entry's address has had a purge here that they had not seen."""
+        return bool(self._unseen_purges) and (entry.namespace, short_hash(entry.key)) in self._unseen_purges
 
     # Notes
 
@@ -11543,7 +11905,7 @@ class Merger(Scoped):
         return outcome, entry
 
     def merge(self, entry: Entry, theirs: Lineage, moves: Moves) -> tuple[str, Entry]:
-        """As `take`, for a lineage whose current version is `entry`."""
+        """Do what `take` does, for a lineage whose current version is `entry`."""
         if self.was_purged(entry) or theirs.ids & self._purged_versions:
             return "purged", entry
         stored = self._counterpart(entry, theirs, moves)
@@ -11557,7 +11919,7 @@ class Merger(Scoped):
         return "conflict" if theirs.conflicts() else "added", stored
 
     def _counterpart(self, entry: Entry, theirs: Lineage, moves: Moves) -> Entry | None:
-        """The stored note that `entry` is a version of. If either side has moved it, the later move holds."""
+        """Return the stored note that `entry` is a version of. If either side has moved it, the later move holds."""
         stored = self._store.entries.at(entry.namespace, entry.key)
         if stored and not is_note(stored):  # a quotation or the shield of a purge, which gives way
             self._ledger.erase(stored)
@@ -11583,14 +11945,15 @@ class Merger(Scoped):
         return stored
 
     def _perhaps_moved(self, entry: Entry, moves: Moves) -> list[Entry]:
-        """If either side has moved a note from an address of `entry`, the notes that have or had such an address."""
+        """Return the notes that have or had an address of `entry`, if either side has moved one from there."""
         tied = self._tangles.get(entry.namespace, ())
         addresses = sorted(
             {entry.address, *moves.addresses, *(entry._replace(namespace=name).address for name in tied)}
         )
         ids = {row.id for address in addresses for row in self._store.sources.named(address, "moved")}
         for namespace, key in (checked_address(address, None) for address in addresses if ids or addresses[1:]):
-            if other := self._store.entries.at(namespace or "", key):
+            other = self._store.entries.at(namespace or "", key)
+            if other:
                 ids.add(other.id)
         return list(filter(is_note, self._store.entries.each(sorted(ids))))
 
@@ -11627,9 +11990,10 @@ class Merger(Scoped):
     # Links
 
     def _unlink(self, entry: Entry, removed: list[str]) -> None:
-        for link in self._store.links.with_relation(None, source=entry) if removed else ():
-            if link_id(link.relation, link.target.key, link.created_at) in removed:
-                self._ledger.remove_link(link)
+        if removed:
+            for link in self._store.links.with_relation(None, source=entry):
+                if link_id(link.relation, link.target.key, link.created_at) in removed:
+                    self._ledger.remove_link(link)
         for name in removed:
             self._store.sources.put(Source(entry.id, "unlinked", name, 0))
 
@@ -11651,7 +12015,7 @@ class Merger(Scoped):
 
 
 def trace_remarks(merger: Merger) -> list[str]:
-    """What a report says of the renames and purges that a merge carried out."""
+    """Return what a report says of the renames and purges that a merge carried out."""
     remarks = [f"Renamed {rename.old} to {rename.new}, to agree with another machine." for rename in merger.renamed]
     if merger.purged:
         remarks.append(f"Erased for good, as purged on another machine: {shorten(' '.join(merger.purged), 600)}")
@@ -11699,7 +12063,7 @@ decision or solution. A saved note's key changes that note. An empty list is a g
 
 
 def review_material(batch: ReviewBatch, user: str) -> str:
-    """A batch's instructions, messages and notes, as text for a model."""
+    """Return a batch's instructions, messages and notes, as text for a model."""
     lines = [REVIEW_OF_MESSAGES.format(user=user) if batch.messages else REVIEW_OF_NOTES, REVIEW_FORM]
     for place, messages in groupby(batch.messages, lambda item: (item["date"], item["branch"], item["folder"])):
         lines.append(f"\nMessages of {', '.join(filter(None, place))}:")
@@ -11711,7 +12075,7 @@ def review_material(batch: ReviewBatch, user: str) -> str:
 
 
 def review_line(item: Json) -> str:
-    """The line for a message or a note of a batch."""
+    """Return the line for a message or a note of a batch."""
     remark = f" ({item['remark']})" if item.get("remark") else ""
     if "role" in item:
         return without_tags(f"id {item['id']} {item['role']}: {in_quotes(item['text'])}{remark}")
@@ -11726,7 +12090,7 @@ class BatchMaker(Scoped):
     MOST_NOTES = 20_000  # that are compared, the newest first
 
     def of_messages(self, namespace: str, waiting: Sequence[int]) -> ReviewBatch:
-        """The first of these messages or quotations, with the replies around them and the notes nearest to them."""
+        """Return the first of these messages or quotations, with their replies and the nearest notes."""
         items: dict[int, Json] = {}
         taken, room, places = 0, self.MESSAGE_CHARS, set()
         shown: set[str] = set()  # sentences
@@ -11773,17 +12137,15 @@ class BatchMaker(Scoped):
             }
 
     def _recurrence(self, message: Entry) -> str:
-        """A remark on the clause of a message that the most conversations have, if several do."""
+        """Return a remark on the clause of a message that the most conversations have, if several do."""
         reader = Reader(self._scope.of_conversation(message))
         clauses = [clause for text in quotations_in(message.content) for clause in clauses_of(text)][:24]
         clauses = [clause for clause in clauses if len(significant_terms(terms_of(clause))) > 2 or points_of(clause)]
         counts = {clause: len(reader.conversations_with(clause, 40)) for clause in clauses}
         clause = max(counts, key=counts.__getitem__, default="")
-        return (
-            f"{counts[clause]} conversations have words like {in_quotes(shorten(clause, 40))}"
-            if counts.get(clause, 0) > 2
-            else ""
-        )
+        if counts.get(clause, 0) > 2:
+            return f"{counts[clause]} conversations have words like {in_quotes(shorten(clause, 40))}"
+        return ""
 
     def _notes(self, namespaces: tuple[str, ...]) -> Filter:
         return self._scope.visible(Filter(namespaces, not_types=(*CONVERSATION_TYPES, "session")))
@@ -11822,7 +12184,7 @@ class BatchMaker(Scoped):
         return kept
 
     def of_notes(self, namespace: str, taken: Collection[int]) -> ReviewBatch:
-        """As many groups of a namespace's notes as fit."""
+        """Return as many groups of a namespace's notes as fit."""
         notes: list[Json] = []
         room = self.ALL_CHARS
         for number, group in enumerate(self.groups(namespace, taken), 1):
@@ -11843,7 +12205,7 @@ class BatchMaker(Scoped):
             if note.id in placed:
                 continue
             reviews = self._reviews_of(note)
-            nearest = [number for number in self._nearest(subjects, note.id) if number not in placed]
+            nearest = [number for number in self._nearest(subjects, note) if number not in placed]
             others = [
                 other for other in self._store.entries.with_ids(nearest) if not reviews.keys() & self._reviews_of(other)
             ]
@@ -11857,16 +12219,16 @@ class BatchMaker(Scoped):
                     yield sorted([*group, *own], key=lambda item: (item["date"], item["id"]))
 
     @staticmethod
-    def _nearest(subjects: Subjects, note_id: int) -> list[int]:
-        """The few notes that are most like one: by a rare phrase, or by most of their words."""
-        terms = subjects.terms[note_id]
+    def _nearest(subjects: Subjects, note: Entry) -> list[int]:
+        """Return the few notes that are most like one: by a rare phrase, or by most of their words."""
+        terms = subjects.terms[note.id]
         alike = {number: len(terms) * likeness for number, likeness in subjects.like(terms, 0.65).items()}
-        alike |= subjects.with_phrase(terms, 3)
-        alike.pop(note_id, None)
+        alike |= subjects.with_phrase(terms, 2 if has_words(note.content[:400], CHANGE_WORDS) else 3)
+        alike.pop(note.id, None)
         return [number for number in heaviest(alike, 3) if alike[number] >= 0.8 * max(alike.values())]
 
     def _reviews_of(self, note: Entry) -> dict[str, str]:
-        """The reviews that saw a note as it now is, each with what it was told of missing files."""
+        """Return the reviews that saw a note as it now is, each with what it was told of missing files."""
         sources = self._store.sources.of(note.id, "reviewed")
         return {source.name: source.words for source in sources if source.to_version == note.version}
 
@@ -11892,12 +12254,13 @@ class ChangeChecker(Scoped):
         self._home = self._scope.user if lease["namespace"] == UNFILED_NAMESPACE else lease["namespace"]
 
     def checked(self, change: object) -> ReviewChange:
-        """One change as it will be made. Raises InputError or ConflictError if it may not be."""
+        """Return one change as it will be made. Raises InputError or ConflictError if it may not be."""
         given = present(**checked_object(change, "it", MAX_META_BYTES))
         origins, forget = self._origins(given.pop("from", ())), given.pop("forget", False)
-        if unknown := sorted(given.keys() - set(self.FIELDS)):
+        unknown = sorted(given.keys() - set(self.FIELDS))
+        if unknown:
             raise InputError(f"It has no field {shorten(unknown[0], 40)!r}. It takes: {', '.join(self.FIELDS)}, from.")
-        if forget:
+        if forget and str(forget).lower() != "false":
             key = given.get("key") or forget
             return ReviewChange(None, self._changeable(key, given.get("namespace")), origins, [])
         draft = Draft.check(given.pop("content", None), **given)
@@ -11914,14 +12277,15 @@ class ChangeChecker(Scoped):
 
     def _origins(self, given: object) -> list[Entry]:
         names = [str(name).removeprefix("id ") for name in (given if isinstance(given, list) else [given]) if name]
-        known = {name: entry for entry in self._shown.values() for name in (str(entry.id), entry.key, entry.address)}
+        shown = (entry for entry in self._shown.values() if entry.status != "deleted" or entry.id in self._versions)
+        known = {name: entry for entry in shown for name in (str(entry.id), entry.key, entry.address)}
         if not names or not set(names) <= known.keys():
             wrong = f", and {shorten(', '.join(sorted(set(names) - known.keys())), 60)} is none" if names else ""
             raise InputError(f"Its `from` must be the id of a message or a note in this batch{wrong}.")
         return [known[name] for name in names]
 
     def _changeable(self, key: object, namespace: object) -> Entry:
-        """The note of the batch that has a key. It must still be as the batch showed it."""
+        """Return the note of the batch that has a key. It must still be as the batch showed it."""
         place, name = checked_address(key, namespace)
         notes = [entry for entry in self._shown.values() if entry.id in self._versions and entry.key == name]
         for note in sorted(notes, key=lambda entry: entry.namespace != self._home):
@@ -12071,6 +12435,7 @@ class Reviewer(Scoped):
         " once, with no arguments, and follow its reply. There is no need to mention it."
     )
     LEASE = timedelta(minutes=15)
+    ANSWER = r"(?ms)\{.*\}|\[\s*\{.*\]|^\[\s*\]$"  # amid prose: an object, a list of them, or "[]" alone on a line
     QUIET = timedelta(hours=6)  # after which upkeep takes fewer messages than a batch's worth
 
     def __init__(self, scope: Scope) -> None:
@@ -12083,7 +12448,7 @@ class Reviewer(Scoped):
     # What waits, and when to ask the assistant for a review
 
     def _filters(self, namespace: str | None) -> list[Filter]:
-        """For the user's messages, and for the quotations whose messages are not kept."""
+        """Return filters for the user's messages, and for the quotations whose messages are not kept."""
         places: tuple[str, ...] = (namespace,) if namespace else ()
         messages = Filter(places, ("message",), role="user", unreviewed=True)
         if namespace == self._scope.conversations():
@@ -12092,18 +12457,18 @@ class Reviewer(Scoped):
         return [self._scope.countable(wanted) for wanted in (messages, quotations)]
 
     def _waiting(self, namespace: str) -> list[int]:
-        """The ids of what waits in one namespace: the messages, oldest first, and then the quotations."""
+        """Return the ids of what waits in one namespace: the messages, oldest first, and then the quotations."""
         return [number for wanted in self._filters(namespace) for number in self._store.entries.ids(wanted, "oldest")]
 
     def backlog(self) -> dict[str, int]:
-        """How much waits in each namespace."""
+        """Return how much waits in each namespace."""
         counts: Counter[str] = Counter()
         for wanted in self._filters(None):
             counts.update(self._store.entries.count_by("namespace", wanted))
         return dict(counts.most_common())
 
     def request(self) -> str:
-        """The request for a review, if a batch's worth is waiting in this project."""
+        """Return the request for a review, if a batch's worth is waiting in this project."""
         filters = self._filters(self._scope.conversations())
         count = sum(len(self._store.entries.ids(wanted, limit=self.BATCH_WORTH)) for wanted in filters)
         return self.REQUEST if count >= self.BATCH_WORTH else ""
@@ -12142,7 +12507,7 @@ class Reviewer(Scoped):
                 self._note_reviewed([note], batch.name, "", self._scope.in_project(note.namespace).gone_files(note))
 
     def hand_out(self, namespace: object = None) -> ReviewBatch | None:
-        """The next batch of a namespace, by default the project's: messages while any wait, and then notes."""
+        """Return the next batch of a namespace, by default the project's: messages while any wait, and then notes."""
         named = checked_namespace(namespace)
         while True:
             with self._db.reading():  # choosing takes too long to keep writers waiting
@@ -12165,7 +12530,7 @@ class Reviewer(Scoped):
             return batch
 
     def _next(self, namespace: str | None, leases: Mapping[str, Json]) -> ReviewBatch | None:
-        """What a model has failed to answer comes last, so that it cannot block the rest."""
+        """Choose the next batch. What a model has failed to answer comes last, so that it cannot block the rest."""
         out = [lease for lease in leases.values() if abs(now() - from_millis(lease["at"])) < self.LEASE]
         taken = {number for lease in out for number in lease["held"]}
         failed = {number: lease["at"] for lease in leases.values() if lease.get("failed") for number in lease["held"]}
@@ -12183,11 +12548,12 @@ class Reviewer(Scoped):
     def _note_failure(self, name: str) -> None:
         """Note that a model could not answer a batch."""
         with self._db.writing():
-            if lease := self._leases.get(name):
+            lease = self._leases.get(name)
+            if lease:
                 self._leases.put(name, lease | {"failed": True})
 
     def answer(self, name: object, changes: object) -> Json:
-        """Make all the changes that answer a batch, or none. Returns addresses: `saved`, `forgotten` and `proposed`."""
+        """Make all the changes that answer a batch, or none. Return addresses: `saved`, `forgotten` and `proposed`."""
         name, given = checked_name(name, "batch"), checked_list(changes, "changes")
         result: Json = {"batch": name, "saved": [], "forgotten": [], "proposed": [], "repeated": False}
         if len(given) > 100:
@@ -12235,7 +12601,7 @@ class Reviewer(Scoped):
     # With a chat model, where no assistant answers
 
     def review_all(self, namespace: object = None, progress: Callable[[int], object] | None = None) -> Json:
-        """Review all that waits. Returns counts, the names of the `batches` that changed something, and `failures`."""
+        """Review all that waits. Return counts, the names of the `batches` that changed something, and `failures`."""
         report: Json = {"reviewed": 0, "saved": 0, "forgotten": 0, "proposed": 0, "batches": [], "failures": []}
         chat, named = self._chat(), checked_namespace(namespace)
         seen: set[int] = set()
@@ -12266,7 +12632,7 @@ class Reviewer(Scoped):
             )
 
     def _is_due(self, namespace: str | None) -> bool:
-        """Whether a batch's worth is waiting, or the conversation is long over. None stands for tidying."""
+        """Tell whether a batch's worth is waiting, or the conversation is long over. None stands for tidying."""
         waiting = self._waiting(namespace or self._scope.conversations())
         if not waiting or len(waiting) >= self.BATCH_WORTH:
             return bool(waiting) == bool(namespace)
@@ -12279,36 +12645,38 @@ class Reviewer(Scoped):
             count = count if day == today else 0
             if spend:
                 self._spent.put("batches", [today, count + 1])
-        return bool(count < self._archive.settings.review_batches)
+        return bool(count < self._runtime.settings.review_batches)
 
     def _chat(self) -> Chat:
-        if self._archive.chat:
-            return self._archive.chat
-        if not self._archive.settings.review_url:
+        if self._runtime.chat:
+            return self._runtime.chat
+        if not self._runtime.settings.review_url:
             raise InputError("No model is set to review with: give MEMORY_MCP_REVIEW_URL and MEMORY_MCP_REVIEW_MODEL.")
-        return ChatEndpoint(self._archive.settings)
+        return ChatEndpoint(self._runtime.settings)
 
     def _ask_model(self, chat: Chat, batch: ReviewBatch, report: Json) -> None:
         """Have one batch answered. A bad answer changes nothing, and its batch comes back after the others."""
         request = 'Answer with one JSON object, {"changes": [...]}, and nothing else.'
         try:
             text = chat(f"{review_material(batch, self._scope.user)}\n\n{request}")
-            found = re.search(r"(?s)[\[{].*[\]}]", text.rpartition("</think>")[2])  # it may stand in a code fence
+            found = re.search(self.ANSWER, text.rpartition("</think>")[2])
             answer = parse_json(found[0] if found else text, "The answer")
             changes = answer.get("changes") if isinstance(answer, dict) else answer
             if not isinstance(changes, list):
                 raise InputError('The answer has no list of "changes".')
             result = self.answer(batch.name, changes)
         except Exception as error:  # the user's function may raise anything
-            self._note_failure(batch.name)
             if type(error) is MemoryMCPError or isinstance(error, StoreError):  # the next batch would fail too
+                with self._db.writing():
+                    self._leases.remove(batch.name)
                 raise
+            self._note_failure(batch.name)
             report["failures"].append(shorten(str(error) or repr(error), 300))
             return
         report["reviewed"] += 1
         for outcome in ("saved", "forgotten", "proposed"):
             report[outcome] += len(result[outcome])
-        if result["saved"] or result["forgotten"]:
+        if (result["saved"] or result["forgotten"]) and self._store.sources.named(batch.name, "review"):
             report["batches"].append(batch.name)
 
 
@@ -12327,7 +12695,7 @@ TURN_KINDS = ("start", "user", "assistant", "end", "subagent")
 
 
 def captured_text(text: str) -> str:
-    """What a person or a model wrote, without secrets, private spans, or what programs put around it."""
+    """Return what a person or a model wrote, without secrets, private spans, or what programs put around it."""
     if len(text) > 64_000:  # a secret cut in two would not be recognised, so the last word goes whole
         text = text[:64_000].rstrip("".join(map(chr, range(33, 127)))) + "…"
     text = clean(text).replace("<user_query>", "").replace("</user_query>", "")
@@ -12348,7 +12716,7 @@ def captured_text(text: str) -> str:
 
 
 def keywords_of(text: str) -> str:
-    """The significant words of a prompt, sorted: enough to search by, and less than the prompt to send to a server."""
+    """Return the significant words of a prompt, sorted: enough to search by, and less to send to a server."""
     query = Query(text, is_prompt=True)
     return " ".join(sorted({query.words.get(term, term) for term in query.terms}))
 
@@ -12382,7 +12750,7 @@ class Turn(NamedTuple):
     def of(
         cls, kind: str, session: object, text: object, caller: Caller, event_id: str = "", *, scripted: bool = False
     ) -> Turn:
-        """The turn for something that was said, with no more of it than the user and their capture mode allow."""
+        """Return the turn for something that was said, with no more of it than the user and the capture mode allow."""
         if not isinstance(text, str):
             raise InputError(f"text must be text, not {type(text).__name__}.")
         name, captured = checked_name(session, "session"), captured_text(text)
@@ -12402,11 +12770,13 @@ class Turn(NamedTuple):
             reviews=caller.reviews,
             scripted=scripted,
         )
-        return turn if is_private or caller.capture == "off" else turn._with_words(captured)
+        if is_private or caller.capture == "off":
+            return turn
+        return turn.with_words(captured)
 
     @staticmethod
     def _is_private(kind: str, session: str, text: str, caller: Caller) -> bool:
-        """Whether a prompt is off the record, or a reply answers one that was.
+        """Tell whether a prompt is off the record, or a reply answers one that was.
 
         The caller's own machine keeps track, so that the reply is not queued or sent to a server either.
         """
@@ -12418,7 +12788,7 @@ class Turn(NamedTuple):
             caller.flags.clear(flag)
         return kind == "assistant" and caller.flags.is_set(flag)
 
-    def _with_words(self, text: str) -> Turn:
+    def with_words(self, text: str) -> Turn:
         """The turn with what may be kept of `text`. Without whole messages, only a rule or a change is."""
         turn = self._replace(text=text if self.capture == "all" else "")
         if self.kind != "user" or self.scripted:
@@ -12459,14 +12829,16 @@ class Turn(NamedTuple):
                 folder=shorten(clean(turn.folder), 500),
                 branch=shorten(clean(turn.branch), 100),
             )
-            return turn._with_words(captured_text(checked_text(turn.text, "text"))) if turn.text else turn
+            if not turn.text:
+                return turn
+            return turn.with_words(captured_text(checked_text(turn.text, "text")))
         except InputError:
             raise
         except (TypeError, KeyError, ValueError, AttributeError) as error:
             raise InputError(f"turn is malformed: {error}.") from None
 
     def ttl(self, days: float) -> float:
-        """The ttl from the turn's own time that keeps something for so many days. 0 is for ever."""
+        """Return the ttl from the turn's own time that keeps something for so many days. 0 is for ever."""
         return days and min(days + max(0, self.kept_from - self.at) / 1000 / SECONDS_A_DAY, MAX_TTL_DAYS)
 
     @property
@@ -12477,12 +12849,12 @@ class Turn(NamedTuple):
 
 
 def episode_key(session: str) -> str:
-    """The key of the episode for a client's conversation."""
+    """Return the key of the episode for a client's conversation."""
     return f"chat-{checksum(session):08x}{checksum(session[::-1]) % 0x10000:04x}"
 
 
 def is_open(episode: Entry) -> bool:
-    """Whether it has not been closed."""
+    """Tell whether it has not been closed."""
     return episode.meta.get("state") == "open"
 
 
@@ -12500,7 +12872,7 @@ class Statements:
     AGEING = 0.7  # the points that a quotation loses each time the number of conversations since it doubles
 
     def __init__(self, scope: Scope, namespaces: tuple[str, ...]) -> None:
-        store = scope.archive.store
+        store = scope.runtime.store
         notes = scope.visible(Filter(namespaces, captured=True))
         quotations = notes._replace(statuses=("pending",), unreviewed=True)
         self._ledger = scope.ledger
@@ -12510,11 +12882,11 @@ class Statements:
         self.entries = {entry.id: entry for entry in store.entries.each(list(self._subjects.terms))}
 
     def terms_of(self, entry: Entry) -> list[str]:
-        """The significant terms of any entry."""
+        """Return the significant terms of any entry."""
         return self._subjects.terms.get(entry.id) or significant_terms(terms_of(headline(entry)[:400]))
 
     def ranked(self) -> list[Entry]:
-        """The quotations, the likeliest to last first: by their points, and by how many conversations ago they were."""
+        """Return the quotations, the likeliest to last first: by their points and their age."""
         quotations = [entry for entry in self.entries.values() if entry.status == "pending"]
         quotations.sort(key=lambda entry: (entry.updated_at, entry.id), reverse=True)
         episodes = dict.fromkeys(entry.episode for entry in quotations)
@@ -12522,7 +12894,7 @@ class Statements:
         return sorted(quotations, key=lambda entry: self.AGEING * ages[entry.episode] - points_held(entry))
 
     def later_words(self, entry: Entry) -> list[Entry]:
-        """What the user last said on an entry's subject after it, unless that only repeats it. Oldest first."""
+        """Return what the user last said on an entry's subject after it, unless that only repeats it. Oldest first."""
         terms = self.terms_of(entry)
         alike = self._subjects.like(terms, self.SAME_SUBJECT.get(entry.status, 1))
         later = [self.entries[number] for number in alike if number != entry.id]
@@ -12564,7 +12936,8 @@ class Capture(Scoped):
 
     def keep_fix(self, turn: Turn, episode: str, prompt: str) -> None:
         """Quote the fix that a reply reports, with the words of its problem to find it by."""
-        if fix := fix_in(turn.text):
+        fix = fix_in(turn.text)
+        if fix:
             words = sorted(keywords_of(prompt).split(), key=len, reverse=True)[:MAX_TAGS]
             meta = {"role": "assistant", "points": -1}
             self._keep(turn, episode, fix, ttl=turn.ttl(self.LASTING_DAYS), type="solution", keywords=words, meta=meta)
@@ -12598,24 +12971,25 @@ class Capture(Scoped):
                 self._store.sources.put(Source(said.id, "message", turn.message_key, turn.at, author=self._scope.user))
 
     def thin_out(self, episode: Entry) -> None:
-        """After a conversation, keep its later words on lasting subjects, and only the newest plain quotations."""
+        """Keep a conversation's later words on lasting subjects, and only the newest plain quotations."""
         statements = Statements(self._scope, self._scope.nearby()[:1])
         entries = statements.entries.values()
         plain = [entry for entry in entries if is_quotation(entry) and not points_held(entry) and entry.version == 1]
         plain = [entry for entry in plain if not entry.meta.get("kept")]
         own = {entry.id for entry in plain if entry.episode == episode.key}
-        for entry in self._lasting(statements) if own else ():
-            for later in statements.later_words(entry):
-                if later.id in own:
-                    expiry = entry.expires_at and expiry_after(self.LASTING_DAYS, later.updated_at)
-                    self._ledger.amend(later, expires_at=expiry, meta=later.meta | {"kept": True})
-                    own.remove(later.id)
-                    plain.remove(later)
+        if own:
+            for entry in self._lasting(statements):
+                for later in statements.later_words(entry):
+                    if later.id in own:
+                        expiry = entry.expires_at and expiry_after(self.LASTING_DAYS, later.updated_at)
+                        self._ledger.amend(later, expires_at=expiry, meta=later.meta | {"kept": True})
+                        own.remove(later.id)
+                        plain.remove(later)
         for entry in sorted(plain, key=lambda entry: (entry.updated_at, entry.id))[: -self.MOST_PLAIN]:
             self._ledger.erase(entry)
 
     def _lasting(self, statements: Statements) -> list[Entry]:
-        """The notes and quotations that a briefing is likely to tell, and so must not tell without a later word."""
+        """Return the notes and quotations that a briefing is likely to tell, which need their later words."""
         notes = self._scope.visible(Filter(self._scope.nearby(), not_types=CONVERSATION_TYPES))
         quotations = [entry for entry in statements.ranked() if points_held(entry) or entry.meta.get("kept")]
         return [*self._store.entries.select(notes, limit=200), *quotations[:40]]
@@ -12663,15 +13037,15 @@ class Briefing:
         """
         self._subagent = subagent
         self._scope = scope
-        self._entries = scope.archive.store.entries
+        self._entries = scope.runtime.store.entries
         self._namespace = namespace
         self._session = session
         self._focus = (namespace,) if namespace else tuple(dict.fromkeys([scope.conversations(), scope.user]))
         self._budget = budget - len(self.ADVICE) - 160  # the rest is for the first line, and to say what was cut
         self._sections: dict[str, list[Line]] = {}  # by heading
         self._later: dict[int, list[Line]] = {}  # the later words below each entry
-        self._told: dict[int, Entry] = {}
-        with scope.archive.store.db.reading():
+        self._included: dict[int, Entry] = {}
+        with scope.runtime.store.db.reading():
             covered = Filter(self._focus if session or namespace else (), not_types=CONVERSATION_TYPES)
             self._counts = self._entries.count_by("namespace", scope.visible(covered))
             self._statements = Statements(scope, self._focus)
@@ -12684,7 +13058,7 @@ class Briefing:
     @property
     def notes(self) -> list[Entry]:
         """The confirmed entries that it tells of."""
-        return [entry for entry in self._told.values() if entry.status == "active" and entry.type != "message"]
+        return [entry for entry in self._included.values() if entry.status == "active" and entry.type != "message"]
 
     def _choose(self) -> None:
         others = [name for name in self._counts if name not in self._focus][: self.MOST_NAMESPACES]
@@ -12711,20 +13085,22 @@ class Briefing:
 
     def _spend(self, heading: str, lines: list[Line], later: Sequence[Line] = ()) -> bool:
         """Add lines to a section, with the later words below the last, if there is room for them all."""
-        cost = cost_of([*lines, *(line for line in later if line.entries[0].id not in self._told)])
+        cost = cost_of([*lines, *(line for line in later if line.entries[0].id not in self._included)])
         if not self._sections.get(heading):
             cost += len(heading) + 5
         if cost + 20 * len(later) > self._budget:
             return False
-        self._budget -= cost + 20 * sum(line.entries[0].id in self._told for line in later)  # it may grow as it moves
+        self._budget -= cost + 20 * sum(
+            line.entries[0].id in self._included for line in later
+        )  # it may grow as it moves
         self._sections.setdefault(heading, []).extend(lines)
-        self._told |= {entry.id: entry for line in (*lines, *later) for entry in line.entries}
+        self._included |= {entry.id: entry for line in (*lines, *later) for entry in line.entries}
         if later:
             self._later[lines[-1].entries[0].id] = list(later)
         return True
 
     def _note_text(self, entry: Entry, text: str, width: int, *, dated: bool) -> str:
-        """A note's words, after its key if somebody chose that, and before its author and date if those matter."""
+        """Return a note's words, after its key if somebody chose that, and before any author and date."""
         text = shorten(redact(text[: width + 200]), width)
         if self._scope.ledger.has_chosen_key(entry):
             text = f"{one_line(entry.key)}: {text}"
@@ -12751,7 +13127,7 @@ class Briefing:
         return lines
 
     def _add_note(self, heading: str, entry: Entry, width: int = LINE_CHARS, *, dated: bool = True) -> None:
-        if entry.id not in self._told and min(width, len(entry.content)) < self._budget:
+        if entry.id not in self._included and min(width, len(entry.content)) < self._budget:
             later = self._later_lines(entry)
             text = self._note_text(entry, headline(entry), width, dated=dated or bool(later))
             self._spend(heading, [Line(f"- {text}", (entry,))], later)
@@ -12769,7 +13145,7 @@ class Briefing:
             self._add_note(self.RULES, entry, dated=False)
 
     def _add_tasks(self, namespaces: list[str]) -> bool:
-        """Add the latest summaries that a model or a person wrote. Returns whether the project's has open tasks."""
+        """Add the latest summaries that a model or a person wrote. Return whether the project's has open tasks."""
         has_tasks = False
         for namespace in namespaces:
             place = "" if namespace in self._focus else f" in {shorten(namespace, 40)}"
@@ -12797,16 +13173,18 @@ class Briefing:
             if last.id == prompt.id and reader.made_from(prompt):  # its note or its quotation tells it
                 return
             branch = f", on branch {shorten(str(last.meta['branch']), 60)}" if last.meta.get("branch") else ""
-            if words := ending_of(redact(last.content[-4_000:]), 200):
+            words = ending_of(redact(last.content[-4_000:]), 200)
+            if words:
                 text = f"- {local_day(last.created_at)} {speaker_of(last)}, ending the last conversation{branch}: "
                 self._spend(self.STOPPED, [Line(text + in_quotes(words), (last,))])
 
     def _add_most_useful(self, namespaces: list[str]) -> None:
         """Take turns between the most repeated, used and recent notes of each namespace."""
         queues = []
-        for namespace in namespaces if self._budget > 60 else ():
-            orders = ("repeated", "hits", "recent") if namespace in self._focus else ("hits",)
-            queues += [self._entries.ids(self._wanted((namespace,)), order, 100) for order in orders]
+        if self._budget > 60:
+            for namespace in namespaces:
+                orders = ("repeated", "hits", "recent") if namespace in self._focus else ("hits",)
+                queues += [self._entries.ids(self._wanted((namespace,)), order, 100) for order in orders]
         ids = [queue[turn] for turn in range(100) for queue in queues if turn < len(queue)]
         for entry in self._entries.each(list(dict.fromkeys(ids))):
             if self._budget <= 40:
@@ -12815,10 +13193,12 @@ class Briefing:
 
     def _add_quotations(self, ranked: list[Entry]) -> None:
         """Add the best quotations that say something new, and put them in order of time."""
-        said = [(self._statements.terms_of(entry), entry) for entry in self._told.values() if entry.type != "message"]
+        said = [
+            (self._statements.terms_of(entry), entry) for entry in self._included.values() if entry.type != "message"
+        ]
         for entry in ranked:
             terms = self._statements.terms_of(entry)
-            if self._budget < 50 or entry.id in self._told or len(entry.content[: self.LINE_CHARS]) > self._budget:
+            if self._budget < 50 or entry.id in self._included or len(entry.content[: self.LINE_CHARS]) > self._budget:
                 continue
             if any(share_in(terms, other_terms) >= 0.7 for other_terms, _ in said):
                 continue
@@ -12842,17 +13222,17 @@ class Briefing:
                     yield from with_later(later)
 
         for heading, section in self._sections.items():
-            lines = [told for line in section if line.entries[0].id not in places for told in with_later(line)]
+            lines = [each for line in section if line.entries[0].id not in places for each in with_later(line)]
             if lines or heading not in (self.RULES, self.QUOTATIONS):
                 yield Line(f"\n## {heading}")
                 yield from lines
 
     def lines(self) -> list[Line]:
-        """The briefing. It can be asked for once."""
+        """Return the briefing. It can be asked for once."""
         if self._subagent:
             return [line._replace(text=without_tags(line.text)) for line in self._arranged()]
         total = sum(self._counts.values())
-        if total or self._told:
+        if total or self._included:
             lines = [Line(f"{plural(total, 'entry')} in {plural(len(self._counts), 'namespace')}.")]
         else:
             lines = [Line(f"No memories in {one_line(self._namespace)}." if self._namespace else "No memories yet.")]
@@ -12882,27 +13262,27 @@ class Reminders(Scoped):
         self._reader = Reader(scope)
 
     def lines(self, turn: Turn, shown: Collection[int], budget: int) -> list[Line]:
-        """The lines for a user's turn, which leave out the entries that were `shown` already."""
+        """Return the lines for a user's turn, which leave out the entries that were `shown` already."""
         lines: list[Line] = []
-        told = set(shown)
+        shown_ids = set(shown)
         places = tuple(dict.fromkeys([*self._scope.nearby(), self._scope.conversations()]))
         statements = cache(partial(Statements, self._scope, places))
-        for line in islice(self._candidates(turn, places, told), self.MOST):
+        for line in islice(self._candidates(turn, places, shown_ids), self.MOST):
             later = statements().later_words(line.entries[-1])
             later = [entry for entry in later if set(statements().terms_of(entry)) - set(terms_of(turn.keywords))]
             group = [line, *(self._entry_line(entry, turn.keywords) for entry in later)]
-            if line.entries[0].id not in told and cost_of(group) <= budget:
+            if line.entries[0].id not in shown_ids and cost_of(group) <= budget:
                 lines += group
                 budget -= cost_of(group)
-                told.update(entry.id for line in group for entry in line.entries)
+                shown_ids.update(entry.id for line in group for entry in line.entries)
         return [line._replace(text=without_tags(line.text)) for line in lines]
 
-    def _candidates(self, turn: Turn, places: tuple[str, ...], told: Collection[int]) -> Iterator[Line]:
+    def _candidates(self, turn: Turn, places: tuple[str, ...], shown_ids: Collection[int]) -> Iterator[Line]:
         """Yield a line for each note that bears on the prompt, then for the best evidence if that is strong."""
         query = Query(turn.text if 0 < len(turn.text) <= Query.LONG_CHARS else turn.keywords, is_prompt=True)
         wanted = Filter(places, (), ("episode",), ("active", "pending"), not_episode=episode_key(turn.session))
-        hits, compare = self._archive.searcher.for_prompt(query, self._scope.visible(wanted), 12)
-        entries = [hit.entry for hit in hits if hit.score >= self.LEAST_COVERAGE and hit.entry.id not in told]
+        hits, compare = self._runtime.searcher.for_prompt(query, self._scope.visible(wanted), 12)
+        entries = [hit.entry for hit in hits if hit.score >= self.LEAST_COVERAGE and hit.entry.id not in shown_ids]
         evidence = []
         for entry in entries:
             if entry.type == "message":
@@ -12913,12 +13293,12 @@ class Reminders(Scoped):
             elif entry.source == CAPTURED and self._is_strong(overlap) and self._adds_something(entry, query):
                 evidence.append((overlap.weight * (entry.type == "solution"), self._entry_line(entry, turn.keywords)))
         for message in [entry for entry in entries if entry.type == "message"][:3]:
-            evidence += self._exchange(message, compare, told)
+            evidence += self._exchange(message, compare, shown_ids)
         if evidence:
             yield max(evidence, key=lambda pair: pair[0])[1]
 
     def _adds_something(self, quotation: Entry, query: Query) -> bool:
-        """Whether a quotation is a fix, or says more than the prompt does and has not been passed over by a review."""
+        """Tell whether a quotation is a fix, or says more than the prompt does and no review passed it over."""
         if quotation.type == "solution":
             return True
         new_terms = set(significant_terms(terms_of(quotation.content))) - query.terms.keys()
@@ -12934,7 +13314,7 @@ class Reminders(Scoped):
 
     @staticmethod
     def _is_strong(overlap: Overlap) -> bool:
-        """Whether a text has rare words that are much of the prompt, as the same error or a rare name would be."""
+        """Tell whether a text has rare words that are much of the prompt, as the same error or a rare name would be."""
         return overlap.weight >= 1.5 and overlap.share >= 0.45
 
     def _entry_line(self, entry: Entry, keywords: str) -> Line:
@@ -12950,15 +13330,20 @@ class Reminders(Scoped):
         return Line(f"- Noted {local_day(self._ledger.said_at(entry))} {address or entry.address} {text}", (entry,))
 
     def _exchange(
-        self, message: Entry, compare: Callable[[str], Overlap], told: Collection[int]
+        self, message: Entry, compare: Callable[[str], Overlap], shown_ids: Collection[int]
     ) -> Iterator[tuple[float, Line]]:
         """Yield the weight and the line of a message's exchange, unless it is weak or a note speaks for it."""
         exchange = self._reader.exchange(message)
         prompt, reply = exchange[0], exchange[-1]
-        if len(exchange) < 2 or reply.id in told or not (prompt.alive and reply.alive) or prompt.meta.get("scripted"):
+        if (
+            len(exchange) < 2
+            or reply.id in shown_ids
+            or not (prompt.alive and reply.alive)
+            or prompt.meta.get("scripted")
+        ):
             return
         made = [*self._reader.made_from(prompt), *self._reader.made_from(reply)]
-        if any(entry.status != "pending" or (entry.id in told and entry.type == "solution") for entry in made):
+        if any(entry.status != "pending" or (entry.id in shown_ids and entry.type == "solution") for entry in made):
             return
         if self._store.sources.of(prompt.id, "reviewed") and not fix_in(reply.content):
             return
@@ -12981,7 +13366,7 @@ class Outbox(Scoped):
     They are delivered once and in order, whichever process gets to them.
     """
 
-    PATIENCE = 4.0  # seconds that a save waits for an import
+    IMPORT_TIMEOUT = 4.0  # seconds that a save waits for an import
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -13016,17 +13401,17 @@ class Outbox(Scoped):
             file.write(json.dumps(item).encode())
 
     def save(self, draft: Draft, *, over: Entry | None = None, soft_cap: int = 0) -> Saved:
-        """As `Editor.save`, but the draft is queued if a shared store is out of reach, or an import holds the store."""
+        """Save a draft, or queue it if a shared store is out of reach or an import holds the store."""
         earlier_are_stored = False
         try:
-            with self._db.waiting_at_most(self.PATIENCE) if self._may_meet_import() else nullcontext():
+            with self._db.waiting_at_most(self.IMPORT_TIMEOUT) if self._may_meet_import() else nullcontext():
                 if not self._db.thread.connection:
                     self.deliver()
                 earlier_are_stored = True
                 return self._editor.save(draft, over=over, soft_cap=soft_cap)
         except (UnreachableError, BusyError) as error:
             is_busy = isinstance(error, BusyError)
-            if is_busy and not (self._may_meet_import() and self._db.timeout > self.PATIENCE):
+            if is_busy and not (self._may_meet_import() and self._db.timeout > self.IMPORT_TIMEOUT):
                 raise
             failure = error if earlier_are_stored else None
         entry = BLANK_ENTRY._replace(**draft.fields, key=draft.key, version=0, created_at=now(), updated_at=now())
@@ -13035,7 +13420,7 @@ class Outbox(Scoped):
         base = {
             "seen": sorted(Lineage.of(self._store, stored).ids) if stored else [],
             "after": [item["at"] for item in self._drafts()],  # the times of the saves that are queued before it
-            "marks": [mark.id for mark in Traces(self._db).marks() if mark.key_hash == short_hash(entry.key)],
+            "purges": [purge.id for purge in Traces(self._db).purges() if purge.key_hash == short_hash(entry.key)],
             "renames": [rename.id for rename in Traces(self._db).renames()],
         }
         self.put(failure, draft=draft, base=base)
@@ -13044,8 +13429,8 @@ class Outbox(Scoped):
         return Saved(entry, False, None, [], f"{warnings} {self._editor.warning(entry) or ''}".strip(), True)
 
     def _may_meet_import(self) -> bool:
-        """Whether an import is running here. Of those on other machines that share the store, nothing is known."""
-        return bool(self._archive.replica) or self._flags.is_set("import")
+        """Tell whether an import is running here. Of those on other machines that share the store, nothing is known."""
+        return bool(self._runtime.replica) or self._flags.is_set("import")
 
     @contextmanager
     def during_import(self) -> Iterator[None]:
@@ -13069,7 +13454,7 @@ class Outbox(Scoped):
     @contextmanager
     def as_if_delivered(self) -> Iterator[None]:
         """Let what is read inside include the saves that are queued for a shared store."""
-        drafts = list(self._drafts()) if self._archive.replica else []
+        drafts = list(self._drafts()) if self._runtime.replica else []
         with self._db.writing(local=True, commit=False) if drafts else nullcontext():
             for item in drafts:
                 with suppress(MemoryMCPError):
@@ -13100,12 +13485,12 @@ class Outbox(Scoped):
                     os.replace(path, f"{path}.unreadable")
 
     def _scope_of(self, item: Json) -> Scope:
-        """The scope of whoever queued an item."""
+        """Return the scope of whoever queued an item."""
         caller = self._scope.caller._replace(project=checked_project(item["project"]), user=item["user"])
-        return Scope(self._archive, caller._replace(client=item.get("client", ""), reach=item.get("reach", "own")))
+        return Scope(self._runtime, caller._replace(client=item.get("client", ""), reach=item.get("reach", "own")))
 
     def _store_item(self, item: Json) -> None:
-        replica = self._archive.replica
+        replica = self._runtime.replica
         if replica and item.get("unless") and replica.has_landed(item["unless"]):
             return
         if "turn" in item:
@@ -13118,7 +13503,7 @@ class Outbox(Scoped):
         fields, namespace, key, ttl, links, _ = item["draft"]
         moment, merger, base = from_millis(item["at"]), Merger(self._scope), item.get("base", {})
         known = [Rename(name, "", "") for name in base.get("renames", ())]
-        merger.take_traces(known, [PurgeMark(name, "", "", ()) for name in base.get("marks", ())], obey=False)
+        merger.take_traces(known, [Purge(name, "", "", ()) for name in base.get("purges", ())], obey=False)
         new = BLANK_ENTRY._replace(**checked_fields(fields), key=key, created_at=moment, updated_at=moment)
         namespace = merger.namespace_here(namespace) if namespace else None
         draft = Draft(checked_fields(fields), namespace, key, ttl, created_at=moment)
@@ -13143,7 +13528,7 @@ class Outbox(Scoped):
                 self._editor.link_keys(entry.address, target, relation)
 
     def _seen_by(self, base: Json, stored: Entry) -> set[str] | None:
-        """The ids of the versions that a queued save had seen, or None if it had seen them all."""
+        """Return the ids of the versions that a queued save had seen, or None if it had seen them all."""
         heads = Lineage.of(self._store, stored).heads
         seen = {
             *base.get("seen", ()),
@@ -13179,7 +13564,7 @@ class Conversations(Scoped):
     # Turns
 
     def briefing(self, namespace: str | None = None) -> Briefing:
-        """The briefing that a caller asks for: of everything, or of one namespace."""
+        """Return the briefing that a caller asks for: of everything, or of one namespace."""
         return Briefing(self._scope, checked_namespace(namespace), MAX_REPLY_CHARS - 300)
 
     def take(self, turn: Turn) -> tuple[str, StoreError | None]:
@@ -13189,7 +13574,7 @@ class Conversations(Scoped):
             return self._wrapped(briefing.lines() if turn.inject else []), None
         lines: list[Line] = []
         own_write = False
-        replica = self._archive.replica
+        replica = self._runtime.replica
         try:
             with self._db.waiting_at_most(self.STORE_TIMEOUT):
                 if replica and replica.is_too_distant() and replica.cursor():
@@ -13230,7 +13615,7 @@ class Conversations(Scoped):
         return "\n".join(filter(None, [self._wrapped(lines), request]))
 
     def answer(self, turn: Turn) -> str:
-        """The text to inject for a turn, which is not recorded."""
+        """Return the text to inject for a turn, which is not recorded."""
         lines = self.context(turn)
         shown = [entry.id for line in lines for entry in line.entries]
         with suppress(BusyError):
@@ -13238,12 +13623,12 @@ class Conversations(Scoped):
         return self._wrapped(lines)
 
     def context(self, turn: Turn) -> list[Line]:
-        """What a turn would be answered with. This changes nothing."""
+        """Return what a turn would be answered with. This changes nothing."""
         if not (turn.inject and turn.kind in ("start", "user")):
             return []
         earlier = self._shown.get(turn.session) or {}
         briefs = turn.kind == "start" or (turn.briefs and not earlier)
-        lines = list(map(Line, self._archive.notices(thorough=briefs)))
+        lines = list(map(Line, self._runtime.notices(thorough=briefs)))
         used = len(self._wrapped([Line(""), *lines]))
         if briefs:
             lines += Briefing(self._scope, None, self.BRIEFING_CHARS - used, turn.session).lines()
@@ -13271,7 +13656,7 @@ class Conversations(Scoped):
         return f"<{NOTES_TAG}>\n{self.INTRODUCTION}\n{body}\n</{NOTES_TAG}>"
 
     def record_or_queue(self, turn: Turn) -> None:
-        """As `record`, but a turn that a shared store is out of reach for is queued."""
+        """Record a turn, or queue it if a shared store is out of reach."""
         try:
             self.record(turn)
         except UnreachableError as error:
@@ -13315,33 +13700,35 @@ class Conversations(Scoped):
 
     def catch_up(self, most: int | None = None) -> None:
         """Pull what is new in a shared store, store what had to wait, and close abandoned episodes."""
-        if self._archive.replica:
-            self._archive.replica.refresh()
+        if self._runtime.replica:
+            self._runtime.replica.refresh()
         self._outbox.deliver(most)
         self.close_abandoned()
 
     def _request_for(self, turn: Turn) -> str:
         """Return the request for a review, if a person typed this prompt and it is time for one."""
         is_typed = turn.kind == "user" and not turn.scripted and (turn.keywords or turn.text)
-        return self._reviewer.request_if_due() if is_typed and turn.reviews and turn.inject else ""
+        if is_typed and turn.reviews and turn.inject:
+            return self._reviewer.request_if_due()
+        return ""
 
     # Episodes
 
     def of_project(self, *, open: bool | None = None) -> Filter:
-        """The filter for the project's episodes: all, or only the open or the closed ones."""
+        """Return the filter for the project's episodes: all, or only the open or the closed ones."""
         return self._scope.visible(Filter((self._scope.conversations(),), ("episode",), open=open))
 
     def messages(self, episode: Entry) -> Filter:
-        """The filter for an episode's messages."""
+        """Return the filter for an episode's messages."""
         return Filter((episode.namespace,), ("message",), episode=episode.key)
 
     def facts(self, episode: Entry) -> list[Entry]:
-        """The confirmed facts that came from an episode, oldest first."""
+        """Return the confirmed facts that came from an episode, oldest first."""
         wanted = Filter(not_types=CONVERSATION_TYPES, statuses=("active", "superseded"), episode=episode.key)
         return self._store.entries.select(self._scope.visible(wanted), "first created", 100)
 
     def asked_in(self, episode: Entry) -> str:
-        """The start of a conversation's first prompt, for as long as its messages are kept."""
+        """Return the start of a conversation's first prompt, for as long as its messages are kept."""
         wanted = self._scope.visible(self.messages(episode)._replace(role="user"))
         prompts = self._store.entries.select(wanted, "first created", 1) if episode.type == "episode" else []
         return "".join(own_words(prompt.content, 120) for prompt in prompts)
@@ -13353,7 +13740,7 @@ class Conversations(Scoped):
         return min(episodes, key=lambda episode: episode.namespace != entry.namespace, default=None)
 
     def current(self) -> Entry | None:
-        """The project's open episode that was last active."""
+        """Return the project's open episode that was last active."""
         return next(iter(self._store.entries.select(self.of_project(open=True), limit=1)), None)
 
     def begin(self, title: str, tags: Sequence[str]) -> Entry:
@@ -13368,7 +13755,7 @@ class Conversations(Scoped):
         return self._editor.write(draft._replace(created_at=moment))[0]
 
     def resume(self, session: str, moment: datetime) -> Entry:
-        """The episode of a client's conversation, opened if need be."""
+        """Return the episode of a client's conversation, opened if need be."""
         key = episode_key(session)
         episode = self._ledger.at(self._scope.conversations(), key)
         if episode and episode.alive and is_open(episode):
@@ -13378,7 +13765,7 @@ class Conversations(Scoped):
         return self._open(key, f"Conversation of {local_time(moment)[:16]}", moment, source="hook")
 
     def _amend(self, episode: Entry, meta: Json, **changes: Any) -> Entry:
-        """An item of `meta` that is None is taken out."""
+        """Change an episode without making a version. An item of `meta` that is None is taken out."""
         meta = {name: value for name, value in (episode.meta | meta).items() if value is not None}
         return self._ledger.amend(episode, meta=meta, **changes)
 
@@ -13395,7 +13782,8 @@ class Conversations(Scoped):
             return None
         with self._db.writing():
             namespace, own_key = self._scope.conversations(), episode.key if episode else ""
-            if known := self._ledger.at(namespace, key):
+            known = self._ledger.at(namespace, key)
+            if known:
                 return known
             prompt = self._ledger.at(namespace, meta.get("unanswered", "")) if turn.kind == "assistant" else None
             if episode:
@@ -13451,7 +13839,7 @@ class Conversations(Scoped):
                     self.close(episode, moment=episode.updated_at)
 
     def drop_messages(self, before: datetime | None) -> tuple[int, int]:
-        """Delete the project's messages, or those older than `before`. Returns how many went, and how many stay."""
+        """Delete the project's messages, or those older than `before`. Return how many went, and how many stay."""
         wanted = self._scope.visible(Filter((self._scope.conversations(),), ("message",)))
         with self._db.writing():
             ids = self._store.entries.ids(wanted._replace(until=before))
@@ -13487,7 +13875,7 @@ class ImportOptions(NamedTuple):
 # ---- What came from where --------------------------------------------------------------------------------------------
 
 
-class Follower(Scoped):
+class FileTracker(Scoped):
     """Compares one import of a file or a folder with those before it, by the table of sources."""
 
     def __init__(self, scope: Scope, options: ImportOptions) -> None:
@@ -13501,27 +13889,29 @@ class Follower(Scoped):
         self.outdated = 0  # entries that a sync would change
 
     def _name_in(self, source: Source) -> str | None:
-        """The path of a source's file below the origin, or None if this import would not read that file."""
+        """Return the path of a source's file below the origin, or None if this import would not read that file."""
         if not (self._options.origin and f"{source.name}/".startswith(f"{self._root}/")):
             return None
         name = source.name[len(self._root) + 1 :]
-        return name if not name or (is_notes_file(name) and may_hold_notes(name)) else None
+        if not name or (is_notes_file(name) and may_hold_notes(name)):
+            return name
+        return None
 
     def _source_of(self, entry: Entry) -> Source | None:
         own = (source for source in self._store.sources.of(entry.id, "file") if self._name_in(source) is not None)
         return next(own, None)
 
     def is_own(self, entry: Entry) -> bool:
-        """Whether an entry came from this file."""
+        """Tell whether an entry came from this file."""
         return self._source_of(entry) is not None
 
     def is_untouched(self, entry: Entry) -> bool:
-        """Whether it is also just as an import left it."""
+        """Tell whether it is also just as an import left it."""
         source = self._source_of(entry)
         return bool(source and source.to_version == entry.version)
 
     def has_seen(self, entry: Entry) -> bool:
-        """Whether this import has come upon it already."""
+        """Tell whether this import has come upon it already."""
         source = self._source_of(entry)
         return bool(source and source.at == self._stamp)
 
@@ -13537,19 +13927,24 @@ class Follower(Scoped):
 
     def earlier(self) -> Iterator[tuple[str, Entry]]:
         """Yield each entry from an earlier import that this one has not seen, after the name of its file."""
-        for source in self._store.sources.below(self._root, self._stamp) if self._options.origin else ():
-            if (name := self._name_in(source)) is not None:
-                yield name, self._store.entries.with_ids([source.id])[0]
+        if self._options.origin:
+            for source in self._store.sources.below(self._root, self._stamp):
+                name = self._name_in(source)
+                if name is not None:
+                    yield name, self._store.entries.with_ids([source.id])[0]
 
     def _is_elsewhere(self, entry: Entry) -> bool:
-        """Whether another file has an entry too. An export is only a copy, and a file that has gone has nothing."""
+        """Tell whether another file has an entry too.
+
+        An export is only a copy, and a file that has gone has nothing.
+        """
         others = [source for source in self._store.sources.of(entry.id, "file") if self._name_in(source) is None]
         paths = [source.name.removeprefix(f"{self._scope.user} ") for source in others]
         is_here = os.path.exists(self._options.origin)  # else it was forwarded from another machine
         return any(not path.endswith((".json", ".db")) and (os.path.exists(path) or not is_here) for path in paths)
 
     def finish(self) -> tuple[int, list[str]]:
-        """With `sync`, retire what has gone from the file. Returns how many entries that was, and remarks."""
+        """Retire what has gone from the file, if `sync` is set. Return how many entries that was, and remarks."""
         retired: list[tuple[int, str]] = []
         kept: list[tuple[int, str]] = []
         for _, entry in self.earlier():
@@ -13578,7 +13973,7 @@ class Follower(Scoped):
         return shorten(", ".join(address for _, address in entries[:100]), 1_000)
 
     def _is_covered(self, entry: Entry) -> bool:
-        """Whether this import would have come upon an entry, if the file still had it."""
+        """Tell whether this import would have come upon an entry, if the file still had it."""
         namespace, only = self._options.namespace, self._options.only
         if only and "*" not in only:
             return not namespace and entry.namespace in only
@@ -13614,7 +14009,7 @@ class ConversationImporter(Scoped):
         self._spool.write(json.dumps([turn, checked_project(fields.get("project"))]).encode() + b"\n")
 
     def finish(self, progress: Callable[[int], object] | None) -> bool:
-        """Store the conversations. Returns whether there were any."""
+        """Store the conversations. Return whether there were any."""
         purged, places = PurgedTexts(self._db), set()
         self._spool.write(b"\n")
         for number, (_, *offsets) in enumerate(sorted(self._offsets.values()), 1):
@@ -13633,18 +14028,20 @@ class ConversationImporter(Scoped):
             if progress and number % 50 == 0:
                 progress(self._report.counts["added"] + self._report.counts["skipped"])
         forgotten = Filter((*places, self._scope.user), not_types=CONVERSATION_TYPES, statuses=("deleted",))
-        for tombstone in self._store.entries.select(self._scope.visible(forgotten)) if places else ():
-            if tombstone.operation == "deleted":  # an old conversation may say what has been forgotten since
-                Eraser(self._scope).hide_copies(tombstone)
+        if places:
+            for tombstone in self._store.entries.select(self._scope.visible(forgotten)):
+                if tombstone.operation == "deleted":  # an old conversation may say what has been forgotten since
+                    Eraser(self._scope).hide_copies(tombstone)
         self._report.unreviewed = sum(count for name, count in self._reviewer.backlog().items() if name in places)
         return bool(self._offsets)
 
     def _scope_for(self, session: str, project: Project | None) -> Scope:
-        """The scope of a conversation. One that is here already stays in its namespace."""
+        """Return the scope of a conversation. One that is here already stays in its namespace."""
         known = [entry.namespace for entry in self._store.entries.with_key(episode_key(session))]
-        if namespace := next(iter(known), self._namespace):
+        namespace = next(iter(known), self._namespace)
+        if namespace:
             project = None if namespace == UNFILED_NAMESPACE else Project(namespace)
-        return Scope(self._archive, self._scope.caller._replace(project=project), self._scope.batch)
+        return Scope(self._runtime, self._scope.caller._replace(project=project), self._scope.batch)
 
     def _store_turns(self, scope: Scope, turns: list[Turn], purged: PurgedTexts) -> int:
         """Store the turns of one conversation that are new, and return how many."""
@@ -13677,7 +14074,10 @@ class ConversationImporter(Scoped):
 
 
 def project_of_folder(folder: str) -> Project | None:
-    """The project of a folder in a transcript. One that has gone, or is another machine's, joins that of its name."""
+    """Return the project of a folder in a transcript.
+
+    One that has gone, or is another machine's, joins that of its name.
+    """
     project = project_around(folder, declared=True)
     if not project or os.path.isdir(folder) or (project.work_tree and os.path.isabs(folder)):
         return project
@@ -13686,21 +14086,28 @@ def project_of_folder(folder: str) -> Project | None:
 
 
 def project_of_notes(path: str, caller: Caller) -> Project | None:
-    """Notes in a repository are about it. Outside one, a client's rules are about the project that the caller names."""
+    """Return the project of a file of notes.
+
+    Notes in a repository are about it. Outside one, a client's rules are about the project that the caller names.
+    """
     path, home = os.path.realpath(path), os.path.realpath(os.path.expanduser("~"))
     if is_auto_memory(path):
         return project_of_folder(folder_of_auto_memory(path))
-    named = caller.project if caller.project and not caller.project.marks else None
+    named = caller.project if caller.project and not caller.project.identifiers else None
     around = project_around(os.path.dirname(path), declared=False)
     if around:
         return named or around
-    if caller.project and not named and caller.project.marks[0].startswith("folder:"):
-        return caller.project if path.startswith(caller.project.marks[0].removeprefix("folder:") + os.sep) else None
-    return named if is_rule_file(path) and not path.startswith(os.path.join(home, ".")) else None
+    if caller.project and not named and caller.project.identifiers[0].startswith("folder:"):
+        if not path.startswith(caller.project.identifiers[0].removeprefix("folder:") + os.sep):
+            return None
+        return caller.project
+    if is_rule_file(path) and not path.startswith(os.path.join(home, ".")):
+        return named
+    return None
 
 
 def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Record]:
-    """The records, with what was said in transcripts made into turns, and with the project of each note."""
+    """Yield the records, with what was said in transcripts made into turns, and with the project of each note."""
     caller = caller._replace(flags=Flags())
     project_of_file = cache(partial(project_of_notes, caller=caller))
     caller_in = cache(partial(caller_at, caller=caller))
@@ -13738,7 +14145,7 @@ def captured_records(records: Iterable[Record], caller: Caller) -> Iterator[Reco
 
 
 def caller_at(folder: str, caller: Caller) -> Caller:
-    """The caller as their hooks were in a folder, with no more capture than its own settings allow."""
+    """Return the caller as their hooks were in a folder, with no more capture than its own settings allow."""
     if not folder:
         return caller._replace(project=None)
     own = "off" if is_excluded(folder, caller.exclude) else capture_mode_at(folder) or caller.capture
@@ -13747,7 +14154,7 @@ def caller_at(folder: str, caller: Caller) -> Caller:
 
 
 def filed_in(project: Project | None, record: Record) -> Record:
-    """A note from a file, for its project. A project's files may be anyone's, and so cannot reach beyond it."""
+    """Return a note from a file, for its project. A project's files may be anyone's, and so cannot reach beyond it."""
     if not project:
         return record
     tags = [tag for tag in record.fields.get("tags", ()) if str(tag).strip().casefold() != PINNED_TAG]
@@ -13756,24 +14163,26 @@ def filed_in(project: Project | None, record: Record) -> Record:
 
 
 def database_records(path: str) -> Iterator[Record]:
-    """What one of our own databases or backups would export."""
+    """Yield what one of our own databases or backups would export."""
     import tempfile
 
     with tempfile.TemporaryDirectory() as folder:
         copy, export = os.path.join(folder, "copy.db"), os.path.join(folder, "export.json")
         copy_own_database(path, copy)
-        with closing(Archive(Settings(db=copy))) as archive, open(export, "wb") as file:
-            Transfer(Scope(archive, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file, everyone=True)
-        yield from read_records(export, Reading())
+        with closing(Runtime(Settings(db=copy))) as runtime, open(export, "wb") as file:
+            Transfer(Scope(runtime, Caller(None, DEFAULT_NAMESPACE, "off", 0))).export(file, everyone=True)
+        yield from read_records(export, FileOptions())
 
 
 def records_to_import(path: str, options: ImportOptions, caller: Caller, *, shared: bool) -> Iterator[Record]:
-    """What is to be imported from a file. Like a hook, this runs on the caller's machine.
+    """Yield what is to be imported from a file. Like a hook, this runs on the caller's machine.
 
     Of a whole database, a `shared` store gets only what the user names.
     """
     is_database = is_own_database(path)
-    records = database_records(path) if is_database else read_records(path, Reading(options.format, options.encoding))
+    records = (
+        database_records(path) if is_database else read_records(path, FileOptions(options.format, options.encoding))
+    )
     if is_database and shared and not options.only:
         names = Counter(record.fields["namespace"] for record in records if record.kind == "entry")
         listed = shorten(", ".join(f"{name} ({count})" for name, count in names.most_common()), 2_000)
@@ -13801,7 +14210,9 @@ def namespaces_in(record: Record) -> list[object]:
         return [fields[end].get("namespace", DEFAULT_NAMESPACE) for end in ("from", "to")]
     if record.kind in ("group", "namespace"):
         return checked_list(fields.get("namespaces") or [fields["name"]], "namespaces")
-    return [] if record.kind in ("note", "outdated", "traces") else [fields.get("namespace", DEFAULT_NAMESPACE)]
+    if record.kind in ("remark", "outdated", "traces"):
+        return []
+    return [fields.get("namespace", DEFAULT_NAMESPACE)]
 
 
 class ImportReport:
@@ -13877,7 +14288,7 @@ class EntryImporter(Scoped):
     def __init__(self, scope: Scope, options: ImportOptions) -> None:
         super().__init__(scope)
         self._options = options
-        self.follower = Follower(scope, options)
+        self.tracker = FileTracker(scope, options)
         self.merger = Merger(scope)
         self.report = ImportReport()
         self._purged = PurgedTexts(self._db)
@@ -13888,7 +14299,7 @@ class EntryImporter(Scoped):
         self._first_namespace: str | None = None
 
     def address(self, fields: Json) -> tuple[str | None, str]:
-        """The namespace and the key that an address in the file has here."""
+        """Return the namespace and the key that an address in the file has here."""
         key = checked_name(fields["key"], "key") if "key" in fields else ""
         if self._options.namespace:
             return self._options.namespace, self._keys.get((str(fields.get("namespace", "")), key), key)
@@ -13896,20 +14307,28 @@ class EntryImporter(Scoped):
         return namespace and self.merger.namespace_here(namespace), key
 
     def author(self, fields: Json) -> str:
-        """Who wrote a record. What a user with no namespace said is the importer's own, or they could not see it."""
+        """Return who wrote a record.
+
+        What a user with no namespace said is the importer's own, or they could not see it.
+        """
         author = checked_namespace(fields.get("writtenBy")) or ""
         is_said = fields.get("source") in (CAPTURED, "hook") or "kind" in fields
-        return self._scope.user if self._scope.is_confined or (is_said and author == DEFAULT_NAMESPACE) else author
+        if self._scope.is_confined or (is_said and author == DEFAULT_NAMESPACE):
+            return self._scope.user
+        return author
 
     def checked(self, fields: Json) -> Entry:
-        """The entry that a record describes, at the address that it has here, which may still be empty."""
+        """Return the entry that a record describes, at the address that it has here, which may still be empty."""
         namespace, key = self.address(fields)
         return checked_entry(fields, self._started)._replace(
             namespace=namespace or "", key=key, author=self.author(fields)
         )
 
     def _kept_apart(self, new: Entry, own_namespace: str) -> Entry:
-        """When several namespaces are brought into one, the second entry with a key gets its old namespace added."""
+        """Return an entry under a key that no other namespace of the file has.
+
+        When several namespaces are brought into one, the second entry with a key gets its old namespace added.
+        """
         namespace = self._options.namespace
         if not (namespace and new.key) or (own_namespace, new.key) in self._keys:
             return new
@@ -13930,12 +14349,12 @@ class EntryImporter(Scoped):
         return new._replace(key=key)
 
     def _has_met(self, entry: Entry | None) -> bool:
-        """Whether this import has written an entry, or found it in the file."""
+        """Tell whether this import has written an entry, or found it in the file."""
         batch = self._scope.batch
-        return bool(entry and (self.follower.has_seen(entry) or (batch and self._store.sources.get(entry.id, *batch))))
+        return bool(entry and (self.tracker.has_seen(entry) or (batch and self._store.sources.get(entry.id, *batch))))
 
     def home(self, new: Entry) -> str:
-        """Where a save would go."""
+        """Return where a save would go."""
         self._scope.claim()
         return self._scope.home(new.key, new.type)
 
@@ -13960,7 +14379,7 @@ class EntryImporter(Scoped):
             self.put(new, self._ledger.settled(new.namespace, new.key), fields)
 
     def _must_replace(self, new: Entry) -> bool:
-        """Whether an entry of our own export is to be written even if it has been seen or purged."""
+        """Tell whether an entry of our own export is to be written even if it has been seen or purged."""
         old = self._store.entries.at(new.namespace, new.key)
         if old:
             return self._options.overwrite or old.operation == "retired" or not is_note(old)
@@ -13998,25 +14417,28 @@ class EntryImporter(Scoped):
             self.put(new, None, fields)
 
     def _was_edited(self, new: Entry) -> bool:
-        """Whether an earlier import of this file brought a keyless entry, which has been reworded since."""
-        old = self._store.entries.at(new.namespace, generated_key(new)) if self.follower.has_earlier else None
-        if not (old and old.content != new.content and self.follower.is_own(old)):
+        """Tell whether an earlier import of this file brought a keyless entry, which has been reworded since."""
+        old = self._store.entries.at(new.namespace, generated_key(new)) if self.tracker.has_earlier else None
+        if not (old and old.content != new.content and self.tracker.is_own(old)):
             return False
-        self.follower.saw(old)
+        self.tracker.saw(old)
         return any(version.content == new.content for version in self._ledger.history(old))
 
     def _was_purged(self, new: Entry) -> bool:
         if new.key:
             return self.merger.was_purged(new)
         return self._purged.has(new.content) or (
-            self.merger.has_marks and self.merger.was_purged(new._replace(key=generated_key(new)))
+            self.merger.has_unseen_purges and self.merger.was_purged(new._replace(key=generated_key(new)))
         )
 
     def _repeat(self, new: Entry, old: Entry, fields: Json) -> None:
-        """An entry without a key says what a stored one does. Its tags may have changed in the file."""
-        is_first = not self.follower.has_seen(old)
-        self.follower.saw(old)
-        if is_first and self.follower.is_untouched(old) and old.tags != new.tags:
+        """Skip a repeated entry, or mend its tags.
+
+        An entry without a key says what a stored one does. Its tags may have changed in the file.
+        """
+        is_first = not self.tracker.has_seen(old)
+        self.tracker.saw(old)
+        if is_first and self.tracker.is_untouched(old) and old.tags != new.tags:
             self.put(new._replace(key=old.key), old, fields)
         else:
             self.report.counts["skipped"] += 1
@@ -14035,13 +14457,13 @@ class EntryImporter(Scoped):
         if not old:
             self._wrote("added", self._ledger.create(new), source, own=True, is_passage=is_passage)
             return
-        is_untouched = self.follower.is_untouched(old)
+        is_untouched = self.tracker.is_untouched(old)
         is_synced = old.operation == "retired" or (is_untouched and (self._options.sync or not old.alive))
         is_later = is_dated(fields) and new.updated_at > old.updated_at
-        self.follower.saw(old, source)
+        self.tracker.saw(old, source)
         if self._says_the_same(old, new, fields, is_untouched=is_untouched):
             self.report.counts["skipped"] += 1
-            self.follower.saw(old, source, own=is_passage and not self.follower.is_own(old))
+            self.tracker.saw(old, source, own=is_passage and not self.tracker.is_own(old))
         elif is_synced or is_later or self._options.overwrite:
             changes: Json = {"namespace": new.namespace, **present(author=new.author, client=new.client)}
             if is_later:
@@ -14050,10 +14472,10 @@ class EntryImporter(Scoped):
                 self.report.name("replaced", old)
             entry = self._ledger.overwrite(old, new, **changes)
             outcome = "added" if is_synced and not old.alive else "updated"
-            self._wrote(outcome, entry, source, own=is_synced or self.follower.is_own(old), is_passage=is_passage)
+            self._wrote(outcome, entry, source, own=is_synced or self.tracker.is_own(old), is_passage=is_passage)
         else:
             self.report.counts["skipped"] += 1
-            self.follower.outdated += is_untouched
+            self.tracker.outdated += is_untouched
             if not old.alive:
                 self.report.name("forgotten", old)
             elif not (is_untouched and is_passage):
@@ -14062,14 +14484,17 @@ class EntryImporter(Scoped):
 
     @staticmethod
     def _says_the_same(old: Entry, new: Entry, fields: Json, *, is_untouched: bool) -> bool:
-        """An entry that differs only in its status may have been superseded here, which the file cannot know."""
+        """Tell whether an import would change nothing.
+
+        An entry that differs only in its status may have been superseded here, which the file cannot know.
+        """
         knows_status = "status" in fields or is_untouched or not old.alive
         compared = [name for name in (*FIELD_CHECKS, "namespace") if name != "status" or knows_status]
         same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
         return bool(same_expiry) and all(getattr(old, name) == getattr(new, name) for name in compared)
 
     def _wrote(self, outcome: str, entry: Entry, source: str, *, own: bool, is_passage: bool) -> None:
-        self.follower.saw(entry, source, own=own)
+        self.tracker.saw(entry, source, own=own)
         self.report.wrote(outcome, entry)
         if is_passage and entry.status == "superseded":
             self.report.name("superseded", entry)
@@ -14081,11 +14506,11 @@ class NotesImporter(Scoped):
     def __init__(self, scope: Scope, entries: EntryImporter, *, sync: bool) -> None:
         super().__init__(scope)
         self._entries = entries
-        self._follower = entries.follower
+        self._tracker = entries.tracker
         self._sync = sync
         self._homes: dict[str, set[str]] = {}  # the namespaces that each file went to before
         self._longer_keys: dict[tuple[str, str, str], str] = {}  # given since another file had the same words
-        self._scopes = cache(lambda project: Scope(self._archive, scope.caller._replace(project=project), scope.batch))
+        self._scopes = cache(lambda project: Scope(self._runtime, scope.caller._replace(project=project), scope.batch))
         self.has_notes = False
 
     def add(self, fields: Json) -> None:
@@ -14097,8 +14522,8 @@ class NotesImporter(Scoped):
         key = self._longer_keys.get((new.source, new.key, new.content), new.key)
         new = new._replace(namespace=new.namespace or self._home(new, fields), key=key)
         misplaced = filter(None, (self._ledger.at(place, key) for place in places))
-        old = self._ledger.settled(new.namespace, key) or next(filter(self._follower.is_own, misplaced), None)
-        if old and self._follower.has_seen(old) and squeezed(old.content) == squeezed(new.content):
+        old = self._ledger.settled(new.namespace, key) or next(filter(self._tracker.is_own, misplaced), None)
+        if old and self._tracker.has_seen(old) and squeezed(old.content) == squeezed(new.content):
             self._entries.report.counts["skipped"] += 1  # the file says it twice
             return
         if old and old.source and (not new.source or f"/{old.source}".endswith(f"/{new.source}")):
@@ -14107,24 +14532,31 @@ class NotesImporter(Scoped):
 
     def _recall_earlier(self) -> None:
         self.has_notes = True
-        for name, entry in self._follower.earlier():
+        for name, entry in self._tracker.earlier():
             self._homes.setdefault(name, set()).add(entry.namespace)
             if entry.key.endswith(f"-{checksum(entry.source):08x}"):
                 self._longer_keys[name, entry.key[:-9], entry.content] = entry.key
 
     def _home(self, new: Entry, fields: Json) -> str:
-        """Where a note goes that names no namespace. A sync keeps it where its file went, if that was a project."""
+        """Return where a note goes that names no namespace.
+
+        A sync keeps it where its file went, if that was a project.
+        """
         earlier = self._homes.get(new.source, set())
         if self._sync and len(earlier) == 1 and self._scope.user not in earlier:
             return min(earlier)
-        if project := checked_project(fields.get("project")):
+        project = checked_project(fields.get("project"))
+        if project:
             self._scopes(project).claim()
             return self._scopes(project).conversations()
         return self._scope.user
 
     @staticmethod
     def _filed_like(new: Entry, old: Entry) -> Entry:
-        """A file that was imported with a folder around it keeps the name that it has there."""
+        """Return a note with its earlier source and title.
+
+        A file that was imported with a folder around it keeps the name that it has there.
+        """
         is_named_so = old.meta.get("title") == os.path.splitext(old.source)[0]
         meta = {**new.meta, "title": old.meta["title"]} if is_named_so else new.meta
         return new._replace(source=old.source, meta=meta)
@@ -14150,7 +14582,8 @@ class Importer(Scoped):
 
     def run(self, records: Iterable[Record], progress: Callable[[int], object] | None) -> Json:
         """Take every record, and return the report. `progress` is called with the count now and then."""
-        if look_alike := self._reader.look_alike(self._namespace):
+        look_alike = self._reader.look_alike(self._namespace)
+        if look_alike:
             self._report.notes.append(joined(Message("Warning:", "warning"), look_alike))
         waiting = []
         for number, record in enumerate(records, 1):
@@ -14164,9 +14597,10 @@ class Importer(Scoped):
             Schema2Records(self._store, self._last_id_before).convert()
         remarks: list[str] = []
         if self._notes.has_notes or not has_conversations:  # beside transcripts few notes are read, so none have gone
-            self._report.counts["retired"], remarks = self._entries.follower.finish()
+            self._report.counts["retired"], remarks = self._entries.tracker.finish()
         for kind, what in (("link", "to a missing entry"), ("version", "of a missing entry")):
-            if places := [record.place for record in dangling if record.kind == kind]:
+            places = [record.place for record in dangling if record.kind == kind]
+            if places:
                 text = f"Left out {plural(len(places), kind)} {what}, such as {places[0]}."
                 remarks.append(Message(text, "left_out", count=len(places), what=f"{kind} {what}", place=places[0]))
         self._report.notes[:0] = remarks
@@ -14175,7 +14609,7 @@ class Importer(Scoped):
         return self._report.to_json()
 
     def _take(self, record: Record) -> bool:
-        """False if the record needs an entry that is not there."""
+        """Take one record. False if the record needs an entry that is not there."""
         try:
             if record.kind == "link":
                 return self._link(record.fields)
@@ -14188,7 +14622,7 @@ class Importer(Scoped):
                 self._entries.add(record.fields)
             elif record.kind == "passage":
                 self._notes.add(record.fields)
-            elif record.kind == "note":
+            elif record.kind == "remark":
                 self._report.notes.append(record.fields["text"])
             elif record.kind == "traces":
                 self._take_traces(record.fields)
@@ -14205,15 +14639,15 @@ class Importer(Scoped):
     def _take_traces(self, fields: Json) -> None:
         """Learn of an export's renames and purges. Only the user's import of a file, as it is, carries them out."""
         only, merger = set(self._options.only or "*"), self._entries.merger
-        renames, marks = checked_traces(fields, lambda namespace: bool(only & {"*", namespace}))
+        renames, purges = checked_traces(fields, lambda namespace: bool(only & {"*", namespace}))
         own = (DEFAULT_NAMESPACE, self._scope.user)  # the export may be another person's
         renames = [rename for rename in renames if rename.old not in own or rename in Traces(self._db).renames()]
-        merger.take_traces(renames, marks, obey=bool(self._options.origin) and not self._namespace)
+        merger.take_traces(renames, purges, obey=bool(self._options.origin) and not self._namespace)
         self._report.notes += trace_remarks(merger)
         self.has_purged = bool(merger.purged)
 
     def _version(self, fields: Json) -> bool:
-        """An entry that was here before the import keeps its own history."""
+        """Take an earlier version. An entry that was here before the import keeps its own history."""
         version = self._entries.checked(fields)
         stored = (self._store.entries.at(place, version.key) for place in self._scope.places(version.namespace))
         entry = next(filter(None, stored), None)
@@ -14265,8 +14699,11 @@ class Importer(Scoped):
                 name, members if overwrite else self._namespaces.groups().get(name, []) + members
             )
         else:
-            mark, namespace = checked_name(fields["mark"], "mark", 4096), checked_name(fields["namespace"], "namespace")
-            self._scope.projects.adopt(mark, namespace, overwrite=overwrite)
+            identifier, namespace = (
+                checked_name(fields["mark"], "mark", 4096),
+                checked_name(fields["namespace"], "namespace"),
+            )
+            self._scope.projects.adopt(identifier, namespace, overwrite=overwrite)
 
 
 class Transfer(Scoped):
@@ -14318,27 +14755,30 @@ class Transfer(Scoped):
         import tempfile
 
         with tempfile.TemporaryDirectory() as folder:
-            copy = self._archive.backups.snapshot(os.path.join(folder, "copy.db"), verify=False)
-            settings = Settings(db=copy, max_versions_per_entry=self._archive.settings.max_versions_per_entry)
-            with closing(Archive(settings)) as archive:
-                return Transfer(Scope(archive, self._scope.caller)).run_import(records, options, progress)
+            copy = self._runtime.backups.snapshot(os.path.join(folder, "copy.db"), verify=False)
+            settings = Settings(db=copy, max_versions_per_entry=self._runtime.settings.max_versions_per_entry)
+            with closing(Runtime(settings)) as runtime:
+                return Transfer(Scope(runtime, self._scope.caller)).run_import(records, options, progress)
 
     def import_file(
         self, path: str | os.PathLike[str], options: ImportOptions, progress: Callable[[int], object] | None = None
     ) -> Json:
-        """As `import_records`, from a file or a folder in any known format."""
-        shared = bool(self._archive.replica)
+        """Import a file or a folder in any known format, and return the report."""
+        shared = bool(self._runtime.replica)
         records = records_to_import(self.outside_path(path), options, self._scope.caller, shared=shared)
         return self.import_records(records, options, progress)
 
     def _covered(self, namespace: object) -> str | None:
-        """The one namespace that an import or an export is to cover, if any. For a confined caller it is their own."""
+        """Return the one namespace that an import or an export is to cover, if any.
+
+        For a confined caller it is their own.
+        """
         named = checked_namespace(namespace) or (self._scope.user if self._scope.is_confined else None)
         self._scope.check_reach(named)
         return named
 
     def outside_path(self, path: str | os.PathLike[str]) -> str:
-        """`path`, expanded. Raises InputError if it is the database, which must never be opened as a file."""
+        """Return `path`, expanded. Raises InputError if it is the database, which must never be opened as a file."""
         if self._db.owns(name := expanded_path(path)):
             raise InputError(f"{name} is the database itself, or one of its side files.")
         return name
@@ -14349,7 +14789,7 @@ class Transfer(Scoped):
         """Write all that the caller may have, or `everyone` has. The format "markdown" has only the confirmed facts."""
         if everyone:
             self._scope.check_reach(None)
-            Transfer(Scope(self._archive, self._scope.caller._replace(reach="everyone"))).export(
+            Transfer(Scope(self._runtime, self._scope.caller._replace(reach="everyone"))).export(
                 file, namespace, format
             )
             return
@@ -14363,7 +14803,8 @@ class Transfer(Scoped):
             file.writelines(piece.encode() for piece in pieces)
 
     def _records(self, namespace: str | None) -> Iterator[Record]:
-        if traces := traces_json(Traces(self._db), lambda name: namespace in (None, name)):
+        traces = traces_json(Traces(self._db), lambda name: namespace in (None, name))
+        if traces:
             yield Record("traces", "", traces)
         yield from self._entry_records(namespace)
         for link in self._store.links.scan():
@@ -14384,9 +14825,9 @@ class Transfer(Scoped):
                 fields = {"namespace": entry.namespace, "key": entry.key, "kind": source.kind, "name": source.name}
                 fields |= present(version=source.to_version, writtenBy=source.author, words=source.words)
                 yield Record("source", "", {**fields, "createdAt": from_millis(source.at)})
-        for mark, owner in self._scope.projects.all().items():
-            if namespace in (None, owner) and (not self._archive.replica or Register.is_shared("project", mark)):
-                yield Record("project", "", {"mark": mark, "namespace": owner})
+        for identifier, owner in self._scope.projects.all().items():
+            if namespace in (None, owner) and (not self._runtime.replica or Register.is_shared("project", identifier)):
+                yield Record("project", "", {"mark": identifier, "namespace": owner})
         for name, members in self._namespaces.groups().items():
             if namespace in (None, *members):
                 yield Record("group", "", {"name": name, "namespaces": members})
@@ -14395,7 +14836,10 @@ class Transfer(Scoped):
                 yield Record("namespace", "", {"name": name, "createdAt": created_at})
 
     def _entry_records(self, namespace: str | None) -> Iterator[Record]:
-        """An expired entry is given as cleanup will leave it, since it may have permanent versions."""
+        """Yield the entries, then their earlier versions.
+
+        An expired entry is given as cleanup will leave it, since it may have permanent versions.
+        """
         revised, states = [], MergeStates(self._scope)
         for stored in filter(partial(self._scope.offers, named=namespace), self._store.entries.each_stored(namespace)):
             for entry in self._ledger.after_cleanup(stored)[:1] if stored.expired else [stored]:
@@ -14415,7 +14859,7 @@ class Transfer(Scoped):
         return self._scope.countable(wanted)
 
     def export_page(self, namespace: str | None, after: int, budget: int) -> Json:
-        """About `budget` characters of the confirmed facts whose ids are above `after`, in the form of an export.
+        """Return about `budget` characters of the notes whose ids are above `after`, as an export.
 
         A link goes with its later end, so that the pages can be imported one by one.
         """
@@ -14454,7 +14898,8 @@ def sync_lines(path: str) -> Iterator[bytes]:
     """Yield a file's lines, whichever line ends git has given them."""
     with open(path, "rb") as file:
         for line in iter(partial(file.readline, MAX_MESSAGE_BYTES), b""):
-            if line := line.rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf"):
+            line = line.rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf")
+            if line:
                 yield line
 
 
@@ -14495,23 +14940,28 @@ class SyncWriter(Scoped):
         self._only = only
 
     def covers(self, namespace: str) -> bool:
-        """Whether a namespace is synced."""
+        """Tell whether a namespace is synced."""
         return not self._only or namespace in self._only
 
     def travels(self, entry: Entry) -> bool:
-        """Whether an entry is synced. Named namespaces may be a team's, which gets nothing that hooks captured."""
+        """Tell whether an entry is synced. Named namespaces may be a team's, which gets nothing that hooks captured."""
         if self._only:
             return is_note(entry) and entry.namespace in self._only and entry.source != CAPTURED
         return is_note(entry) and self._scope.offers(entry)
 
     def traces(self) -> Json:
-        """The renames, the purges, and the namespace of each repository."""
+        """Return the renames, the purges, and the namespace of each repository."""
         owners = self._scope.projects.all().items()
-        projects = {mark: name for mark, name in owners if mark.startswith("remote:") and self.covers(name)}
+        projects = {
+            identifier: name for identifier, name in owners if identifier.startswith("remote:") and self.covers(name)
+        }
         return traces_json(Traces(self._db), self.covers) | present(projects=projects)
 
     def lines(self) -> list[bytes]:
-        """The traces, and a line for each note with its links. Machines that are in step have the same notes' lines."""
+        """Return the traces, and a line for each note with its links.
+
+        Machines that are in step have the same notes' lines.
+        """
         states, linked, lines = MergeStates(self._scope), self._store.links.sources(), []
         for entry in filter(self.travels, self._store.entries.each_stored()):
             fields = portable_json(entry) | {"mergeState": states.of(entry)}
@@ -14544,15 +14994,22 @@ class SyncReader(Scoped):
     def merge(self, file: SyncFile) -> None:
         """Merge a file's traces, notes and links."""
         traces = checked_object(parse_json(file.lines[0], "line 2"), "line 2", MAX_MESSAGE_BYTES)
-        renames, marks = checked_traces(traces, self._writer.covers)
+        renames, purges = checked_traces(traces, self._writer.covers)
         projects = checked_object(traces.get("projects", {}), "projects", MAX_MESSAGE_BYTES).items()
-        places = {checked_name(mark, "a project", 4096): checked_name(name, "a project") for mark, name in projects}
+        places = {
+            checked_name(identifier, "a project", 4096): checked_name(name, "a project")
+            for identifier, name in projects
+        }
         self._merger.pass_over([rename for rename in renames if self._is_anothers(rename, places)])
-        self._merger.take_traces(renames, marks)
+        self._merger.take_traces(renames, purges)
         self._take_projects(places)
         links: list[tuple[Entry, object]] = []
         numbered = enumerate(file.lines[1:], 3)
-        new = [(number, line) for number, line in numbered if hash(line) not in self._known or self._merger.has_marks]
+        new = [
+            (number, line)
+            for number, line in numbered
+            if hash(line) not in self._known or self._merger.has_unseen_purges
+        ]
         for number, line in sorted(new, key=lambda item: self._turn_of(item[1])):
             try:
                 links += self._take_note(checked_object(parse_json(line, "it"), "it", MAX_MESSAGE_BYTES))
@@ -14565,34 +15022,38 @@ class SyncReader(Scoped):
 
     @staticmethod
     def _turn_of(line: bytes) -> float:
-        """Notes that have moved go first, in the order of their moves, to free the addresses that others now have."""
+        """Return a line's place in the order of merging.
+
+        Notes that have moved go first, in the order of their moves, to free the addresses that others now have.
+        """
         moved = re.search(rb'"movedAt":(\d{1,18}),"movedFrom"', line)
         return int(moved[1]) if moved else math.inf
 
     def _is_anothers(self, rename: Rename, places: Mapping[str, str]) -> bool:
-        """Whether a rename was of another repository than the one that has the old name here."""
-        mine = {mark for mark, name in self._scope.projects.all().items() if name == rename.old}
-        theirs = {mark for mark, name in places.items() if name == rename.new}
-        return bool(theirs) and not mine & theirs and any(mark.startswith("remote:") for mark in mine)
+        """Tell whether a rename was of another repository than the one that has the old name here."""
+        mine = {identifier for identifier, name in self._scope.projects.all().items() if name == rename.old}
+        theirs = {identifier for identifier, name in places.items() if name == rename.new}
+        return bool(theirs) and not mine & theirs and any(identifier.startswith("remote:") for identifier in mine)
 
     def _take_projects(self, places: Mapping[str, str]) -> None:
         """Give a repository one namespace on every machine. Two repositories must not come to share one."""
         projects = self._scope.projects
-        for mark in filter(lambda mark: mark.startswith("remote:"), places):
-            there, owners = self._merger.namespace_here(places[mark]), projects.all()
+        for identifier in filter(lambda identifier: identifier.startswith("remote:"), places):
+            there, owners = self._merger.namespace_here(places[identifier]), projects.all()
             remotes = [other for other, name in owners.items() if name == there and other.startswith("remote:")]
             if not self._writer.covers(there) or there in self._clashing:
                 continue
-            if remotes and all(places.get(other) != places[mark] for other in remotes):
+            if remotes and all(places.get(other) != places[identifier] for other in remotes):
                 self._clashing.add(there)
                 self.report["notes"].append(
-                    f"The namespace {there} is {remotes[0][7:]} here, but {mark[7:]} on another machine, whose notes in"
-                    " it were left out. Give one of them another name with `rename`, or give both the same remote."
+                    f"The namespace {there} is {remotes[0][7:]} here, but {identifier[7:]} on another machine, whose"
+                    " notes in it were left out. Give one of them another name with `rename`, or give both the same"
+                    " remote."
                 )
-            elif mark not in owners:
-                projects.adopt(mark, there, overwrite=False)
-            elif owners[mark] != there and self._writer.covers(owners[mark]):
-                self._merger.join_namespaces(owners[mark], there)
+            elif identifier not in owners:
+                projects.adopt(identifier, there, overwrite=False)
+            elif owners[identifier] != there and self._writer.covers(owners[identifier]):
+                self._merger.join_namespaces(owners[identifier], there)
 
     def _take_note(self, fields: Json) -> list[tuple[Entry, object]]:
         """Merge one note, and return its links, which must wait for their targets."""
@@ -14654,24 +15115,27 @@ class SyncFolder:
             state.update(only=only, fingerprint="", files={})
 
     def status(self, name: str) -> list[int]:
-        """What changes when a file does."""
+        """Return what changes when a file does."""
         with suppress(OSError):
             found = os.stat(os.path.join(self.path, name))
             return [found.st_size, found.st_mtime_ns, found.st_ino]
         return []
 
     def _others(self) -> list[str]:
-        """The other files. A sync service's conflicted copy has more words in its name, and is read like the rest."""
+        """Return the other files.
+
+        A sync service's conflicted copy has more words in its name, and is read like the rest.
+        """
         names = [name for name in names_in(self.path) if ".memory" in name and ".jsonl" in name]
         return [name for name in names if name != self.state["own"] and not name.startswith((".", "~"))]
 
     def is_as_left(self) -> bool:
-        """Whether no file has changed since the last sync."""
+        """Tell whether no file has changed since the last sync."""
         is_own_unchanged = self.status(self.state["own"]) == self.state.get("status")
-        return is_own_unchanged and not self.unread(self.state.get("marks", 0), ())
+        return is_own_unchanged and not self.unread(self.state.get("purges", 0), ())
 
     def own_lines(self) -> set[int]:
-        """The hashes of the lines that this machine last wrote. It gives up a file that another wrote to."""
+        """Return the hashes of the lines that this machine last wrote. It gives up a file that another wrote to."""
         if self.state["own"] and self.status(self.state["own"]):
             with suppress(InputError, OSError):
                 file = SyncFile.read(os.path.join(self.path, self.state["own"]))
@@ -14681,14 +15145,14 @@ class SyncFolder:
         self.state["checksum"] = ""
         return set()
 
-    def unread(self, marks: int, tried: Collection[tuple[str, int]]) -> list[str]:
-        """The files that have changed since they were read, or all if the number of purge `marks` has."""
-        if self.state.get("marks", 0) != marks:
-            self.state["marks"] = marks
+    def unread(self, purges: int, tried: Collection[tuple[str, int]]) -> list[str]:
+        """Return the files that have changed since they were read, or all if the number of `purges` has."""
+        if self.state.get("purges", 0) != purges:
+            self.state["purges"] = purges
             self.state["files"] = {name: file | {"status": []} for name, file in self.state["files"].items()}
         read = self.state["files"]
         changed = [name for name in self._others() if read.get(name, {}).get("status") != self.status(name)]
-        return [name for name in changed if (name, marks) not in tried]
+        return [name for name in changed if (name, purges) not in tried]
 
     def note_read(self, name: str, status: list[int], header: Json, *, is_tainted: bool) -> None:
         """Note a file as merged. One that `is_tainted` with purged text goes, if no machine will write it again."""
@@ -14701,11 +15165,11 @@ class SyncFolder:
             self._abandoned.append(name)
 
     def tainted(self) -> list[str]:
-        """The other machines' files that still hold purged text."""
+        """Return the other machines' files that still hold purged text."""
         return [name for name, file in self.state["files"].items() if file.get("tainted") and self.status(name)]
 
     def write(self, lines: list[bytes]) -> bool:
-        """Write this machine's file, unless it has these lines already. Returns whether it did."""
+        """Write this machine's file, unless it has these lines already. Return whether it did."""
         checksum = sync_checksum(lines)
         is_new: bool = checksum != self.state["checksum"]
         name = self.state["own"] or f"{slug(self._host) or 'machine'}-{os.urandom(4).hex()}{SYNC_SUFFIX}"
@@ -14739,7 +15203,7 @@ class Sync(Scoped):
         self._folders: Register[Json] = Register(self._db, "sync")
 
     def machines(self) -> list[Json]:
-        """The other machines, each with its `name` and when its file was written (`heardAt`), the latest first."""
+        """Return the other machines, each with its `name` and its time of writing (`heardAt`), the latest first."""
         files = [file for state in self._folders.all().values() for file in state["files"].values()]
         latest = {
             file["machine"]: file for file in sorted(files, key=lambda file: str(file["heardAt"])) if file["machine"]
@@ -14749,10 +15213,10 @@ class Sync(Scoped):
 
     def keep_up(self) -> None:
         """Sync with the folder of the settings, if it is there. Upkeep does this."""
-        settings = self._archive.settings
+        settings = self._runtime.settings
         if os.path.isdir(settings.sync_dir):
             with suppress(BusyError):
-                self._archive.open()
+                self._runtime.open()
                 report = self.run(settings.sync_dir, settings.sync_only, wait=1)
                 if report["skipped"]:
                     raise MemoryMCPError(" ".join(report["skipped"]))
@@ -14781,14 +15245,14 @@ class Sync(Scoped):
         stored, batch = dump_json(folder.state), Batch.new("sync")
         if folder.state.get("fingerprint") == self._fingerprint(writer) and folder.is_as_left():
             return
-        known, scrubbed = folder.own_lines(), folder.state.get("marks", 0)
+        known, scrubbed = folder.own_lines(), folder.state.get("purges", 0)
         tried: set[tuple[str, int]] = set()
         # After a purge every file is read again, to find those that still hold the purged text.
-        while names := folder.unread(marks := len(Traces(self._db).marks()), tried):
+        while names := folder.unread(purges := len(Traces(self._db).purges()), tried):
             for name in names:
-                tried.add((name, marks))
+                tried.add((name, purges))
                 self._read(folder, name, SyncReader(self._scope.in_batch(batch), writer, known), report)
-        if marks != scrubbed:  # even if an earlier sync merged the purge, since that may have been cut short
+        if purges != scrubbed:  # even if an earlier sync merged the purge, since that may have been cut short
             Eraser(self._scope).scrub()
         with self._db.reading():
             folder.state["fingerprint"], lines = self._fingerprint(writer), writer.lines()
@@ -14845,9 +15309,9 @@ class Upkeep(Scoped):
         self._outbox = Outbox(scope)
 
     def stats(self) -> Json:
-        """Counts, the database's size and path, the last backup, and how search works at present."""
+        """Return counts, the database's size and path, the last backup, and how search works at present."""
         with self._db.reading():
-            backup = self._archive.backups.newest()
+            backup = self._runtime.backups.newest()
             namespaces = self._namespaces.counts()
             return {
                 "entries": sum(namespaces.values()),
@@ -14869,49 +15333,52 @@ class Upkeep(Scoped):
             }
 
     def problems(self) -> list[str]:
-        """What is wrong with the store or with its upkeep, each after the name of what it is about."""
-        problems = [f"{job}: {failure}" for job, failure in self._archive.scheduler.failures.copy().items()]
+        """Return what is wrong with the store or with its upkeep, each after the name of what it is about."""
+        problems = [f"{job}: {failure}" for job, failure in self._runtime.scheduler.failures.copy().items()]
         problems += [f"the store: {notice}" for notice in self.notices(thorough=True)]
-        if self._archive.replica and (path := self._archive.replica.file.unclaimed()):
+        if self._runtime.replica and (path := self._runtime.replica.file.unclaimed()):
             problems.append(
                 f"release 1.1.0's copy {path}: this store does not have its history, so it and its queue are left for"
                 " the login that they belong to. `import` brings its memories here"
             )
-        for path in self._db.seal.logs_set_aside():
+        for path in self._db.guard.logs_set_aside():
             problems.append(
                 f"a file that was replaced: its latest saves are in {path}. Delete that if it is not needed"
             )
         return problems
 
     def notices(self, *, thorough: bool = False) -> list[str]:
-        """What a reply must say about the store itself, such as that it may be behind. A briefing is `thorough`."""
-        return self._archive.notices(thorough=thorough)
+        """Return what a reply must say about the store itself, such as that it may be behind.
+
+        A briefing is `thorough`.
+        """
+        return self._runtime.notices(thorough=thorough)
 
     def start(self, *, episodes: bool) -> None:
         """Begin the work that is done in the background. With `episodes`, that includes closing abandoned ones."""
-        scope = partial(Scope, self._archive, self._scope.caller)  # each run is a request of its own
+        scope = partial(Scope, self._runtime, self._scope.caller)  # each run is a request of its own
         jobs = []
-        if self._archive.replica:
+        if self._runtime.replica:
             jobs.append(Job("sharing", lambda: Upkeep(scope()).reconnect(), 1, at_exit=True))
         if episodes:
             jobs.append(Job("episodes", lambda: Conversations(scope()).catch_up(), 20))
-        if self._archive.chat or self._archive.settings.review_url:
+        if self._runtime.chat or self._runtime.settings.review_url:
             jobs.append(Job("reviewing", lambda: Reviewer(scope()).keep_up(), 300, delay=3))
-        if self._archive.settings.sync_dir:
+        if self._runtime.settings.sync_dir:
             jobs.append(Job("syncing", lambda: Sync(scope()).keep_up(), 3, delay=0, at_exit=True))
-        self._archive.start_upkeep(*jobs)
+        self._runtime.start_upkeep(*jobs)
 
     def activity(self) -> tuple[Counter[str], Sequence[float]]:
-        """This process's counts of writes and searches, and the seconds that its "within" counts go by."""
-        return self._archive.meter.snapshot(), Meter.BOUNDS
+        """Return this process's counts of writes and searches, and the seconds that its "within" counts go by."""
+        return self._runtime.metrics.snapshot(), Metrics.BOUNDS
 
     def count_use(self, amounts: Mapping[str, int]) -> None:
         """Add to this month's counters. This never waits or fails."""
-        self._archive.tally.count_use(amounts)
+        self._runtime.counters.count_use(amounts)
 
     def use_this_month(self) -> dict[str, int]:
-        """What `count_use` has counted."""
-        return self._archive.tally.use_this_month()
+        """Return what `count_use` has counted."""
+        return self._runtime.counters.use_this_month()
 
     def check(self) -> None:
         """Raise StoreError unless every page is sound, and both text indexes match the text."""
@@ -14920,53 +15387,55 @@ class Upkeep(Scoped):
     def backup(self, path: str | os.PathLike[str] | None = None) -> str:
         """Make a verified copy, by default in the backup folder, and return its path."""
         self._scope.check_reach(None)
-        return self._archive.backups.make(Transfer(self._scope).outside_path(path) if path else None)
+        return self._runtime.backups.make(Transfer(self._scope).outside_path(path) if path else None)
 
     def verify_backup(self) -> tuple[str, datetime] | None:
-        """The path and the time of the newest backup, if there is one. Raises StoreError if it is not sound."""
-        if newest := self._archive.backups.newest(unreadable_too=True):
+        """Return the path and the time of the newest backup, if there is one. Raises StoreError if it is not sound."""
+        newest = self._runtime.backups.newest(unreadable_too=True)
+        if newest:
             newest.verify()
             return newest.path, newest.made_at
         return None
 
     def restore(self, path: str) -> str | None:
-        """Go back to a backup, even if the store cannot be opened. Returns where the state before it is kept."""
-        if self._archive.replica:
+        """Go back to a backup, even if the store cannot be opened. Return where the state before it is kept."""
+        if self._runtime.replica:
             raise InputError(
                 "A shared store cannot be restored from one machine. To bring back what a backup holds, run `import"
                 " FILE --only '*' --messages --overwrite`. To go back altogether, restore the engine by its own means:"
                 f" every machine then follows. If only this machine's copy is damaged, delete {self._db.path}."
             )
-        return self._archive.backups.restore(expanded_path(path))
+        return self._runtime.backups.restore(expanded_path(path))
 
     # Search by meaning
 
     def search_mode(self) -> str:
-        """Which levels of search are in use."""
-        return self._archive.searcher.mode()
+        """Return which levels of search are in use."""
+        return self._runtime.searcher.mode()
 
     def has_embedder(self) -> bool:
-        """Whether search by meaning is set up."""
-        return self._archive.searcher.meaning is not None
+        """Tell whether search by meaning is set up."""
+        return self._runtime.searcher.meaning is not None
 
     def embedder_state(self, entry: Entry | None = None) -> EmbedderState:
-        """The embedder's state. With an entry, the text is "embedded" if that entry has its vector."""
-        meaning = self._archive.searcher.meaning
+        """Return the embedder's state. With an entry, the text is "embedded" if that entry has its vector."""
+        meaning = self._runtime.searcher.meaning
         if not meaning:
             return EmbedderState("none", "not needed, as no model is set")
         if entry:
-            self._archive.searcher.vector_of(entry)  # a model must answer once before its vectors can be recognised
+            self._runtime.searcher.vector_of(entry)  # a model must answer once before its vectors can be recognised
         status = "ready" if meaning.space else "loading"
         return EmbedderState("failing" if meaning.failure else status, meaning.state(entry), len(meaning.refused))
 
     def check_embedder(self) -> None:
         """Raise EmbedderError if there is an embedder and it does not answer."""
-        if meaning := self._archive.searcher.meaning:
+        meaning = self._runtime.searcher.meaning
+        if meaning:
             meaning.ask(["a check"])
 
     def embed(self, progress: Callable[[int], object] | None = None) -> int:
-        """Fill in the missing vectors now, and drop those of other models. Returns how many were made."""
-        meaning = self._archive.searcher.meaning
+        """Fill in the missing vectors now, and drop those of other models. Return how many were made."""
+        meaning = self._runtime.searcher.meaning
         if not meaning:
             raise InputError("No embedder is set: give MEMORY_MCP_MODEL or MEMORY_MCP_EMBED_URL.")
         done = 0
@@ -14982,7 +15451,8 @@ class Upkeep(Scoped):
 
     def refresh(self, *, insist: bool = False) -> None:
         """Pull what is new in a shared store, and deliver what was queued for it. For `insist`, see Replica."""
-        if replica := self._archive.replica:
+        replica = self._runtime.replica
+        if replica:
             replica.refresh(insist=insist)
             # An engine that refuses writes can still be read. Upkeep, which insists, reports the refusal.
             ignored = (UnreachableError, BusyError) if insist else (StoreError,)
@@ -14996,24 +15466,24 @@ class Upkeep(Scoped):
             self.refresh(insist=True)
 
     def is_behind(self) -> bool:
-        """Whether there is a shared store, and it was out of reach at the last try."""
-        return bool(self._archive.replica and self._archive.replica.behind)
+        """Tell whether there is a shared store, and it was out of reach at the last try."""
+        return bool(self._runtime.replica and self._runtime.replica.behind)
 
     def shared_address(self) -> str | None:
-        """The address of the shared store, without its login, if there is one."""
-        return str(self._archive.replica.address) if self._archive.replica else None
+        """Return the address of the shared store, without its login, if there is one."""
+        return str(self._runtime.replica.address) if self._runtime.replica else None
 
     def check_shared(self) -> list[str]:
-        """Raise StoreError unless the shared store answers. Returns what to warn of."""
-        assert self._archive.replica
-        return list(filter(None, [*self._archive.replica.warnings(), self._archive.left_behind()]))
+        """Raise StoreError unless the shared store answers. Return what to warn of."""
+        assert self._runtime.replica
+        return list(filter(None, [*self._runtime.replica.warnings(), self._runtime.left_behind()]))
 
 
 class View:
     """The memory as one caller sees it, for one request. Entrances call the public methods of these members."""
 
-    def __init__(self, archive: Archive, caller: Caller) -> None:
-        self.scope = scope = Scope(archive, caller, Batch("edit", caller.batch) if caller.batch else None)
+    def __init__(self, runtime: Runtime, caller: Caller) -> None:
+        self.scope = scope = Scope(runtime, caller, Batch("edit", caller.batch) if caller.batch else None)
         self.reader = Reader(scope)
         self.editor = Editor(scope)
         self.eraser = Eraser(scope)
@@ -15057,7 +15527,7 @@ class Arg(NamedTuple):
         return {**schema, "description": self.description}
 
     def is_filler(self, value: object, *, literal: bool) -> bool:
-        """Whether the value only stands for an absent one, as models send them.
+        """Tell whether the value only stands for an absent one, as models send them.
 
         A `literal` caller is a person or a program, who may mean an empty value, or the word "null".
         """
@@ -15094,7 +15564,8 @@ class Arg(NamedTuple):
 
     def _object(self, value: object, name: str) -> Json:
         found = checked_object(parse_json(value, name) if isinstance(value, str) else value, name, MAX_TEXT_BYTES)
-        if missing := [field.name for field in self.fields if field.required and not found.get(field.name)]:
+        missing = [field.name for field in self.fields if field.required and not found.get(field.name)]
+        if missing:
             raise InputError(f"{name} needs {', '.join(missing)}.")
         return found
 
@@ -15153,7 +15624,7 @@ class Reply(NamedTuple):
         return self.data() if as_data else self.text
 
     def with_notice(self, notice: str) -> Reply:
-        """The reply with a remark about the store. A text that is a JSON object stays one."""
+        """Return the reply with a remark about the store. A text that is a JSON object stays one."""
 
         def data() -> Any:
             found = self.data()
@@ -15190,7 +15661,9 @@ class Tool(NamedTuple):
 
     @property
     def route(self) -> str:
-        return self.name if self.role in ("tool", "internal") else f"{self.role}.{self.name}"
+        if self.role in ("tool", "internal"):
+            return self.name
+        return f"{self.role}.{self.name}"
 
     def schema(self) -> Json:
         return object_schema(self.args)
@@ -15206,7 +15679,10 @@ class Tool(NamedTuple):
     def arguments(
         self, given: Mapping[str, Any], *, literal: bool = False, variables: Mapping[str, str] = os.environ
     ) -> Json:
-        """The arguments that were really given, each of its declared type. For `literal`, see `Arg.is_filler`."""
+        """Return the arguments that were really given, each of its declared type.
+
+        For `literal`, see `Arg.is_filler`.
+        """
         values = {}
         for arg in (*self.args, *self.unlisted):
             sources = given.get(arg.name), variables.get(arg.variable) or None
@@ -15218,7 +15694,8 @@ class Tool(NamedTuple):
         unknown = [name for name, value in given.items() if name not in taken and value not in (None, "")]
         if unknown and known and self.owner.STRICT:
             raise InputError(f"{self.name} has no argument {shorten(unknown[0], 40)!r}. It takes: {', '.join(known)}.")
-        if missing := [arg.name for arg in self.args if arg.required and arg.name not in values]:
+        missing = [arg.name for arg in self.args if arg.required and arg.name not in values]
+        if missing:
             raise InputError(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} required.")
         return values
 
@@ -15296,7 +15773,7 @@ class ToolSet:
         self.view = view
 
     def reply(self, tool: Tool, arguments: Json, result: Any) -> Reply:
-        """The reply for a result that is not one yet. Here that is data, which only programs ask for."""
+        """Return the reply for a result that is not one yet. Here that is data, which only programs ask for."""
         return Reply("", lambda: result)
 
 
@@ -15326,11 +15803,11 @@ class Catalog:
         return clean(custom) or self.WORDING_ADVICE
 
     def instructions(self, whereabouts: str) -> str:
-        """The first set's guidance is enough: all are views of one store."""
+        """Return the server's instructions. The first set's guidance is enough: all are views of one store."""
         return f"{whereabouts} {next(iter(self.sets.values()))} {self.advice()}"
 
     def listing(self, *, annotated: bool = True) -> list[Json]:
-        """The tools as `tools/list` gives them."""
+        """Return the tools as `tools/list` gives them."""
         listed = []
         for tool in self.offered().values():
             listed.append({"name": tool.name, "description": tool.description, "inputSchema": tool.schema()})
@@ -15341,7 +15818,7 @@ class Catalog:
         return listed
 
     def reference(self) -> str:
-        """The tools and their arguments, for a person."""
+        """Return the tools and their arguments, for a person."""
         lines = []
         for tool in self.offered().values():
             lines.append(f"{tool.name}: {tool.description}")
@@ -15359,7 +15836,7 @@ MAX_LISTED = 1_000
 
 
 def entry_line(entry: Entry, text: str, *remarks: str) -> str:
-    """An entry's line in a list. `text` is one line, so that stored text cannot start a line with an address."""
+    """Return an entry's line in a list. `text` is one line, so that stored text cannot start a line with an address."""
     facts = [local_day(entry.updated_at)]
     if entry.type != "note":
         facts.append(entry.type)
@@ -15374,7 +15851,7 @@ def entry_line(entry: Entry, text: str, *remarks: str) -> str:
 
 
 def paged(lines: Sequence[str], budget: int, offset: int, total: int, if_shortened: str = "") -> list[str]:
-    """The lines of a page that fit, then a line that says which those are and how to get the next."""
+    """Return the lines of a page that fit, then a line that says which those are and how to get the next."""
     kept = fitting(lines, budget)
     end = offset + len(kept)
     footer = [f"Showing {offset + 1} to {end} of {total}."]
@@ -15386,12 +15863,12 @@ def paged(lines: Sequence[str], budget: int, offset: int, total: int, if_shorten
 
 
 def line_width(count: int) -> int:
-    """Few entries are shown at length, and many briefly."""
+    """Return the characters for each line of a list. Few entries are shown at length, and many briefly."""
     return max(100, min(400, LIST_BUDGET // max(1, count) - 100))
 
 
 def entry_excerpt(entry: Entry, query: str, width: int) -> str:
-    """From the content, unless the match is in the details."""
+    """Return an excerpt of the content, unless the match is in the details."""
     shown = excerpt(headline(entry), query, width)
     if entry.details:
         deeper = excerpt(flatten(entry.details), query, width * 2 // 3)
@@ -15445,7 +15922,7 @@ def saved_reply(saved: Saved, *remarks: str | None) -> Reply:
 
 
 def steps_json(steps: Iterable[tuple[Entry, Link, Entry]]) -> list[Json]:
-    """The links that `Reader.walk` found."""
+    """Return the links that `Reader.walk` found."""
     return [
         {
             "of": near.address,
@@ -15463,7 +15940,7 @@ def evidence_json(evidence: Iterable[tuple[datetime, str]]) -> list[Json]:
 
 
 def signature(entry: Entry) -> str:
-    """Who wrote a version, and with which client, as far as that is known."""
+    """Return who wrote a version, and with which client, as far as that is known."""
     parts = {"by": "" if entry.author == DEFAULT_NAMESPACE else entry.author, "with": entry.client}
     return ", ".join(f"{word} {shorten(name, 40)}" for word, name in parts.items() if name)
 
@@ -15488,7 +15965,7 @@ def entry_heading(entry: Entry) -> str:
 
 
 def machine_lines(machines: list[Json]) -> list[str]:
-    """When each other machine was last heard from, which is when it last had something new to write."""
+    """Return when each other machine was last heard from, which is when it last had something new to write."""
     return [f"Last heard from {one_line(machine['name'])}: {machine['heardAt']}" for machine in machines[:MAX_REPORTED]]
 
 
@@ -15519,7 +15996,9 @@ def waiting_text(counts: Mapping[str, int]) -> str:
 def byte_size(count: float) -> str:
     for unit_name in ("B", "KB", "MB"):
         if count < 1024:
-            return f"{count:.0f} B" if unit_name == "B" else f"{count:.1f} {unit_name}"
+            if unit_name == "B":
+                return f"{count:.0f} B"
+            return f"{count:.1f} {unit_name}"
         count /= 1024
     return f"{count:.1f} GB"
 
@@ -15527,7 +16006,8 @@ def byte_size(count: float) -> str:
 def import_report(report: Json, *, dry_run: bool = False) -> str:
     counts = ", ".join(f"{name} {report[name]}" for name in ("added", "updated", "skipped"))
     lines = [f"{'Dry run, nothing changed' if dry_run else 'Imported'}: {counts}, links {report['links']}."]
-    if places := [f"{name} ({count})" for name, count in report["namespaces"].items()]:
+    places = [f"{name} ({count})" for name, count in report["namespaces"].items()]
+    if places:
         lines.append(f"Into the namespace{'s' * (len(places) > 1)} {shorten(', '.join(places), 600)}.")
     if report["replaced"]:
         lines.append(f"Replaced: {shorten(', '.join(report['replaced']), 1_500)}")
@@ -15626,7 +16106,7 @@ class CoreTools(ToolSet):
     @tool(
         "remember",
         "Save a lasting fact, preference, decision or fix for later conversations. Always give `keywords`. To correct"
-        " one, reuse its key. With a key and no content, it confirms a pending one or changes only the fields given.",
+        " one, reuse its key. With a key and no content, it confirms a quotation or changes only the fields given.",
         *REMEMBER_ARGS,
         effect="adds",
     )
@@ -15758,8 +16238,7 @@ class CoreTools(ToolSet):
 
     @tool(
         "list",
-        "The timeline. To review: status=pending shows unconfirmed candidates, and sort=stale those unused for 30"
-        " days.",
+        "The timeline. To review: status=pending shows quotations, and sort=stale those unused for 30 days.",
         *FILTERS,
         Arg("status", "string", "Default active", choices=STATUSES),
         Arg("sort", "string", "Default recent", choices=SORTS),
@@ -15774,7 +16253,8 @@ class CoreTools(ToolSet):
             text = "\n".join(paged(lines, LIST_BUDGET, offset, total, CUT_NOTE))
         else:
             text = f"No entries here ({total} in all)." if total else "No entries."
-            if look_alike := self.view.reader.look_alike(filters.get("namespace")):
+            look_alike = self.view.reader.look_alike(filters.get("namespace"))
+            if look_alike:
                 text += f" {look_alike}"
         return Reply(text, lambda: {"entries": list(map(entry_json, entries)), "total": total, "offset": offset})
 
@@ -15784,7 +16264,7 @@ class CoreTools(ToolSet):
 
     @tool(
         "forget",
-        "Delete a memory, or reject a pending one. `rollback` undoes it.",
+        "Delete a memory, or reject a quotation. `rollback` undoes it.",
         KEY,
         NAMESPACE,
         effect="changes",
@@ -15972,7 +16452,7 @@ class CoreTools(ToolSet):
 
     @tool(
         "export",
-        "All memories as JSON, in pages, without messages, candidates or history.",
+        "All memories as JSON, in pages, without messages, quotations or history.",
         ONLY_NAMESPACE,
         Arg("cursor", "string", "The nextCursor of the page before"),
         limit=MAX_MESSAGE_BYTES,
@@ -16255,7 +16735,9 @@ class DashboardRoutes(ToolSet):
     @route("preview", "What hooks would tell a new conversation.", ONLY_NAMESPACE, Arg("prompt", "string", ""))
     def preview(self, namespace: str | None = None, prompt: str = "") -> Json:
         lines = self.view.conversations.preview(namespace, prompt)
-        return {"lines": [{"text": str(text), "addresses": [entry.address for entry in told]} for text, told in lines]}
+        return {
+            "lines": [{"text": str(text), "addresses": [entry.address for entry in entries]} for text, entries in lines]
+        }
 
     @route(
         "graph",
@@ -16328,7 +16810,10 @@ class Adapter(ToolSet):
     FREE_FORM = ("data", "rawContext", "details")  # fields that may hold any JSON
 
     def reply(self, tool: Tool, arguments: Json, result: Any) -> Reply:
-        """Valid JSON that fits: texts are shortened first, then lists. `_cut` says so, and how to get the rest."""
+        """Return valid JSON that fits: texts are shortened first, then lists.
+
+        `_cut` says so, and how to get the rest.
+        """
         text = dump_json(result)
         cuts = [(chars, MAX_LISTED) for chars in (6_000, 3_000, 1_500, 700, 300, 120)]
         for chars, items in cuts + [(120, items) for items in range(50, -1, -1)]:
@@ -16346,7 +16831,10 @@ class Adapter(ToolSet):
         return Reply(text, lambda: result)
 
     def _abridged(self, value: Any, chars: int, items: int, name: str = "") -> Any:
-        """`value` with texts of at most `chars` characters, and lists of at most `items` records. Ids stay whole."""
+        """Return `value` with texts of at most `chars` characters, and lists of at most `items` records.
+
+        Ids stay whole.
+        """
         if isinstance(value, str) and len(value) > chars and name != "id":
             return f"{value[:chars]}…[cut at {chars} of {len(value)}]"
         if isinstance(value, list):
@@ -16362,7 +16850,7 @@ class Adapter(ToolSet):
 
     @staticmethod
     def _pick(given: Json, *names: str) -> Json:
-        """Some of the arguments, under the names that they were declared with."""
+        """Return some of the arguments, under the names that they were declared with."""
         return {name: given[snake_case(name)] for name in names if snake_case(name) in given}
 
     def _store(self, draft: Draft, **options: Any) -> Saved:
@@ -16373,24 +16861,28 @@ class Adapter(ToolSet):
         return saved
 
     def _namespace(self, name: str) -> str:
-        """The namespace that the set calls `name`."""
-        return self.view.scope.user if name.strip() in ("", self.USER_ALIAS) else checked_name(name, "namespace")
+        """Return the namespace that the set calls `name`."""
+        if name.strip() in ("", self.USER_ALIAS):
+            return self.view.scope.user
+        return checked_name(name, "namespace")
 
     def _name_of(self, namespace: str) -> str:
         return self.USER_ALIAS if namespace == self.view.scope.user else namespace
 
     def _identified(self, id: str, *, deleted: bool = False) -> Entry:
-        """The entry that any set's id, a key or an address stands for."""
-        if match := re.fullmatch(r"mem_([0-9]{21})|(?:ent|ep|cand|msg)_([0-9a-f]{8,13})", id.strip()):
+        """Return the entry that any set's id, a key or an address stands for."""
+        match = re.fullmatch(r"mem_([0-9]{21})|(?:ent|ep|cand|msg)_([0-9a-f]{8,13})", id.strip())
+        if match:
             with suppress(NotFoundError):
                 return self.view.reader.with_id(int(match[1]) if match[1] else int(match[2], 16), deleted=deleted)
         for key in (id, id.removeprefix("mem:") or id):
-            if entry := self._with_key(key, deleted=deleted):
+            entry = self._with_key(key, deleted=deleted)
+            if entry:
                 return entry
         raise NotFoundError(f"Not found: {id}")
 
     def _with_key(self, key: str, *, deleted: bool) -> Entry | None:
-        """The one entry with this key in any namespace. A tombstone counts only if there is no live one."""
+        """Return the one entry with this key in any namespace. A tombstone counts only if there is no live one."""
         namesakes = self.view.reader.namesakes(key)
         found = [entry for entry in namesakes if entry.alive] or [entry for entry in namesakes if deleted]
         if len(found) > 1:
@@ -16456,8 +16948,10 @@ class PulseTools(Adapter):
     )
 
     def _id(self, entry: Entry) -> str:
-        """An imported memory keeps the id that it had."""
-        return entry.key if re.fullmatch(r"mem_[A-Za-z0-9_-]{21}", entry.key) else f"mem_{entry.id:021}"
+        """Return an entry's id in this set. An imported memory keeps the id that it had."""
+        if re.fullmatch(r"mem_[A-Za-z0-9_-]{21}", entry.key):
+            return entry.key
+        return f"mem_{entry.id:021}"
 
     def _memory(self, entry: Entry) -> Json:
         relations: Json = {}
@@ -16495,7 +16989,10 @@ class PulseTools(Adapter):
         return wanted._replace(namespaces=self._family(namespace) if grouped else (namespace,))
 
     def _family(self, namespace: str) -> tuple[str, ...]:
-        """A namespace and those grouped with it. An ungrouped `shop-admin` joins the group that has `shop-api`."""
+        """Return a namespace and those grouped with it.
+
+        An ungrouped `shop-admin` joins the group that has `shop-api`.
+        """
         root = partial(re.sub, "-(backend|frontend|api|web|app|admin|client|server|service|shared|common|core)$", "")
         groups = self.view.namespaces.groups().values()
         joined = [group for group in groups if namespace in group]
@@ -16503,7 +17000,7 @@ class PulseTools(Adapter):
         return tuple(dict.fromkeys([namespace, *(member for group in joined for member in group)]))
 
     def _save(self, type: str, content: str, context: Json, data: Json | None, filing: Json) -> Json:
-        """`filing` holds the arguments in FILING."""
+        """Save a memory, and link it. `filing` holds the arguments in FILING."""
         links = tuple(
             (relation, self._identified(str(id)).address)
             for name, relation in PULSE_RELATIONS.items()
@@ -16542,7 +17039,7 @@ class PulseTools(Adapter):
         return count
 
     def _asks_for_briefing(self, query: str, project: str | None) -> bool:
-        """Whether a query names no subject, only the kinds of thing that a new conversation wants to know."""
+        """Tell whether a query names no subject, only the kinds of thing that a new conversation wants to know."""
         words = [word for word in fold(query[:300]).split() if word != fold(project or "")]
         rest, generic = re.subn(self.OPENING_WORDS, " ", " ".join(words))
         return generic >= 2 and sum(self.view.reader.terms(rest).values()) <= generic // 4
@@ -16605,7 +17102,7 @@ class PulseTools(Adapter):
         return self._save("session", given["summary"], context, None, given)
 
     def _found(self, query: str, wanted: Filter, strategy: str | None) -> tuple[list[Entry], Json]:
-        """The entries, and the fields of a reply that say how they were found."""
+        """Return the entries, and the fields of a reply that say how they were found."""
         if not query:
             return self.view.reader.page(wanted, "last created", MAX_LISTED)[0], {"strategy": "exact"}
         project = wanted.namespaces[0] if wanted.namespaces else None
@@ -16721,7 +17218,10 @@ class PulseTools(Adapter):
         return {"success": True, "message": "The group was deleted."}
 
     def _session(self, session_id: str) -> tuple[list[Entry], int]:
-        """A summary that was saved without a sessionId is a session by itself."""
+        """Return a session's memories and their count.
+
+        A summary that was saved without a sessionId is a session by itself.
+        """
         entries, total = self.view.reader.page(self.VISIBLE._replace(episode=session_id), "first created", 100)
         return (entries, total) if total else ([self._identified(session_id)], 1)
 
@@ -16789,7 +17289,7 @@ def message_not_kept(caller: Caller, role: str) -> Json:
 
 
 def forward_message(caller: Caller, send: Callable[[Turn], object], role: str, content: str) -> Reply | None:
-    """In any capture mode but `all`, send the server a turn in place of the whole message."""
+    """Send the server a turn in place of the whole message, in any capture mode but `all`."""
     if caller.capture == "all":
         return None
     if caller.capture == "facts":
@@ -16882,12 +17382,12 @@ class EpisodeTools(Adapter):
         return [self._message_json(message) for message in messages], total
 
     def _entity_filter(self, *statuses: str) -> Filter:
-        """The project's facts and the user's. Outside a project, all of them."""
+        """Return the project's facts and the user's. Outside a project, all of them."""
         namespaces = self.view.scope.nearby() if self.view.scope.project() else ()
         return Filter(namespaces, not_types=CONVERSATION_TYPES, statuses=statuses)
 
     def _past_episodes(self, query: str | None, limit: int, sort: str = "last created", offset: int = 0) -> list[Json]:
-        """The closed episodes that best match a query, or without one a page of them."""
+        """Return the closed episodes that best match a query, or without one a page of them."""
         wanted, limit = self.view.conversations.of_project(open=False), min(limit, MAX_LISTED)
         if query:  # an episode copies none of its messages, so those are searched too
             hits = self.view.reader.search(
@@ -16899,17 +17399,19 @@ class EpisodeTools(Adapter):
         return [self._episode_record(episode) for episode in self.view.reader.page(wanted, sort, limit, offset)[0]]
 
     def _level_of(self, entity_type: str) -> str | None:
-        """The user's namespace for the types that this set keeps for every project, and otherwise None."""
-        return self.view.scope.user if entity_type in ("Preference", "Concept", "Habit") else None
+        """Return the user's namespace for the types that this set keeps for every project, and otherwise None."""
+        if entity_type in ("Preference", "Concept", "Habit"):
+            return self.view.scope.user
+        return None
 
     def _candidate_type(self, quotation: Entry) -> str:
-        """A type that this set knows, for a quotation that has none of them."""
+        """Return a type that this set knows, for a quotation that has none of them."""
         if quotation.type.capitalize() in self.ENTITY_TYPES:
             return quotation.type.capitalize()
         return "Preference" if points_of(quotation.content) else "Concept"
 
     def _candidate(self, id: str) -> str:
-        """The address of an entry that awaits review."""
+        """Return the address of an entry that awaits review."""
         entry = self._identified(id)
         if entry.status != "pending":
             raise NotFoundError(f"{entry.address} is not awaiting review.")
@@ -16933,7 +17435,9 @@ class EpisodeTools(Adapter):
     )
     def close_episode(self, summary: str | None = None) -> Json | None:
         closed = self.view.conversations.close_current(summary)
-        return self._episode_json(closed) | {"summary": closed.content} if closed else None
+        if not closed:
+            return None
+        return self._episode_json(closed) | {"summary": closed.content}
 
     @tool("memory_get_current_episode", "The active episode, or null.")
     @resource("current-episode", "The active episode.")
@@ -17122,7 +17626,9 @@ class EpisodeTools(Adapter):
     )
     def cache_message(self, role: str, content: str) -> Json:
         message = self.view.conversations.hear(role, content)
-        return self._message_json(message) if message else message_not_kept(self.view.scope.caller, role)
+        if message:
+            return self._message_json(message)
+        return message_not_kept(self.view.scope.caller, role)
 
     @tool(
         "memory_clear_cache",
@@ -17383,16 +17889,18 @@ class BoxTools(Adapter):
     )
 
     def reply(self, tool: Tool, arguments: Json, result: Any) -> Reply:
-        """These tools answer in text. Each call is counted for `get_usage_stats`."""
+        """Make a reply. These tools answer in text. Each call is counted for `get_usage_stats`."""
         self.view.upkeep.count_use({tool.name: 1, "box_bytes": len((dump_json(arguments) + result).encode())})
         return text_reply(result)
 
     def _stamped(self, text: str, label: str, day: date) -> str:
-        """`text` after a date and a label, unless it has them already."""
-        return text if re.match(STAMP, text) else f"{day}: {label}{':' if label == 'FACT' else ' -'} {text}"
+        """Return `text` after a date and a label, unless it has them already."""
+        if re.match(STAMP, text):
+            return text
+        return f"{day}: {label}{':' if label == 'FACT' else ' -'} {text}"
 
     def _bucket_namespace(self, bucket: str) -> str:
-        """A bucket is known by its name, or by the ID that `get_buckets` shows."""
+        """Return a bucket's namespace. A bucket is known by its name, or by the ID that `get_buckets` shows."""
         names = self.view.namespaces.counts() if bucket.isdigit() else {}
         numbered = (name for name in [self.view.scope.user, *names] if str(checksum(name)) == bucket)
         return next(numbered, None) or self._namespace(bucket)
@@ -17414,7 +17922,10 @@ class BoxTools(Adapter):
         }
 
     def _list(self, heading: str, rows: list[tuple[Entry, str]], total: int, given: Json, query: str = "") -> str:
-        """A page of entries, each with a label. One that is cut short is shown at more length on a smaller page."""
+        """Return a page of entries, each with a label.
+
+        One that is cut short is shown at more length on a smaller page.
+        """
         offset, width = given.get("offset", 0), max(500, (LIST_BUDGET - 2_500) // max(1, len(rows)))
 
         def line(number: int, entry: Entry, label: str) -> str:
@@ -17619,7 +18130,7 @@ class RpcError(Exception):
         self.status = status
 
     def answer(self, request_id: object = None) -> Answer:
-        """An id that could not be read is left out: no revision allows null."""
+        """Return the reply for this error. An id that could not be read is left out: no revision allows null."""
         identity = {} if request_id is None else {"id": request_id}
         return Answer({"jsonrpc": "2.0", **identity, "error": self.error}, self.status)
 
@@ -17629,7 +18140,7 @@ class Answer(NamedTuple):
     status: int = 200  # for HTTP
 
     def encode(self) -> bytes:
-        """As ASCII, so that no client can split a line at U+2028 or misread the encoding."""
+        """Encode it as ASCII, so that no client can split a line at U+2028 or misread the encoding."""
         return json.dumps(self.message, separators=(",", ":"), allow_nan=False).encode()
 
 
@@ -17642,7 +18153,7 @@ def is_too_deep(value: object, levels: int = MAX_JSON_DEPTH + 8) -> bool:
 
 
 def header_text(value: str) -> str:
-    """A header's value. One that is not ASCII travels as =?base64?…?=."""
+    """Return a header's value. One that is not ASCII travels as =?base64?…?=."""
     if value.startswith("=?base64?") and value.endswith("?="):
         with suppress(ValueError):
             return binascii.a2b_base64(value[9:-2]).decode()
@@ -17726,7 +18237,8 @@ class Protocol:
     @staticmethod
     def _first_folder(response: Json) -> str:
         with suppress(TypeError, LookupError):
-            if match := re.fullmatch(r"file://(?:localhost)?(/.*)", response["result"]["roots"][0]["uri"]):
+            match = re.fullmatch(r"file://(?:localhost)?(/.*)", response["result"]["roots"][0]["uri"])
+            if match:
                 return percent_decode(match[1])
         return ""
 
@@ -17788,7 +18300,8 @@ class Protocol:
             }
             raise RpcError(RpcError.UNSUPPORTED_VERSION, "Unsupported protocol version.", data, 400)
         self._check_header("Mcp-Method", method)
-        if field := {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}.get(method):
+        field = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}.get(method)
+        if field:
             self._check_header("Mcp-Name", params.get(field))
 
     def _check_header(self, name: str, expected: object) -> None:
@@ -17849,7 +18362,8 @@ class Protocol:
             raise RpcError(RpcError.INVALID_PARAMS, "uri must be a string.")
         uri, reason = clean(params["uri"][:8_000]), "Unknown resource."
         for tool in self.catalog.offered("resource").values():
-            if match := re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>.+?)", tool.uri), uri):
+            match = re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>.+?)", tool.uri), uri)
+            if match:
                 try:
                     arguments = tool.arguments({name: percent_decode(part) for name, part in match.groupdict().items()})
                     return {
@@ -17888,7 +18402,10 @@ class Protocol:
 
 
 def tool_result(call: CallTool, tool: Tool, given: Json, variables: Mapping[str, str] = os.environ) -> Json:
-    """A failure is a result too, so that the model can read it and try something else."""
+    """Run a tool, and return its MCP result.
+
+    A failure is a result too, so that the model can read it and try something else.
+    """
     try:
         text, failed = call(tool, tool.arguments(given, variables=variables)), False
     except MemoryMCPError as error:
@@ -17948,17 +18465,17 @@ class Memory:
                 " Use that server's HTTP routes, or give the path of a local file."
             )
         self._variables: Mapping[str, str] = {} if isolated else os.environ
-        self._archive = Archive(self._settings, embed, timeout, chat=chat)
+        self._runtime = Runtime(self._settings, embed, timeout, chat=chat)
         self._caller = Caller.of(self._settings)._replace(client="library")
-        view = View(self._archive, self._caller)
-        self._archive.open()
+        view = View(self._runtime, self._caller)
+        self._runtime.open()
         if upkeep:
             view.upkeep.start(episodes=False)
 
     @property
     def _view(self) -> View:
         """A view for one call, with all that other machines have written to a shared store."""
-        view = View(self._archive, self._caller)
+        view = View(self._runtime, self._caller)
         view.upkeep.refresh()
         return view
 
@@ -17971,7 +18488,7 @@ class Memory:
     def close(self) -> None:
         """Stop the upkeep threads, make a backup if one is due, and close the file. A user's view closes nothing."""
         if self._caller.reach != "confined":
-            self._archive.close()
+            self._runtime.close()
 
     def for_user(self, user: str) -> Memory:
         """Return one user's view of this Memory, which can neither name nor reach anything that is not theirs.
@@ -18045,7 +18562,7 @@ class Memory:
         return self._view.history.rollback(key, namespace, version)
 
     def undo(self, batch: str) -> Json:
-        """Undo a review, an import or a sync. Returns the `count` of entries restored, and of those `skipped`.
+        """Undo a review, an import or a sync. Return the `count` of entries restored, and of those `skipped`.
 
         :param batch: Its name, as its result gave it.
         """
@@ -18095,7 +18612,7 @@ class Memory:
         return self._view.editor.unlink(key, to, relation, namespace)
 
     def rename(self, old: str, new: str) -> Json:
-        """Rename a namespace. Returns how many entries `moved`, and which were `rekeyed` because their key was taken.
+        """Rename a namespace. Return how many entries `moved`, and which were `rekeyed` because their key was taken.
 
         :param old: Its present name.
         :param new: Its new name, or a namespace to merge it into.
@@ -18249,7 +18766,7 @@ class Memory:
         return review_json(found) | {"prompt": found and review_material(found, self._caller.user)}
 
     def review_all(self, progress: Callable[[int], object] | None = None, *, namespace: str | None = None) -> Json:
-        """Have the review function or endpoint answer every batch now. Returns counts, `batches` and `failures`.
+        """Have the review function or endpoint answer every batch now. Return counts, `batches` and `failures`.
 
         :param progress: Called after each batch with the number done so far.
         :param namespace: Only this namespace. The default is all.
@@ -18294,7 +18811,7 @@ class Memory:
         format: str | None = None,
         encoding: str | None = None,
     ) -> Json:
-        """Import a file, all or nothing. Returns counts, `namespaces`, `conflicts`, `notes`, and a `batch` for `undo`.
+        """Import a file, all or nothing. Return counts, `namespaces`, `conflicts`, `notes`, and a `batch` for `undo`.
 
         :param path: A file in any known format, one of our own databases, or a folder of notes or transcripts.
         :param namespace: Put everything in this namespace.
@@ -18364,7 +18881,8 @@ class Memory:
         if not hasattr(server, "_tool_manager"):
             raise InputError("attach() takes an MCPServer (mcp 2.x) or a FastMCP (mcp 1.x).")
         tools = Catalog(self._settings.tools).offered()
-        if taken := [name for name in tools if server._tool_manager.get_tool(name)]:
+        taken = [name for name in tools if server._tool_manager.get_tool(name)]
+        if taken:
             raise InputError(f"The server already has a tool named {', '.join(taken)}.")
 
         def call(tool: Tool, arguments: Json) -> str:
@@ -18424,7 +18942,7 @@ class Backend(ABC):
         """Let go of whatever is open."""
 
     def send_turn(self, turn: Turn) -> Json:
-        """Returns the `context` to inject, and if a fault had the turn `queued`, which."""
+        """Return the `context` to inject, and if a fault had the turn `queued`, which."""
         reply: Json = self.call(TOOLS["capture"], {"turn": turn._asdict()}, as_data=True)
         return reply
 
@@ -18438,14 +18956,14 @@ class Local(Backend):
     def __init__(
         self, settings: Settings, caller: Caller, timeout: float = WRITE_TIMEOUT, budget: float = math.inf
     ) -> None:
-        self.archive = Archive(settings, timeout=timeout, budget=budget)
+        self.runtime = Runtime(settings, timeout=timeout, budget=budget)
         self.caller = caller
         self.upgrade_wait: float | None = None  # a command waits to the end
 
     @property
     def view(self) -> View:
         """A view for one request by this backend's caller."""
-        return View(self.archive, self.caller)
+        return View(self.runtime, self.caller)
 
     def start(self) -> None:
         """Begin the upkeep that a server does. A store that cannot be opened is reported, and stops nothing."""
@@ -18454,37 +18972,40 @@ class Local(Backend):
         self.view.upkeep.start(episodes=True)
 
     def check(self) -> bool:
-        """Whether the store can be opened, or is being upgraded. If not, the operator is told why."""
+        """Tell whether the store can be opened, or is being upgraded. If not, the operator is told why."""
         try:
             with suppress(OutdatedError):
-                self.archive.open(0)
+                self.runtime.open(0)
         except StoreError as error:
             log(str(error))
             return False
         return True
 
     def open(self, caller: Caller | None = None) -> View:
-        """The view of this backend's caller, or of another, once the store is open and up to date."""
-        self.archive.open(self.upgrade_wait)
-        if self.archive.replica:
+        """Return the view of this backend's caller, or of another, once the store is open and up to date."""
+        self.runtime.open(self.upgrade_wait)
+        if self.runtime.replica:
             self.view.upkeep.refresh()
-        return View(self.archive, caller or self.caller)
+        return View(self.runtime, caller or self.caller)
 
     def call(self, tool: Tool, arguments: Json, *, as_data: bool = False, caller: Caller | None = None) -> Any:
         if tool.name in ("whereabouts", "capture"):  # clients wait for the first to start, and hooks for the second
             with suppress(OutdatedError) if tool.name == "capture" else nullcontext():
-                self.archive.open(0.3)
-            view = View(self.archive, caller or self.caller)
+                self.runtime.open(0.3)
+            view = View(self.runtime, caller or self.caller)
         else:
             view = self.open(caller)
         with view.outbox.as_if_delivered() if tool.effect == "reads" else nullcontext():
             return tool.call(view, arguments).shown(as_data)
 
     def send_turn(self, turn: Turn) -> Json:
-        """A hook must be quick, so it never upgrades the store. Its turn is queued instead."""
+        """Answer a turn and record it.
+
+        A hook must be quick, so it never upgrades the store. Its turn is queued instead.
+        """
         context, error = self.view.conversations.take(turn)
         is_fault = error and not isinstance(error, OutdatedError)
-        replica = self.archive.replica
+        replica = self.runtime.replica
         may_be_stale = turn.kind == "start" and turn.capture == "off"  # with no queue, nothing would show neglect
         needs_help = replica and replica.is_too_distant() and (replica.behind or may_be_stale)
         return {"context": context, "queued": str(error) if is_fault else None, "undelivered": bool(needs_help)}
@@ -18498,7 +19019,7 @@ class Local(Backend):
         return self.open().transfer.import_file(path, options, progress)
 
     def close(self) -> None:
-        self.archive.close(self.EXIT_TIMEOUT)
+        self.runtime.close(self.EXIT_TIMEOUT)
 
 
 class ServedTokens:
@@ -18513,7 +19034,7 @@ class ServedTokens:
         return {}
 
     def get(self, url: str) -> str:
-        """The token for a server on this machine, or ""."""
+        """Return the token for a server on this machine, or ""."""
         found = re.fullmatch(r"http://(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)", url)
         return str(self._all().get(found[1], "")) if found else ""
 
@@ -18540,7 +19061,7 @@ class Remote(Backend):
         fields = {"User": caller.user, "Capture": caller.capture, "Client": caller.client}
         fields["Review"] = "on" if caller.reviews else "off"
         if caller.project:
-            fields |= {"Project": caller.project.name, "Marks": json.dumps(caller.project.marks)}
+            fields |= {"Project": caller.project.name, "Marks": json.dumps(caller.project.identifiers)}
         return {f"Memory-{name}": quote(value) for name, value in fields.items()}
 
     @contextmanager
@@ -18618,7 +19139,7 @@ class Remote(Backend):
         def records() -> Iterator[Record]:
             for number, record in enumerate(records_to_import(path, options, self.caller, shared=True), 1):
                 progress(number)
-                if record.kind == "note":
+                if record.kind == "remark":
                     notes.append(record.fields["text"])
                 else:
                     yield record
@@ -18640,7 +19161,7 @@ class Remote(Backend):
         return urlencode(present(**parameters))
 
     def close(self) -> None:
-        """Each request had its own connection."""
+        """Do nothing. Each request had its own connection."""
 
 
 def backend_for(settings: Settings, client: str = "") -> Backend:
@@ -18657,7 +19178,7 @@ def backend_for(settings: Settings, client: str = "") -> Backend:
 
 
 def exit_on_sigterm() -> None:
-    """The default would skip every `finally`."""
+    """Exit in good order on SIGTERM. The default would skip every `finally`."""
     import signal
 
     with suppress(ValueError):  # only the main thread may
@@ -18665,7 +19186,10 @@ def exit_on_sigterm() -> None:
 
 
 def exit_with_parent() -> None:
-    """The end of stdin usually tells that the client has died, but not if another process has inherited the pipe."""
+    """Exit when the parent process dies.
+
+    The end of stdin usually tells that the client has died, but not if another process has inherited the pipe.
+    """
     import signal
 
     def watch(parent: int) -> None:
@@ -18678,7 +19202,7 @@ def exit_with_parent() -> None:
 
 
 def write_out(data: bytes) -> None:
-    """Past Python's buffers, which would fail once more at exit if the reader has gone."""
+    """Write past Python's buffers, which would fail once more at exit if the reader has gone."""
     rest = memoryview(data)
     try:
         while rest:
@@ -18882,7 +19406,9 @@ class Site:
             return self.local.call(tool, arguments, as_data=as_data, caller=caller)
 
     def _check_origin(self, headers: Mapping[str, str]) -> None:
-        """A web page may send requests here, directly or by pointing its own name at this address.
+        """Refuse requests from other web pages.
+
+        A web page may send requests here, directly or by pointing its own name at this address.
 
         With a token any Host will do, as a proxy needs: such a page does not know the token.
         """
@@ -18936,10 +19462,12 @@ class Site:
             raise InputError(f"The body must be a JSON object of arguments, at most {MAX_JSON_DEPTH} levels deep.")
         as_data = request.headers.get("accept") != "text/plain"
         reply = self._call(tool, tool.arguments(given, literal=True), self._caller(request), as_data=as_data)
-        return data_response(request, reply) if as_data else Response(200, reply.encode(), "text/plain; charset=utf-8")
+        if as_data:
+            return data_response(request, reply)
+        return Response(200, reply.encode(), "text/plain; charset=utf-8")
 
     def _export(self, request: Request) -> Response:
-        """By way of a file, so that a slow download does not keep the store's log from being emptied."""
+        """Export by way of a file, so that a slow download does not keep the store's log from being emptied."""
         import tempfile
 
         format = checked_choice(request.query.get("format", "json"), "format", EXPORT_FORMATS)
@@ -18957,7 +19485,10 @@ class Site:
         return Response(200, file, kind, {"Content-Disposition": f'attachment; filename="memories.{suffix}"'})
 
     def _import(self, request: Request) -> Response:
-        """The upload gets the end of its `name`, which helps to tell its format and is the title of its notes."""
+        """Import an upload.
+
+        The upload gets the end of its `name`, which helps to tell its format and is the title of its notes.
+        """
         import tempfile
 
         flags = (Arg(name, "boolean", "") for name in ("overwrite", "dryRun", "sync", "messages"))
@@ -18992,9 +19523,12 @@ class Site:
         return Response(200, page.encode(), "text/html; charset=utf-8", {"Content-Security-Policy": policy})
 
     def _health(self, _request: Request) -> Response:
-        """Anyone may ask, so a failure's cause, which names paths, is left to `doctor`."""
+        """Say whether the store can be opened.
+
+        Anyone may ask, so a failure's cause, which names paths, is left to `doctor`.
+        """
         try:
-            self.local.archive.open(1)
+            self.local.runtime.open(1)
         except MemoryMCPError:
             return json_response({"ok": False, "status": "error", "error": "The store cannot be used."}, 503)
         return json_response({"ok": True, "status": "ok", "service": "memory-mcp", "timestamp": iso_utc(now())})
@@ -19008,7 +19542,7 @@ class Site:
 
 
 def metrics_text(view: View, started: float) -> str:
-    """The Prometheus text format."""
+    """Return the Prometheus text format."""
     counts, bounds = view.upkeep.activity()
     metrics = [
         ("entries_total", "gauge", "Active entries.", view.reader.count(FACTS)),
@@ -19052,7 +19586,7 @@ class Deadlines:
                 self.of[connection] = time.monotonic(), time.monotonic() + seconds
 
     def admit(self, connection: Any) -> bool:
-        """When all places are taken, wait for one. A client that has dawdled for a second gives up its own."""
+        """Wait for a free place. A client that has dawdled for a second gives up its own."""
         with self.changed:
             while len(self.of) >= self.MAX_CONNECTIONS:
                 waited_for = {other: start for other, (start, end) in self.of.items() if end < math.inf}
@@ -19082,7 +19616,7 @@ class Deadlines:
 
 
 def body_pieces(stream: Any, headers: Mapping[str, str], limit: int) -> Iterator[bytes]:
-    """A request's body, whether it has a length or comes in chunks."""
+    """Yield a request's body, whether it has a length or comes in chunks."""
     chunked = headers.get("transfer-encoding", "").lower() == "chunked"
     if "transfer-encoding" in headers and (not chunked or "content-length" in headers):
         raise HttpError(400, "The body must have either a length, or plain chunks.")
@@ -19098,7 +19632,8 @@ def body_pieces(stream: Any, headers: Mapping[str, str], limit: int) -> Iterator
         if left < 0:
             raise HttpError(413, f"The body is larger than the limit of {limit // MIB} MiB.")
         while unread:
-            if not (piece := stream.read(min(unread, MIB))):
+            piece = stream.read(min(unread, MIB))
+            if not piece:
                 raise HttpError(400, "The body ended early.")
             unread -= len(piece)
             yield piece
@@ -19175,7 +19710,10 @@ class Exchange:
 
 
 def http_server(site: Site, host: str, port: int) -> Any:
-    """The classes are made here because importing `http.server` takes longer than all the rest of start-up."""
+    """Return a server for a site.
+
+    The classes are made here because importing `http.server` takes longer than all the rest of start-up.
+    """
     import socket
     import socketserver
     from http.server import BaseHTTPRequestHandler
@@ -19326,7 +19864,9 @@ class HookEvent:
         for variable, client in {"GEMINI_SESSION_ID": "gemini", "QWEN_CODE_SESSION_ID": "qwen"}.items():
             if os.environ.get(variable) == self._text("session_id"):  # another client may have inherited the variable
                 return client
-        return "vscode" if "sessionId" in self.fields or "timestamp" in self.fields else "claude-code"
+        if "sessionId" in self.fields or "timestamp" in self.fields:
+            return "vscode"
+        return "claude-code"
 
     def _text(self, path: str) -> str:
         value: Any = self.fields
@@ -19361,7 +19901,9 @@ class HookEvent:
             context = self._send(turn, settings, caller)
         except StoreError as error:
             log_hook_failure(f"{self.name}: {error}")
-            return {"systemMessage": f"memory-mcp: {error}"} if self.kind in ("start", "user") else {}
+            if self.kind in ("start", "user"):
+                return {"systemMessage": f"memory-mcp: {error}"}
+            return {}
         if not context:
             return {}
         if self.client == "cursor":
@@ -19369,10 +19911,14 @@ class HookEvent:
         return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": context}}
 
     def _is_scripted(self, flags: Flags) -> bool:
-        """Whether no person typed the prompt. One that the assistant scheduled is known from the reply before it."""
+        """Tell whether no person typed the prompt.
+
+        One that the assistant scheduled is known from the reply before it.
+        """
         schedules = self.fields.get("session_crons")
-        for number in range(len(schedules)) if isinstance(schedules, list) else ():
-            flags.set(f"scheduled {self.session} {self._text(f'session_crons.{number}.prompt').strip()}")
+        if isinstance(schedules, list):
+            for number in range(len(schedules)):
+                flags.set(f"scheduled {self.session} {self._text(f'session_crons.{number}.prompt').strip()}")
         if self.kind == "user" and flags.is_set(f"scheduled {self.session} {self._said().strip()}"):
             return True
         if self.client == "claude-code":
@@ -19423,12 +19969,15 @@ def deliver_in_background(settings: Settings) -> None:
 
 
 def without_values(words: Sequence[str]) -> str:
-    """Some arguments as they may be shown: the flags, and "…" in place of everything else."""
+    """Return some arguments as they may be shown: the flags, and "…" in place of everything else."""
     return " ".join(word.partition("=")[0] if word.startswith("--") else "…" for word in words)
 
 
 def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
-    """Any other exit code shows the user an error, and 2 erases their prompt. So failures are only logged."""
+    """Answer one event, and return 0. Any other exit code shows the user an error, and 2 erases their prompt.
+
+    So failures are only logged.
+    """
     try:
         if unknown:
             log_hook_failure(f"ignored unknown arguments: {without_values(unknown)}")
@@ -19436,7 +19985,8 @@ def run_hook(flags: Json, unknown: Sequence[str] = ()) -> int:
         if len(data) > MAX_MESSAGE_BYTES:
             raise InputError(f"The event is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB.")
         event = HookEvent(parse_json(data.decode(errors="replace"), "The event"))
-        if output := event.answer(Settings.load(flags)):
+        output = event.answer(Settings.load(flags))
+        if output:
             write_out(json.dumps(output).encode() + b"\n")
     except (Exception, KeyboardInterrupt) as error:
         log_hook_failure(str(error) if isinstance(error, MemoryMCPError) else repr(error))
@@ -19494,7 +20044,7 @@ class Client(NamedTuple):
 
 
 def user_path(variable: str, default: str, *parts: str) -> str:
-    """A path below the folder that `variable` names, or below `default` if it is not set."""
+    """Return a path below the folder that `variable` names, or below `default` if it is not set."""
     return os.path.abspath(os.path.join(os.path.expanduser(os.environ.get(variable) or default), *parts))
 
 
@@ -19510,7 +20060,10 @@ def claude_desktop_file() -> str:
 
 
 def cline_file() -> str:
-    """Cline 4 shares one file between its editors and its command. Cline 3 kept one inside VS Code."""
+    """Return the path of Cline's settings.
+
+    Cline 4 shares one file between its editors and its command. Cline 3 kept one inside VS Code.
+    """
     name = "settings/cline_mcp_settings.json"
     data = user_path("CLINE_DATA_DIR", user_path("CLINE_DIR", "~/.cline", "data"))
     older = application_path("Code/User/globalStorage/saoudrizwan.claude-dev", name)
@@ -19606,7 +20159,7 @@ TOML_TABLE = ("mcp_servers", SERVER_NAME)
 
 
 def read_json_config(text: str) -> Json:
-    """Reads past comments and trailing commas, as editors do, so that an entry pasted by hand is recognised."""
+    """Read past comments and trailing commas, as editors do, so that an entry pasted by hand is recognised."""
     for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
         text = re.sub(f"({JSON_STRING})|{extra}", r"\1", text, flags=re.DOTALL)
     document = parse_json(text.strip() or "{}", "It")
@@ -19629,7 +20182,7 @@ def rewrite_json_config(text: str, document: Json) -> str:
 
 
 def toml_statements(text: str) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each header, assignment or other line, with the full key that it defines. Python 3.9 has no TOML reader."""
+    """Yield each header, assignment or other line, with the full key that it defines. Python 3.9 has no TOML reader."""
     table: tuple[str, ...] = ()
     start = depth = 0
     for token in re.finditer(rf"{TOML_STRING}|#[^\n]*|[][{{}}\n\"']|\Z", text, re.DOTALL):
@@ -19639,7 +20192,8 @@ def toml_statements(text: str) -> Iterator[tuple[tuple[str, ...], str]]:
         if depth or token[0] not in ("\n", ""):
             continue
         statement, start = text[start : token.end()], token.end()
-        if head := re.match(rf"\s*(\[*)((?:[\w \t.-]|{JSON_STRING}|'[^'\n]*')+)[]=]", statement):
+        head = re.match(rf"\s*(\[*)((?:[\w \t.-]|{JSON_STRING}|'[^'\n]*')+)[]=]", statement)
+        if head:
             key = tuple(map(toml_string, re.findall(rf"[\w-]+|{TOML_STRING}", head[2])))
             table = key if head[1] else table
             yield (key if head[1] else table + key), statement
@@ -19650,11 +20204,13 @@ def toml_statements(text: str) -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def toml_string(token: str) -> str:
-    return str(parse_json(token, "A string in it")) if token.startswith('"') else token.strip("'")
+    if token.startswith('"'):
+        return str(parse_json(token, "A string in it"))
+    return token.strip("'")
 
 
 def read_toml_config(text: str) -> Json:
-    """Only what setup manages, of the server that has our name."""
+    """Read only what setup manages, of the server that has our name."""
     servers: Json = {}
     for key, statement in toml_statements(text):
         if key == TOML_TABLE[:1] and not re.match(r"\s*\[[^[]", statement):
@@ -19669,7 +20225,7 @@ def read_toml_config(text: str) -> Json:
 
 
 def rewrite_toml_config(text: str, document: Json) -> str:
-    """Adds, changes or drops our table. Every other line stays as it is."""
+    """Add, change or drop our table. Every other line stays as it is."""
     old, new = (servers[TOML_TABLE[0]].get(SERVER_NAME) for servers in (read_toml_config(text), document))
     if old is None:
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
@@ -19749,7 +20305,7 @@ def replace_file(path: str, data: bytes, mode: int) -> None:
 
 
 def config_section(parent: Json, name: str, kind: type = dict) -> Any:
-    """`parent[name]`, made if it is missing."""
+    """Return `parent[name]`, made if it is missing."""
     if not isinstance(parent.setdefault(name, kind()), kind):
         raise InputError(f'Its "{name}" is not {"an object" if kind is dict else "a list"}.')
     return parent[name]
@@ -19770,12 +20326,15 @@ class Launcher:
         return [sys.executable, "-I", "-S", self.path]
 
     def hook_command(self) -> str:
-        """One string that sh, bash and PowerShell read alike, and that gives 0 even if there is nothing to run."""
+        """Return one string that sh, bash and PowerShell read alike, and that gives 0 in any case."""
         return f"{' '.join(map(self._shell_word, self.command()))} hook ; exit 0"
 
     @staticmethod
     def _shell_word(word: str) -> str:
-        """PowerShell takes a word that opens with a quote for a mere string, so the quote opens after the root."""
+        """Quote a word for sh and PowerShell alike.
+
+        PowerShell takes a word that opens with a quote for a mere string, so the quote opens after the root.
+        """
         word = word.replace(os.sep, "/")
         if re.fullmatch(r"[\w/:.-]+", word):
             return word
@@ -19784,7 +20343,7 @@ class Launcher:
         return f"{root}{slash}'{escaped}'"
 
     def script(self) -> str:
-        """The file that the launcher starts at present."""
+        """Return the file that the launcher starts at present."""
         found = re.search(r"(?m)^SCRIPT = (.*)", read_small_file(self.path))
         return str(parse_json(found[1], self.path)) if found else ""
 
@@ -19805,7 +20364,7 @@ class Launcher:
 
 
 def command_of(entry: object) -> list[str]:
-    """The command line of a server's or a hook's entry, or [] if it has none."""
+    """Return the command line of a server's or a hook's entry, or [] if it has none."""
     if not isinstance(entry, dict):
         return []
     command, arguments = entry.get("command"), entry.get("args")
@@ -19826,10 +20385,12 @@ class ServerEntry:
     def _servers(self) -> Json:
         servers: Json = config_section(self.document, self.client.section)
         nested = servers.get("servers")  # opencode 2 keeps them one level down
-        return nested if self.client.type == "local" and isinstance(nested, dict) and "type" not in nested else servers
+        if self.client.type == "local" and isinstance(nested, dict) and "type" not in nested:
+            return nested
+        return servers
 
     def parts(self) -> tuple[list[str], list[str]] | None:
-        """If the entry is ours, the files that it runs and the flags that it gives. It may have no launcher."""
+        """Return the files that the entry runs and the flags that it gives, if it is ours. It may have no launcher."""
         words = command_of(self._servers().get(SERVER_NAME)) if self.client.section in self.document else []
         if words[1:3] == ["-I", "-S"] and "".join(words[3:4]).endswith(os.path.join(".memory-mcp", "launch.py")):
             return [words[0], words[3]], words[4:]
@@ -19860,7 +20421,7 @@ class ServerEntry:
                 entry[name] = value
 
     def flags(self, chosen: Json) -> list[str]:
-        """The entry's flags with the new choices put in. One for a shared setting would beat its saved value."""
+        """Return the entry's flags with the new choices put in. One for a shared setting would beat its saved value."""
         _, earlier = self.parts() or ([], [])
         flags = [part for word in earlier for part in (word.split("=", 1) if word.startswith("--") else [word])]
         for name, value in chosen.items():
@@ -19885,7 +20446,7 @@ class HookEntries:
 
     @staticmethod
     def _files_of(hook: Json) -> list[str]:
-        """The files that a hook runs, if it is ours."""
+        """Return the files that a hook runs, if it is ours."""
         import shlex
 
         words = command_of(hook)
@@ -19895,10 +20456,12 @@ class HookEntries:
         return []
 
     def _ours(self) -> list[tuple[str, list[Any], Json]]:
-        """The event of each of our hooks, the list that holds it, and the hook."""
+        """Return the event of each of our hooks, the list that holds it, and the hook."""
 
         def objects(value: object) -> list[Json]:
-            return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+            if not isinstance(value, list):
+                return []
+            return [item for item in value if isinstance(item, dict)]
 
         events = config_section(self.document, "hooks") if "hooks" in self.document else {}
         lists = list(events.items())
@@ -19914,7 +20477,7 @@ class HookEntries:
         return [event for event in self.timeouts if event not in present_events]
 
     def faults(self) -> list[str]:
-        """What keeps conversations from being briefed or captured."""
+        """Return what keeps conversations from being briefed or captured."""
         return [f"no {event} hook" for event in self.missing() if event != SUBAGENT_EVENT]
 
     def add(self, *, complete: bool) -> None:
@@ -19924,10 +20487,11 @@ class HookEntries:
             hook.update(command=command)
         if not self.grouped:
             self.document.setdefault("version", 1)
-        for event in self.missing() if complete or not self._ours() else ():
-            hook = {"command": command, "timeout": self.timeouts[event], **self.needs}
-            listed = config_section(config_section(self.document, "hooks"), event, list)
-            listed.append({"hooks": [{"type": "command", **hook}]} if self.grouped else hook)
+        if complete or not self._ours():
+            for event in self.missing():
+                hook = {"command": command, "timeout": self.timeouts[event], **self.needs}
+                listed = config_section(config_section(self.document, "hooks"), event, list)
+                listed.append({"hooks": [{"type": "command", **hook}]} if self.grouped else hook)
 
     def remove(self) -> None:
         for event, hooks, hook in self._ours():
@@ -19963,7 +20527,9 @@ class PluginEntries(HookEntries):
 
     def faults(self) -> list[str]:
         is_current = self.document["source"] == self._source(self._command())
-        return [] if is_current else ["the plugin is out of date, and opencode may refuse it"]
+        if is_current:
+            return []
+        return ["the plugin is out of date, and opencode may refuse it"]
 
     def add(self, *, complete: bool) -> None:
         if self.document["source"] and not self.files():
@@ -19980,9 +20546,10 @@ def hook_entries(client: str, document: Json) -> HookEntries:
 
 
 def registered_hooks(client: str) -> HookEntries | None:
-    """Our hooks in a client's present settings, if it has any. A file that cannot be read registers nothing."""
+    """Return our hooks in a client's present settings, if it has any. A file that cannot be read registers nothing."""
     with suppress(OSError, ValueError):
-        if path := CLIENTS[client].hooks_file:
+        path = CLIENTS[client].hooks_file
+        if path:
             hooks = hook_entries(client, ConfigFile(path()).document)
             return hooks if hooks.files() else None
     return None
@@ -19999,7 +20566,7 @@ class Edit(NamedTuple):
     apply: Callable[[Json], object]
 
     def snippet(self) -> str:
-        """What the change makes of an empty file."""
+        """Return what the change makes of an empty file."""
         read, rewrite = config_format(self.path)
         document = read("")
         self.apply(document)
@@ -20069,7 +20636,7 @@ class Setup:
         return False
 
     def preview(self) -> str:
-        """What `run` would write."""
+        """Return what `run` would write."""
         if self.remove:
             return "\n\n".join(f"Would remove {edit.what} from {edit.path}." for edit in self._edits())
         parts = [f"Add {edit.what} to {edit.path}:\n{edit.snippet()}" for edit in self._edits()]
@@ -20081,7 +20648,7 @@ class Setup:
         return "\n\n".join(parts)
 
     def run(self) -> tuple[list[str], bool]:
-        """Make the changes. Returns the lines of a report, and whether all of it was done."""
+        """Make the changes. Return the lines of a report, and whether all of it was done."""
         lines = [self._save_settings()] if self.shared else []
         if not self.remove:
             Launcher().install()
@@ -20138,11 +20705,12 @@ class Setup:
                 "No message is kept, so reminders cannot bring back an earlier fix or proposal unless it was saved."
                 " `--capture all` keeps them, and shares your whole conversations."
             )
-        if remark := Archive(settings).left_behind():
+        remark = Runtime(settings).left_behind()
+        if remark:
             yield remark
 
     def _next_steps(self) -> Iterator[str]:
-        """What the client still needs before it works."""
+        """Yield what the client still needs before it works."""
         yield f"Restart {self.name} if it is running."
         if self.client.advice:
             yield self.client.advice
@@ -20206,7 +20774,10 @@ class Doctor:
                 failures.add(str(error))
 
     def _sharing(self, view: View) -> Iterator[tuple[str, str]]:
-        """The round trip comes last, because its save would be queued if the engine did not answer."""
+        """Check a shared store.
+
+        The round trip comes last, because its save would be queued if the engine did not answer.
+        """
         warnings = view.upkeep.check_shared()
         yield "ok", f"connected to the shared store at {view.upkeep.shared_address()}"
         yield from (("warn", warning) for warning in warnings)
@@ -20236,7 +20807,8 @@ class Doctor:
                 "warn",
                 "the database seems to be in a synced or network folder, which can damage it. Share it with `sync`",
             )
-        if queued := len(view.outbox.waiting()):
+        queued = len(view.outbox.waiting())
+        if queued:
             yield (
                 "warn",
                 f"{plural(queued, 'queued item' if self.settings.store_url else 'hook event')} still to be stored",
@@ -20249,7 +20821,8 @@ class Doctor:
 
     def _backups(self, view: View) -> Iterator[tuple[str, str]]:
         hours = self.settings.backup_hours
-        if newest := view.upkeep.verify_backup():
+        newest = view.upkeep.verify_backup()
+        if newest:
             path, made_at = newest
             overdue = hours and now() - made_at > timedelta(hours=2 * hours)
             yield "warn" if overdue else "ok", f"the newest backup is sound, and from {local_time(made_at)}: {path}"
@@ -20265,10 +20838,11 @@ class Doctor:
             yield "ok", f"search by meaning works: {view.upkeep.embedder_state().text}"
 
     def _registrations(self) -> Iterator[tuple[str, str]]:
-        """A finding for each client's entry, and for its hooks, wherever there are any."""
+        """Yield a finding for each client's entry, and for its hooks, wherever there are any."""
         for name, client in CLIENTS.items():
             with suppress(OSError, ValueError):  # a file that cannot be read registers nothing
-                if parts := ServerEntry(client, ConfigFile(client.file()).document).parts():
+                parts = ServerEntry(client, ConfigFile(client.file()).document).parts()
+                if parts:
                     yield self._verdict(name, client.file(), parts[0], [], f"setup {name}")
             if client.hooks_file and (hooks := registered_hooks(name)):
                 remedy = f"setup {name} --hooks"
@@ -20370,7 +20944,7 @@ def dump_for_stdout(data: object) -> str:
 
 @contextmanager
 def progress_meter(verb: str) -> Iterator[Callable[[int], None]]:
-    """Shows a count on stderr, at most a few times a second on a terminal and every few seconds in a log."""
+    """Show a count on stderr, at most a few times a second on a terminal and every few seconds in a log."""
     on_terminal, shown_at = sys.stderr.isatty(), [-math.inf]
 
     def show(count: int) -> None:
@@ -20415,7 +20989,7 @@ class Invocation:
         reply = self.backend.call(tool, tool.arguments(given, literal=True), as_data=self.options.json)
         self._show(reply, reply)
         if isinstance(self.backend, Local) and tool.effect != "reads":
-            self.backend.archive.do_chores()
+            self.backend.runtime.do_chores()
 
     @staticmethod
     def _read_stdin() -> str:
@@ -20440,7 +21014,7 @@ class Invocation:
         return 0
 
     def _forget_many(self) -> None:
-        """Without --yes, this only counts, and on a terminal then asks."""
+        """Forget what passes a filter. Without --yes, only count, and on a terminal then ask."""
         options = self.options
         filters = [options.namespace, *(options.tags or ()), options.type, options.importedFrom]
         if any(value is not None and not checked_list(value, "a filter") for value in filters):
@@ -20546,7 +21120,8 @@ class Invocation:
         with progress_meter("Embedded") as progress:
             count = upkeep.embed(progress)
         text = f"Embedded {plural(count, 'entry')}."
-        if refused := upkeep.embedder_state().refused:
+        refused = upkeep.embedder_state().refused
+        if refused:
             text += f" The embedder refused {refused}."
         self._show(text, {"embedded": count, "refused": refused})
 
@@ -20557,7 +21132,8 @@ class Invocation:
 
     def restore(self) -> None:
         text = f"Restored {self.settings.db} from {self.options.file}."
-        if kept := self._local().view.upkeep.restore(self.options.file):
+        kept = self._local().view.upkeep.restore(self.options.file)
+        if kept:
             text += f"\nThe state before is kept in {kept}"
         self._show(text, {"restored": self.options.file, "kept": kept})
 
@@ -20601,7 +21177,7 @@ def switch(description: str) -> Json:
 
 
 def tool_options(tool: Tool, optional: str = "") -> dict[str, Json]:
-    """A tool's arguments for argparse. Those that are required, and one `optional` one, are positional."""
+    """Return a tool's arguments for argparse. Those that are required, and one `optional` one, are positional."""
     actions: Json = {"boolean": {"action": "store_const", "const": True}, "strings": {"action": "append"}}
     options: dict[str, Json] = {}
     for arg in tool.args:
@@ -20728,7 +21304,9 @@ def commands(catalog: Catalog) -> dict[str, Command]:
 
 def program_name() -> str:
     script = os.path.basename(sys.argv[0])
-    return "memory-mcp" if script.removesuffix(".exe") == "memory-mcp" else f"python {script}"
+    if script.removesuffix(".exe") == "memory-mcp":
+        return "memory-mcp"
+    return f"python {script}"
 
 
 def argument_parser(catalog: Catalog, first_word: str) -> argparse.ArgumentParser:
@@ -20800,7 +21378,10 @@ def split_settings(argv: Sequence[str]) -> tuple[Json, list[str]]:
 
 
 def protocol_for(backend: Backend, catalog: Catalog, settings: Settings) -> Protocol:
-    """An editor may start its server outside the workspace. Then only the editor itself can name the project."""
+    """Return the protocol of a stdio server.
+
+    An editor may start its server outside the workspace. Then only the editor itself can name the project.
+    """
     usual = backend.caller
 
     def call(tool: Tool, arguments: Json) -> str:
@@ -20815,7 +21396,7 @@ def protocol_for(backend: Backend, catalog: Catalog, settings: Settings) -> Prot
 
 
 def run_server(flags: Json) -> int:
-    """Whatever is wrong with the settings or the store, the client gets answers that say so."""
+    """Serve on stdio. Whatever is wrong with the settings or the store, the client gets answers that say so."""
     exit_on_sigterm()
     exit_with_parent()
     if sys.stdin.isatty():
@@ -20979,7 +21560,7 @@ DECISION_OPENINGS = (
 REQUEST_BEFORE = (
     r"(?is)(?:(?:ok|okay|oh|and|also|btw|please|pls|just),? )*"
     r"(?:(?:remember|keep in mind|do(?: not|n['’]?t) forget|for future reference)"
-    r"(?: that (?!time (?:the|we|i|you|when) )|(?: this)?[,:]\s+| "
+    r"(?: that (?!time (?:the|we|i|you|when) |\w+ (?:we|i|you) (?:had|wrote|made|saw)\b)|(?: this)?[,:]\s+| "
     r"(?=(?:we|i|our|my|never|always|to always|to never|the(?: [\w.-]+){1,3}? (?:is|are|has|uses|runs))\b))"
     r"|(?:另外|还有|对了)?[ ，,]?(?:请|麻烦)?你?(?:帮我|给我)?(?:记住|记一下|记下来?)[了啊哈]?"
     r"(?:[ ，,：:！]\s*|(?<=[请我]记住)|(?=我|咱|以后|所有|不要|这个项目)))(?P<fact>.+)"

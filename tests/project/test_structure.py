@@ -14,15 +14,17 @@ from support.product import ROOT, SCRIPT, run
 
 SOURCE = SCRIPT.read_text("utf-8")
 BANNER = r"^# ={20,}\n# (.+)\n# ={20,}\n"
-BEHIND_THE_VIEW = ("store", "ledger", "scope", "searcher", "backups", "scheduler", "tally", "meter")
+BEHIND_THE_VIEW = ("store", "ledger", "projects", "searcher", "backups", "scheduler", "counters", "metrics")
 # What entrances may name of the Memory layer: the ways in, the values that pass through them, and the file formats.
-WAYS_IN = {"Archive", "Caller", "View", "ImportOptions", "Turn"}
-PURE_SECTIONS = ("Formats", "Distilling")
+WAYS_IN = {"Runtime", "Caller", "View", "ImportOptions", "Turn", "ReviewBatch"}
+PURE_SECTIONS = ("Formats", "Quoting")
 PURE_HELPERS = {"records_to_import", "captured_text", "LOGGED_SESSION", "TURN_KINDS", "CUT_NOTE"}
+PURE_HELPERS |= {"BATCH_KINDS", "is_open", "review_material"}
 TABLE_OWNERS = {
     "entries": "EntryTable",
     "versions": "EntryTable",
     "links": "LinkTable",
+    "sources": "SourceTable",
     "tags": "TextIndex",
     "texts": "TextIndex",
     "words": "TextIndex",
@@ -146,7 +148,7 @@ def undocumented_view_methods(source):
     return [
         f"{node.name}.{method.name}"
         for node in ast.parse(source).body
-        if isinstance(node, ast.ClassDef) and {node.name, *map(ast.unparse, node.bases)} & {"View", "Part"}
+        if isinstance(node, ast.ClassDef) and {node.name, *map(ast.unparse, node.bases)} & {"View", "Scoped"}
         for method in node.body
         if isinstance(method, ast.FunctionDef) and method.name[0] != "_" and not ast.get_docstring(method)
     ]
@@ -283,8 +285,8 @@ def test_the_source_has_no(check):
         (private_members_of_others, "Tools", "def run(memory): memory._view.close()"),
         (private_members_of_others, "Editing", "class A:\n    def run(self): self._finder._near_keys()"),
         (reaches_behind_the_view, "Commands", "def run(): Store()"),
-        (reaches_behind_the_view, "Tools", "def run(local): local.archive.store.entries.count()"),
-        (undocumented_view_methods, "Reading", "class Reader(Part):\n    def count(self): ..."),
+        (reaches_behind_the_view, "Tools", "def run(local): local.runtime.store.entries.count()"),
+        (undocumented_view_methods, "Reading", "class Reader(Scoped):\n    def count(self): ..."),
         (tables_written_by_others, "Snapshots", "class Backups:\n    SQL = 'DELETE FROM entries'"),
         (writes_round_the_ledger, "Conversations", "class A:\n    def run(self): self._store.entries.update(1)"),
         (writes_round_the_ledger, "Transfer", "def run(store): store.links.add(1)"),
