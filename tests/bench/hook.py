@@ -13,6 +13,7 @@ BASELINE = [sys.executable, "-c", "import json, sqlite3"]
 WITHOUT_SITE = [sys.executable, "-I", "-S", *BASELINE[1:]]
 BARE = "UserPromptSubmit, by the bare script"
 PROJECT = "shop"
+TARGET = 2.2  # times the baseline, for the prompt hook
 TURNS = 10  # in each conversation
 
 
@@ -74,7 +75,7 @@ def main():
     rows.append(["The same with `-I -S`", len(lean), "", lean.median, lean.p95, lean.median / baseline.median, ""])
     for name, taken in times.items():
         ratio = taken.median / baseline.median
-        target = harness.against(ratio, at_most=2.5 if name == "UserPromptSubmit" else None)
+        target = harness.against(ratio, at_most=TARGET if name == "UserPromptSubmit" else None)
         rows.append([name, len(taken), injected[name], taken.median, taken.p95, ratio, target])
     header = ["Command", "Runs", "Injected", "Median ms", "p95 ms", "Times the baseline", "Target"]
     harness.table(f"Hooks on {options.size:,} entries", header, rows)

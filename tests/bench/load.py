@@ -1,4 +1,4 @@
-"""Many clients at once on one HTTP server: throughput, latency, errors and lost saves."""
+"""Many clients at once on one HTTP server, beside one alone: throughput, latency, errors and lost saves."""
 
 import http.client
 import random
@@ -11,6 +11,7 @@ from corpus import Corpus
 from support.http_server import HttpServer
 
 MIX = {"search": 40, "remember": 30, "recall": 20, "list": 5, "summarize": 5}
+TARGET = 0.8  # the rate of all the clients together, as a share of that of one alone
 
 
 def plan(corpus, size, calls, client):
@@ -34,10 +35,10 @@ class Load:
         self.errors = []
         self.saved = []
 
-    def run_client(self, number, calls):
-        """Even clients speak MCP, and odd ones use the JSON routes."""
-        send = self.server.api if number % 2 else self.server.call
-        for tool, arguments in calls:
+    def run_client(self, calls):
+        """Calls go through MCP and through the JSON routes in turn."""
+        for number, (tool, arguments) in enumerate(calls):
+            send = self.server.api if number % 2 else self.server.call
             try:
                 with self.times[tool].measure():
                     send(tool, **arguments)
@@ -62,10 +63,22 @@ def report(load, clients, seconds, lost):
     times = {tool: taken for tool, taken in load.times.items() if taken}
     times["all"] = harness.Times(duration for taken in times.values() for duration in taken)
     rows = [[tool, len(taken), len(taken) / seconds, taken.median, taken.p95] for tool, taken in times.items() if taken]
-    harness.table(f"{clients} clients over HTTP", ["Tool", "Calls", "Per second", "Median ms", "p95 ms"], rows)
+    harness.table(f"Over HTTP, {clients} at a time", ["Tool", "Calls", "Per second", "Median ms", "p95 ms"], rows)
     print(f"\n{len(load.errors)} errors; {lost} of {len(load.saved):,} acknowledged saves lost.")
     for error in load.errors[:5]:
         print(error)
+
+
+def measure(store, plans):
+    """Run a client for each plan, and report. Return the calls made in a second, and whether all went well."""
+    with HttpServer(token="benchmark-token", env=store.env) as server, ThreadPoolExecutor(len(plans)) as pool:
+        load, start = Load(server), time.perf_counter()
+        list(pool.map(load.run_client, plans))
+        seconds = time.perf_counter() - start
+        server.process.kill()  # an acknowledged save must not depend on a tidy exit
+    lost = count_lost(store, load.saved)
+    report(load, len(plans), seconds, lost)
+    return sum(map(len, load.times.values())) / seconds, not (load.errors or lost)
 
 
 def main():
@@ -76,16 +89,14 @@ def main():
     options = parser.parse_args()
     with harness.scratch() as folder:
         corpus = Corpus(options.data)
-        store = Ours(folder, "shared", corpus.entries(0, options.size))
         plans = [list(plan(corpus, options.size, options.calls, client)) for client in range(options.clients)]
-        with HttpServer(token="benchmark-token", env=store.env) as server, ThreadPoolExecutor(len(plans)) as pool:
-            load, start = Load(server), time.perf_counter()
-            list(pool.map(load.run_client, range(len(plans)), plans))
-            seconds = time.perf_counter() - start
-            server.process.kill()  # an acknowledged save must not depend on a tidy exit
-        lost = count_lost(store, load.saved)
-    report(load, options.clients, seconds, lost)
-    if load.errors or lost:
+        # One client makes all the same calls, on a store of its own, so that both stores grow alike.
+        every_call = [call for calls in plans for call in calls]
+        alone, alone_is_sound = measure(Ours(folder, "alone", corpus.entries(0, options.size)), [every_call])
+        together, is_sound = measure(Ours(folder, "shared", corpus.entries(0, options.size)), plans)
+    verdict = harness.against(together / alone, at_least=TARGET)
+    print(f"\n{options.clients} clients get {together / alone:.2f} of the rate of one alone ({verdict}).")
+    if not (alone_is_sound and is_sound):
         raise SystemExit(1)
 
 

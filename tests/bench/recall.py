@@ -1,4 +1,4 @@
-"""Hit@1 and recall@10 on the public sets, which queries find nothing, and what the search's short cuts cost."""
+"""Hit@1 and recall@10 on the public sets, beside plain cosine search; silence; and the cost of short cuts."""
 
 from contextlib import ExitStack
 from unittest import mock
@@ -47,6 +47,15 @@ def silence_row(name, memory, recall_set, figures):
     return [name, f"{figures.silent:.1%}", *(f"{share:.0%}" for share in off_topic)]
 
 
+def cosine_rows(name, memory, recall_set, settings):
+    cosine = embedders.CosineSearch(settings, recall_set.entries)
+    for language, queries in sets.by_language(recall_set.queries).items():
+        plain = sets.figures_of(queries, [cosine.keys_found(text, namespace) for text, namespace, _ in queries])
+        ours = sets.measure(memory, queries)
+        figures = [f"{share:.3f}" for share in (ours.first, plain.first, ours.recall, plain.recall)]
+        yield [name, language, len(queries), *figures, harness.against(ours.recall - plain.recall, at_least=0)]
+
+
 def buried_rows(recall_set, folder, settings, options):
     for place, namespaces in {"other namespaces": NAMESPACES, "same namespace": sets.namespaces_of(recall_set)}.items():
         harness.progress(f"among {options.bury:,} entries, {place}")
@@ -63,7 +72,7 @@ def buried_rows(recall_set, folder, settings, options):
 
 def main():
     options = parse_options()
-    recall, silence, buried = [], [], []
+    recall, cosine, silence, buried = [], [], [], []
     with harness.scratch() as folder, ExitStack() as running:
         kind, settings = embedders.choose(options, running)
         for name in options.sets:
@@ -74,11 +83,16 @@ def main():
                 figures = sets.measure(memory, recall_set.queries)
                 recall.append(recall_row(name, kind, recall_set, figures))
                 silence.append(silence_row(name, memory, recall_set, figures))
+                if settings:
+                    cosine += cosine_rows(name, memory, recall_set, settings)
             if options.bury:
                 buried += [[name, *row] for row in buried_rows(recall_set, folder, settings, options)]
     harness.table(f"Recall, {kind}", ["Set", "Entries", "Queries", "Hit@1", "Target", "Recall@10", "Target"], recall)
+    if cosine:
+        header = ["Set", "Asked in", "Queries", "Hit@1", "By cosine", "Recall@10", "By cosine", "Difference"]
+        harness.table(f"Beside {embedders.COSINE}, {kind}", header, cosine)
     header = ["Set", "Answerable (aim: none)", "Off-topic English (aim: all)", "Off-topic Chinese (aim: all)"]
-    harness.table(f"Queries that find nothing, {kind}", header, silence)
+    harness.table(f"Queries that find no strong hit, {kind}", header, silence)
     if buried:
         header = ["Set", "The others are in", "As shipped", "Short cuts opened wide", "Their cost", "Target"]
         harness.table(f"Recall@10 among {options.bury:,} other entries, {kind}", header, buried)

@@ -31,7 +31,7 @@ class RecallSet(NamedTuple):
 class Figures(NamedTuple):
     first: float  # hit@1
     recall: float
-    silent: float  # the share of the queries, all of them answerable, that find nothing
+    silent: float  # the share of the queries, all of them answerable, that find no strong hit
 
 
 def load(folder, name):
@@ -59,8 +59,16 @@ def recall_of(query, keys):
     return mean(not need.isdisjoint(keys) for need in query.needs)
 
 
-def keys_found(memory, query):
-    return [hit.entry.key for hit in memory.search(query.text, namespace=query.namespace, limit=TOP)]
+def strong(hits):
+    return [hit for hit in hits if hit.level != "weak"]
+
+
+def finds_nothing(hits):
+    return not strong(hits)
+
+
+def is_chinese(text):
+    return bool(re.search("[\u4e00-\u9fff]", text))
 
 
 def figures_of(queries, found):
@@ -73,7 +81,18 @@ def figures_of(queries, found):
 
 
 def measure(memory, queries):
-    return figures_of(queries, [keys_found(memory, query) for query in queries])
+    results = [memory.search(query.text, namespace=query.namespace, limit=TOP) for query in queries]
+    figures = figures_of(queries, [[hit.entry.key for hit in hits] for hits in results])
+    return figures._replace(silent=mean(map(finds_nothing, results)))
+
+
+def by_language(queries):
+    """The English and the Chinese queries, under those names. A language with fewer than 20 is left out."""
+    groups = {
+        "English": [query for query in queries if not is_chinese(query.text)],
+        "Chinese": [query for query in queries if is_chinese(query.text)],
+    }
+    return {language: group for language, group in groups.items() if len(group) >= 20}
 
 
 def namespaces_of(recall_set):
@@ -81,8 +100,8 @@ def namespaces_of(recall_set):
 
 
 def silence(memory, texts, namespaces):
-    """The share of these texts that find nothing, each being asked in every namespace."""
-    return mean(not memory.search(text, namespace=namespace) for text in texts for namespace in namespaces)
+    """The share of these texts that find no strong hit, each being asked in every namespace."""
+    return mean(finds_nothing(memory.search(text, namespace=name)) for text in texts for name in namespaces)
 
 
 def blank_key(number):

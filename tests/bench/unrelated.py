@@ -1,4 +1,4 @@
-"""Off-topic queries (model-written), which should find nothing. Some share an everyday word with the sets."""
+"""Off-topic queries (model-written), which should find no strong hit. Some share an everyday word with the sets."""
 
 ABOUT_COMPUTING = {"traditional", "mixed", "dev-paraphrase", "everyday"}
 

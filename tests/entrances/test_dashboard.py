@@ -3,7 +3,9 @@
 import json
 import re
 
+from support import doubts
 from support.dashboard import PHONE, VIEWS, box, button, expect, go, rows, save, seed, seed_conversation, settle
+from support.http_server import OWN_TOKEN
 
 pytest_plugins = "support.dashboard"
 
@@ -13,7 +15,7 @@ MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 def test_an_empty_store_explains_every_view(server, visit):
     page = visit(server, "")
     hints = ["Nothing remembered yet", "Nothing remembered yet", "Nothing here yet", "No links yet"]
-    hints += ["No memories yet", "All clear", "Choose a file"]
+    hints += ["No memories yet", "All clear", "Nothing here yet", "Choose a file"]
     for view, hint in zip(VIEWS, hints):
         go(page, view)
         expect(page.locator("#view")).to_contain_text(hint)
@@ -43,10 +45,10 @@ def test_markup_in_any_field_stays_text(server, visit):
     page = visit(server, "")
 
     def expect_text_only(region):
-        expect(page.locator(region).first).to_contain_text("<script>")
+        expect(page.locator(region).first).to_contain_text("script>alert")
         assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
 
-    for view in ["overview", "graph", "briefing", "review", "timeline"]:
+    for view in ["overview", "graph", "briefing", "review", "changes", "timeline"]:
         go(page, view)
         expect_text_only("#view")
     page.locator("summary").click()
@@ -86,6 +88,28 @@ def test_the_token_is_asked_for_once_and_kept_in_the_tab_until_signing_out(start
     expect(box(page, "Access token")).to_be_visible()
     expect(rows(page)).to_have_count(0)
     assert server.token not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
+
+
+def test_the_printed_link_signs_in_and_back_after_signing_out_asks_for_the_token(start_server, visit):
+    server = start_server(token=OWN_TOKEN)
+    server.api("remember", content="Behind the lock")
+    page = visit(server, "", viewport=PHONE)
+    expect(box(page, "Access token")).to_be_visible()
+    page.goto(f"{server.url}/#token={server.token}")
+    expect(page.locator(".totals")).to_be_visible()
+    assert server.token not in page.url
+    go(page, "memories")
+    rows(page).get_by_role("link").click()
+    button(page.locator("#drawer"), "Close").click()
+    expect(page).not_to_have_url(re.compile("open="))
+    button(page, "Sign out").click()
+    expect(box(page, "Access token")).to_be_visible()
+    page.keyboard.press("Escape")  # which is what a phone's Back does to a dialog
+    page.go_back()
+    box(page, "Access token").fill(server.token)
+    button(page, "Unlock").click()
+    expect(page.locator("#drawer .lead")).to_have_text("Behind the lock")
+    settle(page)
 
 
 def test_the_keyboard_is_enough(server, visit):
@@ -149,7 +173,9 @@ def test_the_theme_follows_the_system_until_it_is_switched(server, visit):
     assert not is_dark()
 
 
-def test_nothing_overflows_a_phone(server, visit):
+def test_nothing_overflows_a_phone(server, visit, tmp_path):
+    doubts.add_review()
+    doubts.add_conflict(tmp_path, own="c" * 500)
     seed(server, {"namespace": "n" * 200, "key": "k" * 200, "content": "w" * 500, "tags": ["t" * 64]})
     seed(server, {"content": "p" * 500, "status": "pending"})
     page = visit(server, "", viewport=PHONE)
@@ -158,7 +184,7 @@ def test_nothing_overflows_a_phone(server, visit):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
         assert page.locator("nav").evaluate("(nav) => nav.scrollWidth <= 360 && nav.offsetHeight < 65"), view
     go(page, "memories")
-    rows(page).get_by_role("link").click()
+    rows(page).filter(has_text="www").get_by_role("link").click()
     expect(page.locator("#drawer .lead")).to_be_visible()
     assert page.locator("#drawer").evaluate("(drawer) => drawer.scrollWidth") <= 360
     page.go_back()

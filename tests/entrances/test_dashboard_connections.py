@@ -10,6 +10,7 @@ from support.dashboard import (
     PHONE,
     box,
     button,
+    come_back,
     edit,
     expect,
     rows,
@@ -53,6 +54,34 @@ def test_the_timeline_opens_an_episode_to_all_its_messages(server, visit):
     expect(rows(page).locator("p")).to_have_text(["An old note"])
 
 
+def test_an_open_conversation_stays_open_when_the_user_returns(server, visit):
+    seed_conversation(server, "When do we ship?")
+    page = visit(server, "timeline")
+    page.get_by_text("Release planning").click()
+    expect(page.locator(".message")).to_be_visible()
+    server.api("remember", content="Saved meanwhile")
+    come_back(page)
+    expect(page.get_by_text("Saved meanwhile")).to_be_visible()
+    expect(page.locator(".message")).to_be_visible()
+
+
+def test_a_found_message_says_who_spoke_and_opens_at_its_place(server, visit):
+    texts = [f"turn {number}" for number in range(300)]
+    texts[251] = "The zeppelin is late"
+    seed_conversation(server, *texts)
+    page = visit(server, "memories?q=zeppelin", viewport=PHONE)
+    expect(rows(page).first).to_contain_text("Assistant")
+    rows(page).first.get_by_role("link").click()
+    expect(page.locator(".found")).to_contain_text("The zeppelin is late")
+    expect(page.locator(".found")).to_be_in_viewport()
+    expect(button(page.locator("#drawer"), "Close")).to_be_in_viewport()
+    for _ in range(3):
+        with page.expect_response("**/api/episode"):
+            button(page, "Show earlier").click()
+    expect(page.locator(".message .prose")).to_have_text(texts)
+    expect(button(page, "Show earlier")).to_be_hidden()
+
+
 def test_a_fact_leads_to_its_conversation(server, visit):
     seed_conversation(server, "When do we ship?")
     page = visit(server, "memories?open=[shop:ship-day]")
@@ -69,12 +98,12 @@ def test_a_moved_conversation_keeps_its_messages(server, visit):
     assert page.locator("#drawer .message .prose").all_inner_texts() == ["When do we ship?"]
 
 
-def test_a_captured_conversation_gives_its_summary_once(server, visit, tmp_path):
+def test_a_captured_conversation_gives_its_words_once(server, visit, tmp_path):
     talk(tmp_path / "shop", "Why does the checkout time out?", "The pool was too small.")
     (episode,) = server.api("list", type="episode")["entries"]
     page = visit(server, f"memories?open={episode['address']}")
     expect(page.locator("#drawer .message")).to_have_count(2)
-    assert page.locator("#drawer").inner_text().count("Why does the checkout time out?") == 2  # and once as a message
+    assert page.locator("#drawer").inner_text().count("Why does the checkout time out?") == 1
 
 
 def test_links_are_added_and_removed(server, visit):
@@ -134,6 +163,17 @@ def test_the_graph_drags_zooms_and_opens_entries(server, visit):
     page.get_by_role("link", name="Show in graph").click()
     expect(button(page, "Whole graph")).to_be_visible()
     expect(page.locator('.node[data-address="[default:x]"]')).to_have_count(0)
+
+
+def test_the_graph_marks_a_replaced_memory(server, visit):
+    seed(server, {"key": "new", "content": "Use Postgres"}, {"key": "old", "content": "Use MySQL"})
+    server.api("link", key="new", to="old", relation="replaces")
+    page = visit(server, "graph")
+    expect(page.locator(".node.retired")).to_have_attribute("aria-label", "Use MySQL (superseded)")
+    lines = page.locator(".node text").evaluate_all(
+        "(all) => all.map((text) => getComputedStyle(text).textDecorationLine)"
+    )
+    assert sorted(lines) == ["line-through", "none"]
 
 
 VISIBLE_BOXES = """(nodes) => nodes.map((node) => node.getBoundingClientRect().toJSON()).filter(({ width }) => width)"""

@@ -146,7 +146,7 @@ def test_a_slow_save_leaves_the_next_draft_open(server, visit):
     page.once("dialog", lambda question: question.accept())
     page.keyboard.press("n")
     box(page, "Content").fill("the first")
-    release = hold(page, "**/api/create", button(page, "Save").click)
+    release = hold(page, "**/api/create?*", button(page, "Save").click)
     button(page, "Cancel").click()
     page.keyboard.press("n")
     box(page, "Content").fill("the second")
@@ -163,7 +163,7 @@ def test_typing_on_after_a_refused_save_goes_into_the_draft(server, visit):
     editor = edit(page, "New memory")
     box(editor, "Content").fill("a long thought")
     box(editor, "Key").fill("taken")
-    release = hold(page, "**/api/create", lambda: page.keyboard.press("Control+Enter"))
+    release = hold(page, "**/api/create?*", lambda: page.keyboard.press("Control+Enter"))
     wait_for(lambda: page.evaluate("!document.activeElement.matches('input')"))
     page.keyboard.type("n")  # outside an editor, the shortcut for a new memory
     release()

@@ -1,9 +1,11 @@
 """The dashboard in Chinese, and in a time zone other than the server's."""
 
+import ast
 import json
 import re
 from datetime import datetime, timedelta, timezone
 
+from support import doubts
 from support.chat import ChatHere
 from support.dashboard import box, button, edit, expect, save, seed, settle, toast, upload
 from support.product import SCRIPT
@@ -14,7 +16,9 @@ pytest_plugins = "support.dashboard"
 
 def test_a_chinese_browser_gets_chinese(server, visit):
     page = visit(server, "memories", locale="zh-CN")
-    expect(page.locator("nav a")).to_have_text(["概览", "记忆", "时间线", "关系图", "简报", "审核", "导入导出"])
+    expect(page.locator("nav a")).to_have_text(
+        ["概览", "记忆", "时间线", "关系图", "简报", "审核", "最近更改", "导入导出"]
+    )
     expect(page.locator("html")).to_have_attribute("lang", "zh-CN")
     expect(page.locator("#view")).to_contain_text("还没有记忆")
     button(page, "EN").click()
@@ -26,6 +30,42 @@ def test_every_phrase_has_a_translation(server, visit):
     assert len(phrases) > 100
     page = visit(server, "overview")
     assert page.evaluate("(phrases) => phrases.filter((phrase) => !CHINESE.has(phrase))", phrases) == []
+
+
+def coded_messages():
+    """The code of each message in the source, with the names of its values. A class of errors has a code too."""
+    for node in ast.walk(ast.parse(SCRIPT.read_text("utf-8"))):
+        if isinstance(node, ast.ClassDef) and node.name.endswith("Error"):
+            for line in node.body:
+                if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "code":
+                    yield line.value.value, set()
+        elif isinstance(node, ast.Call) and len(node.args) == 2 and isinstance(node.args[1], ast.Constant):
+            if re.fullmatch(r"Message|remark|(?!Rpc|Http|OS)\w+Error", ast.unparse(node.func)):
+                yield node.args[1].value, {keyword.arg for keyword in node.keywords}
+        elif isinstance(node, ast.Dict) and {"rekeyed", "purged"} <= {getattr(key, "value", 0) for key in node.keys}:
+            yield from ((f"import_{key.value}", {"count", "listed"}) for key in node.keys)
+
+
+def test_every_code_has_a_chinese_text_and_gives_the_values_for_it(server, visit):
+    texts = visit(server, "overview").evaluate("Object.fromEntries(CHINESE_MESSAGES)")
+    messages = list(coded_messages())
+    codes = {code for code, _ in messages}
+    assert codes ^ texts.keys() <= {"disk_full", "http_413"}  # the HTTP server makes these two in its own way
+    assert [code for code, names in messages if set(re.findall(r"{(\w+)}", texts[code])) - names - {"text"}] == []
+
+
+def test_review_and_changes_read_as_chinese(server, visit, tmp_path):
+    doubts.add_review()
+    doubts.add_conflict(tmp_path, there=None)
+    doubts.add_similar_notes()
+    doubts.add_gone_file(tmp_path)
+    doubts.add_proposal()
+    own_words = json.dumps(server.get("/export").json()["entries"]).replace("the pinned note", "")
+    own_words = " ".join(re.findall(r'"(?:content|namespace|key)": "(.*?)"', own_words)) + " Tuesdays"
+    for view, last in {"review": "久未使用", "changes": "全部撤销"}.items():
+        region = visit(server, view, locale="zh-CN").locator("#view")
+        expect(region).to_contain_text(last)
+        assert set(english_in(region.inner_text())) - set(english_in(own_words)) - {"TuesdaysThursdays"} == set()
 
 
 TEXTS = """(region) => [region.innerText, ...[...region.querySelectorAll("title")].map((tip) => tip.textContent)]"""
@@ -102,6 +142,7 @@ def test_the_editor_s_errors_and_warnings_are_in_chinese(start_server, visit):
     assert english_in(toast(page).inner_text()) == []
 
 
+ITSELF = {"key": "甲"}
 FILES = {
     "空.json": "",
     "断.json": '[{"content": "甲"},',
@@ -111,6 +152,7 @@ FILES = {
     "图.png": b"\x89PNG\r\n\x1a\n\0\0\0\r\xff\xfe",
     "旧.md": "# 标题\n\n一段话。\n\n<!-- 注 -->\n\n# 空\n".encode("gb18030"),
     "页.json": json.dumps({"entries": [{"content": "甲"}], "nextCursor": "1", "备注": "乙"}),
+    "环.json": json.dumps({"entries": [{"key": "甲", "content": "甲"}], "links": [{"from": ITSELF, "to": ITSELF}]}),
     "重.json": json.dumps([{"namespace": name, "key": "键", "content": name} for name in "甲乙"]),
 }
 
@@ -126,6 +168,8 @@ def test_an_import_s_errors_and_remarks_are_in_chinese(server, visit):
         if english_in(outcome.inner_text()):
             english[name] = outcome.inner_text()
     assert english == {}
+    upload(page, "逗.json", '[\n{"content": "甲"},\n]')
+    expect(outcome).to_contain_text(re.compile(r"第 [23] 行.*第 \d+ 列.*最后一项后面多了逗号"))
 
 
 def test_dates_follow_the_browser_s_zone(start_server, visit):

@@ -1,6 +1,21 @@
 """The dashboard's lists: searching, filtering, paging, reviewing, and acting on one row or many."""
 
-from support.dashboard import LONG_AGO, PHONE, box, button, come_back, expect, hold, rows, seed, settle, stored, toast
+from support.dashboard import (
+    LONG_AGO,
+    PHONE,
+    addresses,
+    box,
+    button,
+    come_back,
+    expect,
+    hold,
+    rows,
+    seed,
+    settle,
+    stored,
+    tick,
+    toast,
+)
 
 pytest_plugins = "support.dashboard"
 
@@ -103,14 +118,6 @@ def test_hidden_memories_are_searched_apart_and_brought_back(server, visit):
         assert stored(server, status)["status"] == "active"
 
 
-def addresses(server):
-    return {entry["address"] for entry in server.api("list")["entries"]}
-
-
-def tick(page, text):
-    return box(rows(page).filter(has_text=text), "Select")
-
-
 def test_many_rows_are_moved_or_deleted_and_one_undo_covers_all(server, visit):
     seed(server, *({"key": key, "content": f"about {key}"} for key in "abc"))
     before = addresses(server)
@@ -144,6 +151,35 @@ def test_a_move_of_many_leaves_alone_what_changed_or_would_clash(server, visit):
     expect(toast(page)).to_contain_text("Moved: 1 · Left alone: 2")
     assert addresses(server) == {"[shop:a]", "[shop:b]", "[default:b]", "[default:c]"}
     assert stored(server, "[shop:b]")["content"] == "the shop's own"
+
+
+def test_select_all_takes_every_page_and_a_move_goes_to_one_project(server, visit):
+    seed(server, *({"content": f"fact {number}"} for number in range(70)))
+    page = visit(server, "memories")
+    box(page, "Select all").check()
+    expect(page.locator(".selection")).to_contain_text("Selected: 70")
+    project = box(page, "Move to project")
+    project.fill(" ")
+    button(page, "Move").click()
+    expect(page.locator(".selection :invalid").last).to_be_focused()
+    project.fill("shop")
+    release = hold(page, "**/api/change-many?*", button(page, "Move").click)
+    project.press_sequentially("ping")
+    release()
+    expect(toast(page)).to_contain_text("Moved: 70")
+    assert len(addresses(server, namespace="shop")) == 70
+
+
+def test_ticks_are_kept_from_page_to_page(server, visit):
+    seed(server, *({"content": f"fact {number}"} for number in range(31)))
+    page = visit(server, "memories")
+    box(page, "Select").first.check()
+    button(page, "Next").click()
+    expect(rows(page)).to_have_count(1)
+    box(page, "Select").check()
+    button(page.locator(".selection"), "Delete").click()
+    expect(toast(page)).to_contain_text("Deleted: 2")
+    assert len(addresses(server)) == 29
 
 
 def test_a_refresh_keeps_the_ticks_of_rows_that_did_not_change(server, visit):

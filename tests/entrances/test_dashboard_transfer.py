@@ -1,8 +1,22 @@
 """The dashboard's export and import."""
 
 import json
+import os
 
-from support.dashboard import LONG_AGO, box, button, come_back, expect, hold, seed, stored, upload
+from support.dashboard import (
+    LONG_AGO,
+    PHONE,
+    addresses,
+    box,
+    button,
+    come_back,
+    expect,
+    hold,
+    seed,
+    stored,
+    toast,
+    upload,
+)
 
 pytest_plugins = "support.dashboard"
 
@@ -11,7 +25,7 @@ def test_an_export_is_previewed_and_imported_elsewhere(server, start_server, vis
     seed(server, {"namespace": "shop", "key": "vat", "content": "价格含税"}, {"content": "Not this one"})
     page = visit(server, "transfer?project=shop")
     for format_name in ["markdown", "json"]:
-        page.get_by_label("Format").select_option(format_name)
+        page.get_by_label("Format").first.select_option(format_name)
         with page.expect_download() as download:
             button(page, "Download").click()
         file = tmp_path / download.value.suggested_filename
@@ -69,3 +83,53 @@ def test_only_what_was_previewed_can_be_imported(server, visit):
     button(page, "Import").click()
     expect(page.locator("#view")).to_contain_text("Imported")
     assert stored(server, "port")["content"] == "Port 80"
+
+
+def test_an_import_is_undone_and_the_file_imports_again(server, visit):
+    server.api("remember", key="port", content="Port 443")
+    page = visit(server, "transfer")
+    box(page, "Overwrite memories that already exist").check()
+    for _ in range(2):
+        upload(page, "two.json", json.dumps([{"key": "port", "content": "Port 80"}, {"key": "tea", "content": "Tea"}]))
+        button(page, "Import").click()
+        expect(page.locator("#view")).to_contain_text("ImportedAdded: 1 · Updated: 1")
+        button(page, "Undo").click()
+        expect(page.locator("#view")).not_to_contain_text("Imported")
+        expect(toast(page)).to_contain_text("Undone")
+        assert addresses(server) == {"[default:port]"} and stored(server, "port")["content"] == "Port 443"
+
+
+def test_a_phone_shows_a_sample_in_the_encoding_that_is_chosen(server, visit):
+    page = visit(server, "transfer", viewport=PHONE)
+    encoding = page.get_by_label("Encoding")
+    expect(encoding).to_be_hidden()
+    upload(page, "notes.csv", "content\n價格含稅\n週二發佈\n".encode("big5"))
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    encoding.select_option("Big5")
+    expect(page.locator("[role=status] li")).to_have_text(["價格含稅", "週二發佈"])
+    expect(button(page, "Import")).to_be_in_viewport(ratio=1)
+    assert button(page, "Import").bounding_box()["y"] + 36 <= page.locator("nav").bounding_box()["y"]
+    button(page, "Import").click()
+    expect(page.locator("#view")).to_contain_text("Imported")
+    assert {entry["content"] for entry in server.api("list")["entries"]} == {"價格含稅", "週二發佈"}
+
+
+def test_a_name_that_does_not_tell_the_format_brings_a_choice(server, visit):
+    page = visit(server, "transfer")
+    upload(page, "notes.txt", "Prices include tax.")
+    expect(page.get_by_role("alert")).to_be_visible()
+    page.get_by_label("Format").last.select_option("markdown")
+    expect(page.locator("[role=status] li")).to_have_text(["Prices include tax."])
+
+
+def test_a_file_that_changed_on_disk_is_not_blamed_on_the_server(server, visit, tmp_path):
+    file = tmp_path / "notes.md"
+    file.write_text("Prices include tax.")
+    page = visit(server, "transfer")
+    box(page, "File").set_input_files(file)
+    expect(button(page, "Import")).to_be_visible()
+    file.write_text("Prices do not include tax.")
+    os.utime(file, (0, 1e9))
+    button(page, "Import").click()
+    expect(page.get_by_role("alert")).to_contain_text("The file has changed")
+    assert addresses(server) == set()

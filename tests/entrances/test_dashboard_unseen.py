@@ -1,12 +1,14 @@
 """No action in the dashboard destroys a change that the user has not seen."""
 
+import re
+
 import pytest
 
 from support.dashboard import box, button, come_back, edit, expect, rows, save, seed, settle, stored, toast
 
 pytest_plugins = "support.dashboard"
 
-REFUSAL = "It changed meanwhile, so nothing was done"
+REFUSAL = re.compile("was changed meanwhile|changed since")
 
 
 def latest(server, key):
@@ -119,6 +121,21 @@ def test_saving_mine_anyway_keeps_their_changes_to_what_i_did_not_touch(server, 
     assert after["details"] == {**theirs, "unfinishedTasks": ["tax", "emails", "refunds"]}
     assert after["tags"] == ["theirs", "mine"]
     assert all(after[name] == before[name] for name in ["content", "type", "keywords", "expiresAt"])
+
+
+def test_two_edits_of_one_option_make_one_option(server, visit):
+    def decide(**sqlite):
+        options = [{"name": "SQLite", **sqlite}, {"name": "Redis"}]
+        server.api("remember", key="db", type="decision", content="Use SQLite", details={"options": options})
+
+    decide(pros=["Small"])
+    page = visit(server, "memories?open=db")
+    box(edit(page).locator(".option").first, "Cons").fill("One writer")
+    decide(pros=["Small", "Fast"])
+    button(page, "Save").click()
+    save(page, "Save mine anyway")
+    merged = {"name": "SQLite", "pros": ["Small", "Fast"], "cons": ["One writer"]}
+    assert stored(server, "db")["details"]["options"] == [merged, {"name": "Redis"}]
 
 
 def test_an_edit_of_an_entry_that_was_deleted_meanwhile_is_not_lost(server, visit):

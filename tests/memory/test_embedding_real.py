@@ -2,6 +2,7 @@
 
 import pytest
 
+from bench.sets import strong
 from memory_mcp import Memory
 from support.product import wait_for
 
@@ -62,8 +63,8 @@ def test_a_fact_is_found_first_when_the_glossary_knows_a_word_too(store, query, 
     assert store.search(query)[0].entry.content == FACTS[fact]
 
 
-def test_unrelated_queries_rarely_find_anything(store):
-    answered = [query for query in UNRELATED if store.search(query)]
+def test_unrelated_queries_rarely_find_a_strong_hit(store):
+    answered = [query for query in UNRELATED if strong(store.search(query))]
     assert len(answered) <= 1, answered
 
 

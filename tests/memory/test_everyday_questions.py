@@ -1,9 +1,10 @@
-"""Everyday questions find their notes, and only those on another topic find nothing."""
+"""Everyday questions find their notes, and only those on another topic find no strong hit."""
 
 from statistics import mean
 
 import pytest
 
+from bench.sets import strong
 from bench.unrelated import CHINESE_WITHOUT_COMPUTING, ENGLISH_WITHOUT_COMPUTING
 from support.everyday import QUESTIONS, hit_at_5, notebook, places
 
@@ -21,7 +22,7 @@ def with_keywords():
 
 
 def test_most_are_answered_as_they_are(plain):
-    assert hit_at_5(lambda asked: places(plain.search(asked["query"]))) >= 0.62
+    assert hit_at_5(lambda asked: places(plain.search(asked["query"]))) >= 0.7
 
 
 def test_keywords_answer_nearly_all(with_keywords):
@@ -42,7 +43,7 @@ def test_silence_is_for_other_topics(plain):
     """Either half is easily met at the cost of the other."""
 
     def silent(queries):
-        return mean(not plain.search(query) for query in queries)
+        return mean(not strong(plain.search(query)) for query in queries)
 
     assert silent(asked["query"] for asked in QUESTIONS) <= 0.22
     assert silent(ENGLISH_WITHOUT_COMPUTING) >= 0.75

@@ -6,6 +6,7 @@ from operator import mul
 
 import pytest
 
+from bench.sets import is_chinese, strong
 from memory_mcp import Memory
 from support.everyday import NOTES, QUESTIONS, hit_at_5, notebook, places
 from support.product import PATIENCE
@@ -49,14 +50,14 @@ def test_an_exact_match_stays_first(embedded):
 
 def test_both_together_beat_either_alone(embedded):
     memory = embedded(k1="The hound is in the kitchen", k2="The kitchen was painted", k3="小狗很吵")
-    found = keys(memory.search("pooch kitchen"))
+    found = keys(strong(memory.search("pooch kitchen")))
     assert (found[0], sorted(found)) == ("k1", ["k1", "k2", "k3"])
 
 
 def test_meaning_answers_when_no_word_is_known_and_other_topics_stay_silent(embedded):
     memory = embedded(k1="小狗在厨房")
-    assert keys(memory.search("whereabouts might our beloved pooch snooze")) == ["k1"]
-    assert memory.search("whereabouts might volcanic eruptions occur") == []
+    assert keys(strong(memory.search("whereabouts might our beloved pooch snooze"))) == ["k1"]
+    assert strong(memory.search("whereabouts might volcanic eruptions occur")) == []
 
 
 def unit_vectors(url, texts):
@@ -67,7 +68,7 @@ def unit_vectors(url, texts):
     return {text: [value / length for value in vector] for text, vector, length in zip(texts, vectors, lengths)}
 
 
-def test_with_a_real_model_the_list_is_no_worse_than_either_half(embed_url):
+def test_with_a_real_model_the_list_is_no_worse_than_either_half_in_either_language(embed_url):
     vectors = unit_vectors(embed_url, [note["content"] for note in NOTES] + [asked["query"] for asked in QUESTIONS])
 
     def by_cosine(asked):
@@ -75,6 +76,8 @@ def test_with_a_real_model_the_list_is_no_worse_than_either_half(embed_url):
         return sorted(range(len(NOTES)), key=nearness.__getitem__, reverse=True)
 
     with notebook() as words, notebook(embed_url=embed_url) as both:
-        fused = hit_at_5(lambda asked: places(both.search(asked["query"])))
-        assert fused >= hit_at_5(lambda asked: places(words.search(asked["query"])))
-        assert fused >= hit_at_5(by_cosine)
+        for chinese in (False, True):
+            questions = [asked for asked in QUESTIONS if is_chinese(asked["query"]) == chinese]
+            fused = hit_at_5(lambda asked: places(both.search(asked["query"])), questions)
+            assert fused >= hit_at_5(lambda asked: places(words.search(asked["query"])), questions)
+            assert fused >= hit_at_5(by_cosine, questions)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.sets import strong
 from memory_mcp import Memory
 from support.entrances import Refused, every_entrance
 from support.everyday import QUESTIONS, notebook
@@ -44,11 +45,11 @@ def test_five_are_the_most(zoo, enter):
 
 def test_wordings_that_match_nothing_do_not_silence_one_that_does(notes):
     strangers = ["volcanic eruptions in Iceland", "火山喷发", "sourdough starter hydration", "普洱茶的产地"]
-    alone = keys(notes.search("1213 deadlock"))
+    alone = keys(strong(notes.search("1213 deadlock")))
     assert alone
-    assert keys(notes.search("1213 deadlock", also=strangers)) == alone
-    assert keys(notes.search(strangers[0], also=[*strangers[1:], "1213 deadlock"])) == alone
-    assert notes.search(strangers[0], also=strangers[1:]) == []
+    assert keys(strong(notes.search("1213 deadlock", also=strangers))) == alone
+    assert keys(strong(notes.search(strangers[0], also=[*strangers[1:], "1213 deadlock"]))) == alone
+    assert strong(notes.search(strangers[0], also=strangers[1:])) == []
 
 
 def test_what_several_wordings_find_comes_first_and_once(zoo):
@@ -97,7 +98,7 @@ def test_each_wording_is_searched_by_meaning_too(db):
     with Memory(db, embed=Toy(), upkeep=False) as memory:
         memory.import_entries({"key": key, "content": content} for key, content in FACTS.items())
         memory.embed()
-        assert sorted(keys(memory.search("pooch", also=["wagon"]))) == ["pet", "ride"]
+        assert sorted(keys(strong(memory.search("pooch", also=["wagon"])))) == ["pet", "ride"]
 
 
 def test_a_failing_endpoint_is_not_asked_again_for_each_wording(zoo, db):
@@ -111,8 +112,8 @@ def test_a_failing_endpoint_is_not_asked_again_for_each_wording(zoo, db):
 @given(st.sampled_from(QUESTIONS), st.integers(1, 12))
 def test_the_merged_hits_all_come_from_some_wording(notes, asked, limit):
     wordings = [asked["query"], *asked["also"]]
-    separate = {key for wording in wordings for key in keys(notes.search(wording, limit=200))}
-    merged = keys(notes.search(asked["query"], also=asked["also"], limit=limit))
+    separate = {key for wording in wordings for key in keys(strong(notes.search(wording, limit=200)))}
+    merged = keys(strong(notes.search(asked["query"], also=asked["also"], limit=limit)))
     assert set(merged) <= separate
     assert len(merged) == len(set(merged)) == min(limit, len(separate))
 

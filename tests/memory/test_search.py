@@ -166,8 +166,13 @@ def test_hits_and_recency_do_not_outweigh_relevance(memory):
 
 @pytest.mark.parametrize("advantage", [{"hits": 50}, {"updatedAt": days_ago(1)}], ids=["hits", "recency"])
 def test_hits_and_recency_break_a_tie(memory, advantage):
-    same = {"content": "The walrus is asleep", "updatedAt": days_ago(200)}
-    memory.import_entries([{**same, "key": "k1"}, {**same, "key": "k2", **advantage}, {**same, "key": "k3"}])
+    """The notes are on different subjects, as of two on one subject the later comes first."""
+    states = {"k1": "warm", "k2": "cold", "k3": "calm"}
+    notes = {
+        key: {"key": key, "content": f"The walrus is {state}", "updatedAt": days_ago(200)}
+        for key, state in states.items()
+    }
+    memory.import_entries([notes["k1"], notes["k2"] | advantage, notes["k3"]])
     assert keys(memory.search("walrus"))[0] == "k2"
 
 

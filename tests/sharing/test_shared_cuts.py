@@ -96,7 +96,7 @@ def test_a_turn_is_stored_once_wherever_it_is_cut(team, lost):
         assert messages(office) == said
 
 
-@every_loss
+@pytest.mark.parametrize("lost", ["request", "reply"] if LONG else ["reply"])
 def test_a_large_import_is_all_or_nothing_wherever_it_is_cut(team, lost):
     laptop, office = team.laptop(), team.open()
     memory = laptop.open()

@@ -88,6 +88,7 @@ def test_no_acknowledged_write_is_lost_or_doubled(team):
     assert [writer.stderr for writer in writers if "Traceback" in writer.stderr] == []
 
     memories = [laptop.open() for laptop in laptops]
+    wait_for(lambda: not any(memory.stats()["queued"] for memory in memories))  # a killed writer may hold the lock
     for memory in memories:
         assert memory.stats()["problems"] == []
     export = team.assert_agreed(*memories)

@@ -8,7 +8,7 @@ from memory_mcp import InputError, NotFoundError
 from support.product import run, wait_for
 from support.reading import keys, skip_ahead
 from support.soundness import assert_sound
-from support.team import contents, on, on_all, state_of
+from support.team import contents, on, on_all, on_one, state_of
 
 AWKWARD = '\'); DROP TABLE x; -- $1 %s \\x00 \\ \r\n$3\r\n*1\r\n\t{a,"b"} NULL 端口🎉 \u2028\ufeff\uffff'
 
@@ -104,6 +104,7 @@ def test_a_machine_that_slept_through_a_swap_of_addresses_catches_up(team):
     assert_sound(sleeper.replica)
 
 
+@on("postgresql")  # which pages two tables as one
 def test_a_link_reaches_a_new_machine_though_its_ends_were_changed_long_after_it(team):
     writer = team.open()
     for key in "ab":
@@ -114,6 +115,7 @@ def test_a_link_reaches_a_new_machine_though_its_ends_were_changed_long_after_it
     assert len(team.assert_agreed(writer)["links"]) == 1
 
 
+@on_one
 def test_a_reader_never_sees_half_of_a_large_write(team):
     writer, machine = team.open(), team.machine()
     readers, counts = [machine.open(), machine.open()], set()

@@ -1,6 +1,7 @@
 """A team goes from 1.1.0 to this release one machine at a time, and one of them may be offline."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -195,7 +196,7 @@ def test_a_killed_upgrade_of_a_replica_still_hides_what_was_forgotten(old, team)
     original = replica.read_bytes()
 
     def open_afresh(place):
-        for path in old.folder.glob(f"{replica.name}-*"):
+        for path in filter(Path.is_file, old.folder.glob(f"{replica.name}?*")):
             path.unlink()
         replica.write_bytes(original)
         return run(python_command(VICTIM, "", place), env=old.env)

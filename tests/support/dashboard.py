@@ -10,7 +10,7 @@ from support.product import PATIENCE, wait_for
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=PATIENCE * 1000 / 3)
 
-VIEWS = ["overview", "memories", "timeline", "graph", "briefing", "review", "transfer"]
+VIEWS = ["overview", "memories", "timeline", "graph", "briefing", "review", "changes", "transfer"]
 LONG_AGO = "2020-03-04T12:00:00Z"
 ZONE = "Asia/Kathmandu"  # 5:45 ahead of UTC, and so unlike the server's
 DESKTOP = {"width": 1200, "height": 800}
@@ -86,6 +86,10 @@ def stored(server, key):
     return server.api("view", key=key)["entry"]
 
 
+def addresses(server, **filters):
+    return {entry["address"] for entry in server.api("list", limit=1000, **filters)["entries"]}
+
+
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
@@ -96,6 +100,10 @@ def box(scope, name):
 
 def rows(page):
     return page.locator("#view .row")
+
+
+def tick(page, text):
+    return box(rows(page).filter(has_text=text), "Select")
 
 
 def settle(page):
@@ -111,6 +119,13 @@ def go(page, view):
 
 def toast(page):
     return page.locator("#toast")
+
+
+def undo(page):
+    """Undo the last action from its toast."""
+    button(toast(page), "Undo").click()
+    expect(toast(page)).to_contain_text("Undone")
+    settle(page)
 
 
 def come_back(page):

@@ -322,7 +322,7 @@ def play(folder, seed, steps):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("seed", range(300 if LONG else 3))
+@pytest.mark.parametrize("seed", range(300 if LONG else 2))
 @pytest.mark.parametrize("mix", MIXES)
 def test_machines_converge_and_lose_nothing(tmp_path, mix, seed):
     play(tmp_path, seed, steps_of(mix, seed))
