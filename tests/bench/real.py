@@ -16,6 +16,11 @@ import harness
 from support import product
 
 LABEL = re.compile(r"^\s*- ((Noted )?\S* ?\[[^\]]*\]|[^\s“]+:(?= ))?")  # an item's address or key, which tells nothing
+HEADER = ["History", "Repeats", "known", "Characters a conversation", "Prompts with a reminder"]
+
+
+def load(path):
+    return json.loads(gzip.decompress(path.read_bytes()))
 
 
 class Replay:
@@ -36,13 +41,21 @@ class Replay:
         reply = json.loads(self.command("hook", stdin=event).ok().stdout or "{}")
         return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
 
+    def start(self, talk):
+        """Returns the briefing."""
+        self.clock = max(self.clock, datetime.fromisoformat(talk["date"].replace("Z", "+00:00")).timestamp())
+        return self.hook("SessionStart", talk["id"], source="startup")
+
+    def turn(self, talk, number):
+        """Returns what the prompt was told."""
+        turn = talk["turns"][number]
+        told = self.hook("UserPromptSubmit", talk["id"], prompt=turn["user"], prompt_id=f"p{number}")
+        self.hook("Stop", talk["id"], last_assistant_message=turn["assistant"], prompt_id=f"p{number}")
+        return told
+
     def converse(self, talk):
         """Returns the briefing, and then what each prompt was told."""
-        self.clock = max(self.clock, datetime.fromisoformat(talk["date"].replace("Z", "+00:00")).timestamp())
-        told = [self.hook("SessionStart", talk["id"], source="startup")]
-        for number, turn in enumerate(talk["turns"]):
-            told.append(self.hook("UserPromptSubmit", talk["id"], prompt=turn["user"], prompt_id=f"p{number}"))
-            self.hook("Stop", talk["id"], last_assistant_message=turn["assistant"], prompt_id=f"p{number}")
+        told = [self.start(talk), *(self.turn(talk, number) for number in range(len(talk["turns"])))]
         self.hook("SessionEnd", talk["id"], reason="other")
         return told
 
@@ -114,8 +127,7 @@ def measure(root, histories, with_notes, verbose):
     rows.append(["all", *figures(all_known, all_talks)])
     if with_notes:
         rows.append(["target", "", "≥ 0.78", "≤ 5,000", ""])
-    header = ["History", "Repeats", "known", "Characters a conversation", "Prompts with a reminder"]
-    harness.table("With the recorded notes" if with_notes else "By hooks alone", header, rows)
+    harness.table("With the recorded notes" if with_notes else "By hooks alone", HEADER, rows)
 
 
 def main():
@@ -125,7 +137,7 @@ def main():
     parser.add_argument("-v", "--verbose", action="store_true", help="show the misses and the last briefings")
     options = parser.parse_args()
     paths = sorted((options.data / "real").glob(f"{options.history}.json.gz"))
-    histories = {path.name.partition(".")[0]: json.loads(gzip.decompress(path.read_bytes())) for path in paths}
+    histories = {path.name.partition(".")[0]: load(path) for path in paths}
     if not histories:
         parser.error(f"{options.data / 'real'} holds no {options.history}.json.gz")
     with harness.scratch() as root:
