@@ -3568,8 +3568,8 @@ class SourceTable:
         """Return the kind, name, time and number of entries of one author's batches, the latest first."""
         sql = (
             "SELECT kind, name, max(at), count(*) FROM sources s JOIN entries USING (id)"
-            f" WHERE kind IN ({placeholders(kinds)}) AND s.author IN ('', ?) AND namespace = coalesce(?, namespace)"
-            " GROUP BY kind, name ORDER BY 3 DESC, name LIMIT ? OFFSET ?"
+            f" WHERE kind IN ({placeholders(kinds)}) AND s.author IN ('', ?) GROUP BY kind, name"
+            " HAVING max(namespace = coalesce(?, namespace)) ORDER BY 3 DESC, name LIMIT ? OFFSET ?"
         )
         return self.db.rows(sql, *kinds, author, namespace, limit, offset)
 
@@ -7657,7 +7657,7 @@ RECORD_FIELDS = {  # the names that each shape of record has; `a=b` reads a as b
     "group": "name namespaces projects=namespaces",
     "namespace": "name createdAt",
     "source": "namespace key kind name createdAt version writtenBy words",
-    "traces": "renames marks",
+    "traces": "renames purges",
     "outdated": "",
     "turn": "turn project",
     "listing": "id body title project ttl created updated",
@@ -9338,6 +9338,7 @@ class Ledger:
     """How entries and links change."""
 
     WITH_EPISODE = "deleted_with_episode"  # the operation that marks what a rollback of the episode brings back
+    ALONG = ("hidden", WITH_EPISODE)  # the operations by which an entry goes along with another
     RESTORABLE_FOR = timedelta(days=7)  # after cleanup first sees that an entry has expired
     EXPIRY_BATCH = 100  # short transactions let other writers in
 
@@ -9576,6 +9577,10 @@ class Ledger:
             text = f"{current.address} cannot go back to {rival.address}, which is in use now. Move that one first."
             raise ConflictError(text, "exists", address=rival.address)
         self._reveal(current, target.version - (target.status == "deleted"))
+        if current.operation == "hidden":  # and so nothing hides it any more
+            for link in self._links.with_relation(HIDES, target=current):
+                self._note_link(link)
+                self._links.remove(link)
         if target.status == "deleted":
             target = target._replace(status="active")
         if target.expired:
@@ -9586,20 +9591,33 @@ class Ledger:
         changes = {name: getattr(target, name) for name in ("namespace", "key", "author", "client")}
         changes |= what_is_said(target)
         entry = self.revise(current, f"rollback_to_{target.version}", **changes)
+        if entry.address != current.address:
+            self._give_back(current)
         for source in self._sources.of(entry.id, "file"):
             was_retired = source.to_version == current.version == target.version + 1 and current.status == "deleted"
             if source.to_version == target.version or was_retired:  # it is as its file left it, and follows that again
                 self._sources.put(source._replace(to_version=entry.version))
+        for source in self._sources.of(entry.id, "message"):
+            if source.to_version > target.version:  # these words led to a version that is now undone
+                self._sources.remove(*source[:3])
         return entry
 
+    def cite(self, entry: Entry, message: Source) -> None:
+        """Note that an entry's present version rests on a message, unless an earlier one did."""
+        known = self._sources.get(entry.id, "message", message.name)
+        self._sources.put(message._replace(id=entry.id, to_version=known.to_version if known else entry.version))
+
     def restore(self, current: Entry, version: Entry) -> Entry:
-        """Make an entry what one of its versions was, with that version's date, even if it was a tombstone."""
+        """Make an entry what one of its versions was, with that version's dates, even if it was a tombstone."""
         if version.status == "deleted":
             entry = self.revise(current, version.operation, **what_is_said(version))
+            for link in self._links.with_relation(HIDES, source=entry):
+                if link.meta.get("version") == version.version:
+                    self.hide(link.target, entry)
         else:
             entry = self.roll_back(current, version.version)
         lag = entry.version * MILLISECOND if is_note(entry) else timedelta(0)  # or it would have that version's id
-        return self.amend(entry, updated_at=version.updated_at + lag)
+        return self.amend(entry, created_at=version.created_at, updated_at=version.updated_at + lag)
 
     def hide(self, copy: Entry, tombstone: Entry) -> None:
         """Hide a message or a quotation for as long as another entry stays forgotten."""
@@ -9611,6 +9629,7 @@ class Ledger:
         """Bring back what was hidden with an entry after it had this version, unless something else hides it too."""
         for link in self._links.with_relation(HIDES, source=entry):
             if link.meta.get("version", MAX_INTEGER) > version:
+                self._note_link(link)
                 self._links.remove(link)
                 is_hidden = link.target.operation == "hidden" and not link.target.expired
                 if is_hidden and not self._links.with_relation(HIDES, target=link.target):
@@ -9633,6 +9652,13 @@ class Ledger:
         if rival and entry.alive and not rival.alive:
             self._rekey(rival, rival.namespace, self._free_key(rival.namespace, rival.key))
         return self._free_key(entry.namespace, entry.key)
+
+    def _give_back(self, left: Entry) -> None:
+        """Return the address that an entry has just left to the tombstone that gave way to it."""
+        for other in self._entries.with_ids([row.id for row in self._sources.named(left.address, "moved")]):
+            if not other.alive and other.namespace == left.namespace and other.key.startswith(f"{left.key}-"):
+                self._rekey(other, left.namespace, left.key)
+                return
 
     def _move_parts(self, old: Entry, new: Entry) -> None:
         """Move the parts of a conversation.
@@ -11388,7 +11414,7 @@ class Editor(Scoped):
             is_stricter = has_words(other.content, LIMITING_WORDS) and not has_words(note.content, LIMITING_WORDS)
             if not is_stricter and self._restates(own, known, other, significant_terms(captured[other.id])):
                 for source in self._store.sources.of(other.id, "message"):
-                    self._store.sources.put(source._replace(id=note.id))
+                    self._ledger.cite(note, source)
                 self.link(note, other, "replaces", {"automatic": True})
 
     @staticmethod
@@ -11489,7 +11515,7 @@ class Editor(Scoped):
 
     @staticmethod
     def _has_same_expiry(new: Entry, other: Entry) -> bool:
-        """Return the same ttl, sent a moment later, is the same expiry."""
+        """Tell whether two entries expire together. The same ttl, sent a moment later, counts as that."""
         if not (new.expires_at and other.expires_at):
             return new.expires_at == other.expires_at
         slack = min(timedelta(minutes=1), (new.expires_at - new.created_at) / 100)
@@ -11522,10 +11548,11 @@ class Editor(Scoped):
         self._ledger.delete(proposal, "accepted")
         if plan["forget"]:
             return self._eraser.forget(note.address)
-        for source in self._store.sources.of(proposal.id, "message"):
-            self._store.sources.put(source._replace(id=note.id))
         fields = {name: getattr(wanted, name) for name in ("content", "type", "details", "keywords")}
-        return self._revise(note, **fields, tags=self._tags_after(note, wanted.tags or note.tags))
+        note = self._revise(note, **fields, tags=self._tags_after(note, wanted.tags or note.tags))
+        for source in self._store.sources.of(proposal.id, "message"):
+            self._ledger.cite(note, source)
+        return note
 
     # Changing
 
@@ -11608,7 +11635,6 @@ class History(Scoped):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._reader = Reader(scope)
-        self._eraser = Eraser(scope)
 
     def versions(self, key: str, namespace: str | None = None, *, as_filed: bool = False) -> list[Entry]:
         """Return an entry's versions, newest first: under its present address, or `as_filed` at the time."""
@@ -11643,7 +11669,7 @@ class History(Scoped):
             if self._scope.offers(entry):
                 before, after = versions.get(change.from_version), versions.get(change.to_version, entry)
                 found.append(BatchChange(entry, before, after, self._can_undo(change)))
-        return sorted(found, key=lambda change: change.after.operation in ("hidden", Ledger.WITH_EPISODE))[:limit]
+        return sorted(found, key=lambda change: change.after.operation in Ledger.ALONG)[:limit]
 
     def _rows_of(self, name: str) -> list[Source]:
         rows = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
@@ -11657,18 +11683,21 @@ class History(Scoped):
         with self._db.writing():
             changes = self._rows_of(name)
             if key:
-                entry = self._reader.find(key, deleted=True)
-                replaced = self._store.links.with_relation("replaces", source=entry)
-                changes = [
-                    change for change in changes if change.id in (entry.id, *(link.target.id for link in replaced))
-                ]
+                chosen = self._with_dependents(self._reader.find(key, deleted=True))
+                changes = [change for change in changes if change.id in chosen]
             possible = list(filter(self._can_undo, changes))
-            for change in possible:
+            for change in sorted(possible, key=self._followed_another):
                 self._undo(change)
             passed_over = 0 if key else self._unreview(name)
             if not (possible or passed_over):
                 raise NotFoundError(f"Nothing is left to undo in a batch {shorten(name, 40)!r}.", "nothing_to_undo")
         return {"count": len(possible), "skipped": len(changes) - len(possible)}
+
+    def _with_dependents(self, entry: Entry) -> set[int]:
+        """Return the ids of an entry, of its parts, and of what it replaces or hides."""
+        links = self._store.links.with_relation(None, source=entry)
+        targets = [link.target for link in links if link.relation in ("replaces", HIDES)]
+        return {other.id for other in (entry, *targets, *self._ledger.parts_of(entry, STATUSES))}
 
     def _can_undo(self, change: Source) -> bool:
         """Tell whether undoing a change would lose no later one: the entry is as the batch left it, or is again."""
@@ -11680,22 +11709,37 @@ class History(Scoped):
             return False  # it was forgotten again, on purpose
         return bool(left and is_same(left, entry)) or (entry.status == "deleted" and not change.from_version)
 
+    def _followed_another(self, change: Source) -> bool:
+        """Tell whether an entry went or came back along with another one, whose undoing should take it along again."""
+        (entry,) = self._store.entries.with_ids([change.id])
+        earlier = self._versions_of(entry).get(change.from_version, entry)
+        return entry.operation in Ledger.ALONG or earlier.operation in Ledger.ALONG
+
     def _undo(self, change: Source) -> None:
-        """Put one entry back as it was before a batch. What is hidden along with another entry follows that one."""
+        """Put one entry back as it was before a batch, unless another entry still hides it."""
         (entry,) = self._store.entries.with_ids([change.id])
         self._store.sources.remove(*change[:3])
         self._ledger.restore_links(entry, change)
         earlier = self._versions_of(entry).get(change.from_version)
         if not change.from_version:
             self._take_back(entry, change.kind)
-        elif change.from_version == change.to_version or entry.operation == "hidden":
+        elif change.from_version == change.to_version:
             return
+        elif entry.operation == "hidden" and self._store.links.with_relation(HIDES, target=entry):
+            pass
         elif not earlier:  # that version is no longer kept
             self._ledger.roll_back(entry, None)
-        elif earlier.operation != "hidden" and not is_same(earlier, entry):
-            restored = self._ledger.restore(entry, earlier)
-            if restored.status == "deleted":
-                self._eraser.hide_copies(restored)
+        elif not is_same(earlier, entry) or abs(entry.updated_at - earlier.updated_at) > timedelta(seconds=1):
+            entry = self._ledger.restore(entry, earlier)
+        if earlier:
+            self._carry_over(earlier, entry)
+
+    def _carry_over(self, earlier: Entry, restored: Entry) -> None:
+        """Let what held of a version hold of its restored copy: the batch that made it, its conflicts and reviews."""
+        for row in self._store.sources.of(restored.id):
+            is_of_earlier = row.from_version < row.to_version == earlier.version
+            if is_of_earlier and row.kind in (*BATCH_KINDS, "rival", "reviewed"):
+                self._store.sources.put(row._replace(to_version=restored.version))
 
     def _take_back(self, entry: Entry, kind: str) -> None:
         """Remove what a batch created. An import leaves nothing, unless other machines may need the tombstone."""
@@ -12323,7 +12367,9 @@ class ReviewWriter(Scoped):
             yield "proposed", self._propose(note, draft, change.origins)
         elif note and not draft:
             if note.alive:
-                yield "forgotten", self._eraser.forget(note.address)
+                tombstone = self._eraser.forget(note.address)
+                self._cite(tombstone, [origin for origin in change.origins if origin.id != note.id])
+                yield "forgotten", tombstone
         elif draft:
             note = self._save(draft, note, change.origins)
             yield "saved", note
@@ -12380,7 +12426,7 @@ class ReviewWriter(Scoped):
             if is_quotation(origin):
                 sources = [source._replace(words=origin.content) for source in sources[-1:] or [said]]
             for source in sources:
-                self._store.sources.put(source._replace(id=entry.id))
+                self._ledger.cite(entry, source)
 
 
 class ChatEndpoint:
@@ -13424,6 +13470,9 @@ class Outbox(Scoped):
             "renames": [rename.id for rename in Traces(self._db).renames()],
         }
         self.put(failure, draft=draft, base=base)
+        if is_busy and not self._may_meet_import():  # it has just ended, and may have missed this one
+            with suppress(StoreError):
+                self.deliver()
         until = "a long write, such as an import, is done" if is_busy else "the shared store is back in reach"
         warnings = f"It is queued on this machine, and will be saved when {until}."
         return Saved(entry, False, None, [], f"{warnings} {self._editor.warning(entry) or ''}".strip(), True)

@@ -102,7 +102,7 @@ def test_waiting_writes_are_capped_and_starve_no_reader(server, long_import, sen
         assert DECISION in server.call("recall", key="orders")
         assert server.api("overview")
     saved = {key for key, connection in writes.items() if was_saved(connection)}
-    assert saved == saved_keys(memory)
+    wait_for(lambda: saved == saved_keys(memory))  # a save that has waited long is queued
     assert MOST_WAITING // 2 <= len(saved) <= MOST_WAITING
     assert was_saved(send(*save_by(route, server, "afterwards")))
     assert "Traceback" not in server.stderr

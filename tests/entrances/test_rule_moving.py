@@ -2,6 +2,7 @@
 
 import pytest
 
+from memory_mcp import ConflictError
 from support.entrances import Command, every_entrance, every_entrance_with_sets, places_of
 
 TEXT = "Orders travel through NATS"
@@ -80,9 +81,9 @@ def test_the_rollback_of_the_entries_set_moves_it_back_too(enter, memory, entry)
 def test_moving_back_displaces_nothing(memory, entry, tool):
     Command().call(tool, **MOVES[tool](entry))
     newcomer = memory.remember("Customers queue at the door", "[shop:queue]").entry
-    restored = memory.rollback("[blog:queue]")
-    assert restored.namespace == "shop"
-    assert_whole_at(memory, entry, restored.address)
+    with pytest.raises(ConflictError, match=r"\[shop:queue\], which is in use"):
+        memory.rollback("[blog:queue]")
+    assert_whole_at(memory, entry, "[blog:queue]")
     assert memory.history("[shop:queue]") == [newcomer]
 
 

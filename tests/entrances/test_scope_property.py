@@ -203,7 +203,7 @@ def test_a_users_view_gets_and_changes_nothing_of_anyone_else(seed, db, memory):
                 view.export(file := io.BytesIO(), **arguments, format=dice.choice(["json", "markdown"]))
             reply = file.getvalue().decode()
         elif tool == "context":
-            reply = view.context("one") + view.context("one", **arguments)
+            reply = view.context("one") + view.context("one", arguments.get("prompt"))
         else:
             reply = library_call(view, tool, arguments)
         facts = world.marks_in(reply, arguments)

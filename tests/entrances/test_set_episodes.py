@@ -68,18 +68,18 @@ def test_one_conversation_and_the_next(episodes):
     closed = episodes.json("memory_close_episode", summary="Built the form")
     assert (closed["status"], closed["summary"]) == ("completed", "Built the form")
     (record,) = episodes.json("memory_list_episodes")
-    assert (record["metadata"]["tags"], record["metadata"]["message_count"]) == ("auth,web", 4)
+    assert (record["metadata"]["tags"], record["metadata"]["message_count"]) == ("auth,web", 2), "two are hidden"
     assert episodes.json("memory_recall", query="login")["episodes"] == [record]
     assert episodes.json("memory_search_by_type", entity_type="Episode", query="form") == [record]
     detail = episodes.json("memory_get_episode_detail", episode_id=episode["id"])
-    assert [message["role"] for message in detail["messages"]] == ["user", "user", "user", "assistant"]
+    assert [message["role"] for message in detail["messages"]] == ["user", "user"]
     assert {entity["id"] for entity in detail["entities"]} == {old["id"], kept["id"], new}
 
     encoder = episodes.json("memory_encoder_status")
     assert (encoder["status"], encoder["available_operations"]["requires_encoder"]) == ("not_started", [])
-    assert episodes.json("memory_cleanup_messages") == {"status": "cleaned", "days_kept": 7, "removed": 0, "kept": 4}
+    assert episodes.json("memory_cleanup_messages") == {"status": "cleaned", "days_kept": 7, "removed": 0, "kept": 2}
     assert "confirm" in episodes.error("memory_clear_cache", confirm="false")
-    assert episodes.json("memory_clear_cache", confirm=True)["lines_removed"] == 4
+    assert episodes.json("memory_clear_cache", confirm=True)["lines_removed"] == 2
     episodes.assert_called_every_tool(17)
 
 

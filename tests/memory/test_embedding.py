@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bench.sets import strong
 from memory_mcp import InputError, Memory, MemoryMCPError
 from support.chat import Chat
 from support.loopback import Loopback, held_port
@@ -38,7 +39,7 @@ def endpoint(toy):
 
 
 def found(memory, query, **filters):
-    return [hit.entry.key for hit in memory.search(query, **filters)]
+    return [hit.entry.key for hit in strong(memory.search(query, **filters))]
 
 
 # ---- Finding
@@ -51,7 +52,7 @@ def test_words_alone_do_not_answer_the_toy_s_queries(stocked, memory):
 def test_only_a_hit_found_by_meaning_alone_is_marked_so(embedded):
     embedded.remember("The pooch school is on Mondays", "school")
     embedded.embed()
-    assert [(hit.entry.key, hit.level == "meaning") for hit in embedded.search("pooch")] == [
+    assert [(hit.entry.key, hit.level == "meaning") for hit in strong(embedded.search("pooch"))] == [
         ("school", False),
         ("pet", True),
     ]
@@ -158,7 +159,7 @@ def test_an_embedder_that_comes_back_is_used_again(embedded, toy):
     toy.down = False
     assert embedded.embed() == 1
     hits = embedded.search("pooch")
-    assert (len(hits), hits.notice) == (2, None)
+    assert (len(strong(hits)), hits.notice) == (2, None)
 
 
 def test_a_poison_text_holds_up_no_other_and_is_not_sent_again(embedded, toy):

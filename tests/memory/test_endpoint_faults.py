@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from bench.sets import strong
 from memory_mcp import Memory, MemoryMCPError
 from support.loopback import Loopback
 from support.product import PATIENCE, here, wait_for
@@ -53,7 +54,7 @@ def test_wavering_answers_are_one_model_in_every_process(crowded, db):
             with Memory(db, upkeep=False, embed_url=endpoint.url) as memory:
                 assert (memory.embed(), memory.embed()) == (expected, 0)
                 hits = memory.search("pooch")
-                assert (keys(hits), hits.notice) == (["pet"], None)
+                assert (keys(strong(hits)), hits.notice) == (["pet"], None)
     assert toy.times_sent(FACTS["pet"]) == 1
 
 

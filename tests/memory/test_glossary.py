@@ -56,11 +56,13 @@ def test_an_equivalent_finds_the_note(notes, query, key):
 @pytest.mark.parametrize("words", [("k8s", "Kubernetes"), ("db", "database"), ("部署", "deploy"), ("缓存", "cache")])
 @pytest.mark.parametrize("form", ["{}", "what about the {} thing"])
 def test_the_word_as_typed_ranks_above_its_equivalent(memory, words, form):
-    for word in words:
-        memory.remember(f"Ask Zoë about {word} first", f"k{len(word)}-{ord(word[0])}")
+    """The notes are on different subjects, as of two on one subject the later comes first."""
+    notes = {words[0]: f"Ask Zoë about {words[0]} first", words[1]: f"Tell Max about {words[1]} later"}
+    for word, content in notes.items():
+        memory.remember(content, f"k{len(word)}-{ord(word[0])}")
     for order in (words, words[::-1]):
         hits = memory.search(form.format(order[0]))
-        assert [hit.entry.content for hit in hits] == [f"Ask Zoë about {word} first" for word in order]
+        assert [hit.entry.content for hit in hits] == [notes[word] for word in order]
 
 
 def test_a_common_word_as_typed_still_ranks_above_its_rare_equivalent(memory):

@@ -54,7 +54,8 @@ def test_a_group_that_was_left_alone_comes_back_only_when_it_changes(memory, pai
     with later(86_400):
         assert memory.review()["batch"] is None
         memory.remember("The preview cache moved to birch", key)
-        assert {"cedar", key} <= set(keys_in(memory.review()))
+        group = keys_in(memory.review())
+    assert key in group and len(group) > 1
 
 
 def test_a_merged_note_keeps_the_words_that_its_source_came_from(memory):

@@ -61,9 +61,9 @@ class State:
 
 
 def random_action(state, dice):
-    """A route and its arguments. The server may refuse it."""
-    everything = state.entries
-    entry, other = dice.sample([entry for entry in everything if entry["type"] != "message" or dice.random() < 0.3], 2)
+    """A route and its arguments. The server may refuse it. A single message is only ever forgotten."""
+    everything = [entry for entry in state.entries if entry["type"] != "message"]
+    entry, other = dice.sample(everything, 2)
     named = {"key": entry["address"]}
     new = {"namespace": dice.choice(PLACES), "key": dice.choice(KEYS), "content": dice.choice(SENTENCES)}
     change = dice.choice(
@@ -83,6 +83,7 @@ def random_action(state, dice):
         ("create", {**new, "key": ""}),
         *[("edit", {**named, "version": entry["version"], **change})] * 3,
         ("forget", named),
+        ("forget", {"key": dice.choice(state.entries)["address"]}),
         ("rollback", named),
         ("rollback", {**named, "version": dice.randint(1, entry["version"])}),
         *[("link", link)] * 2,

@@ -17,10 +17,12 @@ JUMP = 400 * DAY
 
 @pytest.fixture
 def perishable(db):
-    """A store with one backup, and an entry saved since then that lasts for a month."""
+    """A store with one backup, and an entry saved since then that cleanup saw as expired a week before the jump."""
     visit(db, "lasting")
     with Memory(db, upkeep=False) as memory:
         memory.remember("the door code of this month", "perishable", ttl=30)
+    run(command_at(JUMP - 8 * DAY, "remember", "earlier", "--backup-hours", "0")).ok()
+    assert in_store(db) and not in_a_backup(db)
 
 
 def in_store(db):
