@@ -7,9 +7,10 @@ import pytest
 from support.chat import ChatHere
 from support.loopback import Loopback
 from support.product import here
-from support.reviewing import review, say, shop
+from support.reviewing import long_messages, review, say, shop, waiting
 
 ASKS = "call the memory server's `review` tool"
+COLOURS, THINGS = ["red", "green", "blue", "black", "white", "brown"], ["door", "fence", "shed", "boat", "chair"]
 
 
 @pytest.fixture
@@ -34,9 +35,28 @@ def test_an_assistant_that_reviews_is_asked_once_in_fifteen_prompts(memory, tmp_
 
 def test_one_that_ignores_it_is_asked_less_often_until_it_reviews(memory, tmp_path):
     assert asked_at(ChatHere(tmp_path / "shop"), 80) == [15, 45]
-    while review(memory) and memory.stats()["unreviewed"].get("shop", 0) > 40:
-        pass
+    while waiting(memory):
+        review(memory)
     assert asked_at(ChatHere(tmp_path / "shop"), 15) == [15]
+
+
+def test_what_one_batch_cannot_hold_brings_the_next_request_nearer(memory, tmp_path):
+    say(memory, *long_messages(40))
+    review(memory)
+    assert asked_at(ChatHere(tmp_path / "shop"), 15) == [10]
+
+
+def test_once_reviews_write_the_notes_quotations_take_little_of_a_briefing(memory, tmp_path):
+    def quoted():
+        say(
+            memory,
+            *(f"Paint the {colour} {thing} with varnish{colour}{thing}." for colour in COLOURS for thing in THINGS),
+        )
+        return len(ChatHere(tmp_path / "shop").start().partition("## Unconfirmed quotations")[2])
+
+    before = quoted()
+    review(memory, {"content": "Varnish comes last"})
+    assert 0 < quoted() < 900 < before
 
 
 def test_prompts_add_up_across_conversations_but_not_across_projects(tmp_path):
