@@ -10968,6 +10968,16 @@ class Reader(Scoped):
                 return [other, message] if is_reply else [message, other]
         return [message]
 
+    def position(self, entry: Entry, wanted: Filter, order: str) -> int:
+        """Return how many entries come before one in a listing, or 0 if it is not in that."""
+        ids = self._store.entries.ids(self._scope.visible(wanted), order)
+        return ids.index(entry.id) if entry.id in ids else 0
+
+    def replaced_by(self, entry: Entry) -> list[Entry]:
+        """Return the entries that this one replaces, and that are hidden for it."""
+        links = self.links(entry, relation="replaces")
+        return [link.target for link in links if link.source.id == entry.id and link.target.status == "superseded"]
+
     def messages_behind(self, entry: Entry) -> list[Entry]:
         """Return the messages that an entry came from and that are still stored, even if hidden."""
         keys = [source.name for source in self._store.sources.of(entry.id, "message")]
@@ -10992,12 +11002,15 @@ class Reader(Scoped):
 
     def conflicts(self, entry: Entry) -> list[Entry]:
         """Return the versions that other machines wrote without seeing this one, until the next save settles that."""
-        has_rivals = self._store.sources.of(entry.id, "rival")
-        return Lineage.of(self._store, entry).conflicts() if has_rivals else []
+        if not self._store.sources.of(entry.id, "rival"):
+            return []
+        rivals = Lineage.of(self._store, entry).conflicts()
+        return [rival._replace(namespace=entry.namespace, key=entry.key) for rival in rivals]
 
-    def in_conflict(self) -> list[Entry]:
-        """Return the entries that have such versions."""
+    def in_conflict(self, namespace: str | None = None) -> list[Entry]:
+        """Return the entries that have such versions, in one namespace or in all."""
         entries = self._store.entries.with_ids(sorted(self._store.sources.ids_with("rival")))
+        entries = [entry for entry in entries if namespace in (None, entry.namespace)]
         return [entry for entry in entries if self._scope.offers(entry) and self.conflicts(entry)]
 
     # Links
@@ -11628,6 +11641,12 @@ class BatchChange(NamedTuple):
     after: Entry
     can_undo: bool
 
+    @property
+    def went_along(self) -> bool:
+        """Whether it was only hidden with another entry, or is a quotation whose place a note took."""
+        was_quotation = bool(self.before and is_quotation(self.before))
+        return self.after.operation in Ledger.ALONG or (was_quotation and self.after.status == "superseded")
+
 
 class History(Scoped):
     """Shows what has changed, and undoes it: one entry at a time, or a whole batch."""
@@ -11661,7 +11680,7 @@ class History(Scoped):
         return [{"kind": kind, "name": name, "at": from_millis(at), "count": count} for kind, name, at, count in rows]
 
     def changes_in(self, name: str, limit: int) -> list[BatchChange]:
-        """Return what a batch did to its first entries. What it only hid along with others comes last."""
+        """Return what a batch did to its first entries, without those that only went along with others."""
         found = []
         for change in self._rows_of(name)[: 10 * limit]:
             (entry,) = self._store.entries.with_ids([change.id])
@@ -11669,7 +11688,7 @@ class History(Scoped):
             if self._scope.offers(entry):
                 before, after = versions.get(change.from_version), versions.get(change.to_version, entry)
                 found.append(BatchChange(entry, before, after, self._can_undo(change)))
-        return sorted(found, key=lambda change: change.after.operation in Ledger.ALONG)[:limit]
+        return ([change for change in found if not change.went_along] or found)[:limit]
 
     def _rows_of(self, name: str) -> list[Source]:
         rows = self._store.sources.named(checked_name(name, "batch"), *BATCH_KINDS)
@@ -11690,7 +11709,8 @@ class History(Scoped):
                 self._undo(change)
             passed_over = 0 if key else self._unreview(name)
             if not (possible or passed_over):
-                raise NotFoundError(f"Nothing is left to undo in a batch {shorten(name, 40)!r}.", "nothing_to_undo")
+                text = f"Nothing is left to undo in a batch {shorten(name, 40)!r}: it is undone, or has changed since."
+                raise NotFoundError(text, "nothing_to_undo")
         return {"count": len(possible), "skipped": len(changes) - len(possible)}
 
     def _with_dependents(self, entry: Entry) -> set[int]:
@@ -12541,12 +12561,12 @@ class Reviewer(Scoped):
 
     # Batches
 
-    def doubts(self, namespace: str, limit: int) -> list[list[tuple[Entry, list[str]]]]:
-        """Return the groups of notes that a tidying review would be given, each note with its missing files."""
+    def doubts(self, namespace: str) -> Iterator[list[tuple[Entry, list[str]]]]:
+        """Yield the groups of notes that a tidying review would be given, each note with its missing files."""
         scope = self._scope.in_project(namespace)
-        groups = islice(BatchMaker(scope).groups(namespace), limit)
-        notes = (self._store.entries.with_ids([item["id"] for item in group]) for group in groups)
-        return [[(note, scope.missing_files(note)) for note in group] for group in notes]
+        for group in BatchMaker(scope).groups(namespace):
+            notes = self._store.entries.with_ids([item["id"] for item in group])
+            yield [(note, scope.missing_files(note)) for note in notes]
 
     def leave_alone(self, keys: Sequence[str]) -> None:
         """Note that the user has looked at a group of notes, so that it does not come back until it changes."""
@@ -14546,6 +14566,8 @@ class EntryImporter(Scoped):
 
         An entry that differs only in its status may have been superseded here, which the file cannot know.
         """
+        if new.operation == "expired" and not old.alive:  # an export shows it as cleanup will leave it
+            return True
         knows_status = "status" in fields or is_untouched or not old.alive
         compared = [name for name in (*FIELD_CHECKS, "namespace") if name != "status" or knows_status]
         same_expiry = old.expires_at == new.expires_at or (old.expires_at and "ttl" in fields)
@@ -14738,7 +14760,7 @@ class Importer(Scoped):
         if not (source and target):
             return False
         if source.id == target.id:
-            self._report.notes.append(f"Left out a link from {source.address} to itself.")
+            self._report.notes.append(Message(f"Left out a link from {source.address} to itself.", "self_link"))
         elif self._is_merging and "createdAt" in fields:
             link = Link(source, relation, target, meta, fields["createdAt"])
             self._report.counts["links"] += self._entries.merger.take_link(link)
@@ -16332,9 +16354,8 @@ class CoreTools(ToolSet):
         with self.view.editor.transaction():
             self._check_seen(key, namespace, **seen)
             found = self.view.reader.find(key, namespace)
-            links = self.view.reader.links(found, relation="replaces")
+            hidden = self.view.reader.replaced_by(found)
             entry = self.view.eraser.forget(key, namespace)
-        hidden = [link.target for link in links if link.source.id == entry.id and link.target.status == "superseded"]
         lines = [f"Forgot {entry.address}. To undo it, call rollback with that address as the key."]
         lines += [f"{old.address}, which it replaced, stays hidden until it is saved again." for old in hidden]
         for twin, *_ in self.view.reader.alike(found, [entry.namespace]):
@@ -16646,6 +16667,7 @@ class DashboardRoutes(ToolSet):
             "entries": sum(types.values()),
             "pending": reader.count(everything._replace(statuses=("pending",))),
             "stale": reader.count(stale(facts)),
+            "conflicts": len(reader.in_conflict(namespace)),
             "links": reader.count_links(namespace),
             "namespaces": named(stats["namespaces"], 500),
             "types": named(types, 50),
@@ -16707,19 +16729,20 @@ class DashboardRoutes(ToolSet):
     )
     def change_many(self, entries: list[Json], action: str, namespace: str = "") -> Json:
         changes = {"namespace": checked_name(namespace, "namespace")} if action == "move" else {"status": "active"}
-        count, refusals = 0, []
+        count, refusals, hidden = 0, [], []
         with self.view.editor.transaction():
             for item in entries:
                 try:
                     entry = self.view.reader.as_seen(item.get("address"), None, item.get("version"), None)
                     if action == "forget":
+                        hidden += map(entry_json, self.view.reader.replaced_by(entry))
                         self.view.eraser.forget(entry.address)
                     else:
                         self.view.editor.edit(entry.address, changes, exactly=True)
                     count += 1
                 except (InputError, NotFoundError, ConflictError) as error:
                     refusals.append(error.message)
-        return {"count": count, "skipped": len(refusals), "reason": next(iter(refusals), None)}
+        return {"count": count, "skipped": len(refusals), "reason": next(iter(refusals), None), "hidden": hidden[:3]}
 
     @route(
         "changes",
@@ -16743,21 +16766,25 @@ class DashboardRoutes(ToolSet):
             ]
         return {"batches": batches[: self.BATCH_PAGE], "hasMore": len(batches) > self.BATCH_PAGE}
 
-    @route("doubts", "Conflicts, groups of similar notes, and notes whose files have gone.", ONLY_NAMESPACE)
-    def doubts(self, namespace: str | None = None) -> Json:
-        reader = self.view.reader
-        groups: list[list[Json]] = []
-        for name in [namespace] if namespace else self.view.namespaces.counts():
-            for group in self.view.reviewer.doubts(name, self.MAX_GROUPS - len(groups)):
-                groups.append([entry_json(note) | {"missingFiles": files} for note, files in group])
-            if len(groups) == self.MAX_GROUPS:
-                break
-        conflicts = [entry for entry in reader.in_conflict() if namespace in (None, entry.namespace)]
+    @route(
+        "doubts",
+        "Conflicts, groups of similar notes, and notes whose files have gone.",
+        ONLY_NAMESPACE,
+        Arg("query", "string", "Only the groups that have all these words"),
+    )
+    def doubts(self, namespace: str | None = None, query: str = "") -> Json:
+        def is_wanted(group: list[Json]) -> bool:
+            text = " ".join(f"{note['key']} {note['content']}" for note in group).lower()
+            return all(word in text for word in query.lower().split())
+
+        reader, names = self.view.reader, [namespace] if namespace else self.view.namespaces.counts()
+        conflicts = (list(map(entry_json, [own, *reader.conflicts(own)])) for own in reader.in_conflict(namespace))
+        found = (group for name in names for group in self.view.reviewer.doubts(name))
+        groups = ([entry_json(note) | {"missingFiles": files} for note, files in group] for group in found)
         return {
-            "conflicts": [
-                list(map(entry_json, [entry, *reader.conflicts(entry)])) for entry in conflicts[: self.MAX_GROUPS]
-            ],
-            "groups": groups,
+            "conflicts": list(islice(filter(is_wanted, conflicts), self.MAX_GROUPS)),
+            "groups": list(islice(filter(is_wanted, groups), self.MAX_GROUPS)),
+            "limit": self.MAX_GROUPS,
         }
 
     @route("settle", "End a conflict.", KEY, Arg("choice", "integer", "0 is the current version"), *SEEN, effect="adds")
@@ -16834,8 +16861,7 @@ class DashboardRoutes(ToolSet):
         episode = self.view.reader.find(key)
         wanted = self.view.conversations.messages(episode)
         if around:
-            earlier = wanted._replace(until=self.view.reader.find(around).created_at, by_creation=True)
-            offset = max(0, self.view.reader.count(earlier) - 20)
+            offset = max(0, self.view.reader.position(self.view.reader.find(around), wanted, "first created") - 20)
         messages, total = self.view.reader.page(wanted, "first created", self.EPISODE_PAGE, offset)
         return {
             "entry": entry_json(episode),
@@ -22320,6 +22346,7 @@ dialog h2 { font-size: 18px; }
 #drawer { margin: 0 0 0 auto; width: min(680px, 100vw); max-width: none; height: 100dvh; max-height: none;
   border-width: 0 0 0 1px; border-radius: 0; }
 #drawer > :first-child { min-height: 100%; }
+.heading { position: sticky; top: 0; z-index: 1; margin: -6px 0; padding: 6px 0; background: var(--card); }
 #login { max-width: 400px; }
 #toast { position: fixed; z-index: 2; inset: auto 0 24px; margin: auto; width: fit-content; max-width: 92vw;
   padding: 6px 6px 6px 16px; background: var(--text); color: var(--page); border-radius: 10px; flex-wrap: nowrap; }
@@ -22428,7 +22455,7 @@ summary { cursor: pointer; }
   .row > input { margin-left: 12px; }
   .selection { padding-left: 13px; }
   .queue .row { flex-wrap: wrap; justify-content: end; padding-bottom: 10px; }
-  .queue .row > a { flex-basis: 100%; padding-bottom: 4px; }
+  .queue .row > a { flex-basis: calc(100% - 40px); padding-bottom: 4px; }
   .graph > svg { height: max(340px, 100dvh - 350px); }
   #toast { bottom: 76px; }
 }
@@ -22516,7 +22543,8 @@ const CHINESE = new Map(Object.entries({
   "After the briefing, this prompt would get exactly these words. Click a line to open its memory.":
     "在简报之后发送这条提问时，助手收到的原文如下。点击一行可打开对应的记忆。",
   "Choose a project to see its briefing.": "选择项目可查看该项目的简报。",
-  "No memory bears on this prompt.": "没有与这条提问相关的记忆。", "Conversation of {0}": "{0} 的对话",
+  "Nothing bears on this prompt that the briefing has not told already.": "除简报已有的内容外，没有相关的记忆。",
+  "Conversation of {0}": "{0} 的对话",
   "Decided": "决定", "Open": "待办", "{0}: ": "{0}：", "weak match": "弱匹配", "Done": "完成",
   "Marked as done": "已完成", "Changes": "最近更改", "Undo all": "全部撤销", "Memories changed: {0}": "涉及 {0} 条",
   "And {0} more": "另有 {0} 条", "Added": "新增", "Changed": "修改", "Retired": "撤下", "Links changed": "关联有变",
@@ -22538,6 +22566,9 @@ const CHINESE = new Map(Object.entries({
   "Show earlier": "显示更早的消息", "Script": "脚本", "Restored, but hidden as {0}": "已恢复，但仍因“{0}”而隐藏",
   "Restored, and moved back to {0}": "已恢复，并移回 {0}",
   "Deleted the conversation, with its messages and quotations": "已删除这段对话及其消息和引述",
+  "Conversations went with their messages": "对话的消息也一并删除了", "Proposed": "建议",
+  "Change the pinned note {0}": "修改置顶笔记 {0}", "Forget the pinned note {0}": "删除置顶笔记 {0}",
+  "Take back all that this import brought?": "撤销这次导入的全部内容？",
   "What it replaced stays hidden: {0}": "被它取代的记忆仍然隐藏：{0}", "Encoding": "编码", "For example": "例如",
   "The file has changed since it was chosen. Choose it again.": "文件在选择之后被改动过，请重新选择。",
   // Stored words: fields of details, types, states, operations and relations.
@@ -22656,7 +22687,11 @@ const SUMMARY_LABELS = /(?<!\S)(Asked|Decided|Open): /g;
 const localised = (text, { type, createdAt }) => (type !== "episode" ? text : text
   .replace(/^Conversation of [\d-]{10} \d\d:\d\d/, () => t("Conversation of {0}", moment(createdAt)))
   .replace(SUMMARY_LABELS, (_, label) => t("{0}: ", word(label))));
-const titleOf = (entry) => localised(asText(entry.meta?.title), entry);
+const proposalTitle = ({ forget, address }) =>
+  (forget ? t("Forget the pinned note {0}", address) : t("Change the pinned note {0}", address));
+const isProposal = (entry) => entry.source === "review" && isRecord(entry.meta?.proposal);
+const titleOf = (entry) =>
+  (isProposal(entry) ? proposalTitle(entry.meta.proposal) : localised(asText(entry.meta?.title), entry));
 const contentOf = (entry) => localised(entry.content, entry);
 const isoDay = (when) => new Date(when).toLocaleDateString("sv"); // Swedish dates are ISO dates.
 
@@ -22886,10 +22921,10 @@ const revise = (entry, done, changes) => change(done, (batch) => edit(batch, ent
 
 function forget(entry, done = t("Deleted")) {
   const what = entry.type === "episode" ? t("Deleted the conversation, with its messages and quotations") : done;
-  const outcome = ({ hidden }) =>
-    [what, ...hidden.map((old) => t("What it replaced stays hidden: {0}", clip(old.content, 80)))].join(" · ");
-  return change(outcome, (batch) => remove(batch, entry));
+  return change(({ hidden }) => [what, ...hidden.map(staysHidden)].join(" · "), (batch) => remove(batch, entry));
 }
+
+const staysHidden = (old) => t("What it replaced stays hidden: {0}", clip(old.content, 80));
 
 function restore(current, version) {
   const outcome = ({ entry }) => {
@@ -22900,8 +22935,10 @@ function restore(current, version) {
 }
 
 function changeAll(report, entries, action, namespace) {
-  const outcome = ({ count, skipped, reason }) =>
-    present([t(report, count), skipped > 0 && t("Left alone: {0}. {1}", skipped, translated(reason))]).join(" · ");
+  const hasConversations = action === "forget" && entries.some(({ type }) => type === "episode");
+  const outcome = ({ count, skipped, reason, hidden }) => present([t(report, count),
+    hasConversations && t("Conversations went with their messages"), hidden.map(staysHidden),
+    skipped > 0 && t("Left alone: {0}. {1}", skipped, translated(reason))]).join(" · ");
   const named = entries.map(({ address, version }) => ({ address, version }));
   return change(outcome, async (batch) => {
     const reply = await api("change-many", { entries: named, action, namespace }, batch);
@@ -23159,7 +23196,7 @@ function marked(excerpt, marks) {
 // ---- One entry
 
 async function entryPanel() {
-  const heading = (title) => h("div.line", el("h2.grow", { id: "entry-title" }, title),
+  const heading = (title) => h("div.line.heading", el("h2.grow", { id: "entry-title" }, title),
     iconButton("close", t("Close"), () => $("drawer").close()));
   try {
     const found = await api("view", { key: place.open }), { entry } = found;
@@ -23211,9 +23248,19 @@ function withoutTasks(details, isDone) {
   return { ...details, ...Object.fromEntries(TASK_FIELDS.filter((name) => !isBlank(details[name])).map(open)) };
 }
 
+// The content may list the task too, and would go on telling it.
+function contentWithout(content, task) {
+  const at = isText(task) && task ? content.indexOf(task) : -1;
+  if (at < 0) return content;
+  const [before, after] = [content.slice(0, at), content.slice(at + task.length)];
+  const rest = after.replace(/^[;,，；、]\s*/, "");
+  return ((rest === after ? before.replace(/[;,，；、]\s*$/, "") : before) + rest).trim() || t("Done");
+}
+
 function taskList(entry, tasks) {
-  const finish = (task) => () =>
-    revise(entry, t("Marked as done"), { details: withoutTasks(entry.details, (other) => isSame(other, task)) });
+  const finish = (task) => () => revise(entry, t("Marked as done"), {
+    content: contentWithout(entry.content, task), details: withoutTasks(entry.details, (other) => isSame(other, task)),
+  });
   return h("div.tight", [tasks].flat().map((task) =>
     h("div.line.task", h("div.grow", detailsLayout(task)), button([icon("review"), t("Done")], finish(task)))));
 }
@@ -23840,7 +23887,8 @@ const promptFilter = () => filterInput("prompt", t("Type a prompt to see its rem
 
 async function briefingView() {
   const { lines } = await api("preview", { namespace: place.project, prompt: place.prompt });
-  if (!lines.length) return empty("briefing", t("No matches"), t("No memory bears on this prompt."));
+  const nothing = t("Nothing bears on this prompt that the briefing has not told already.");
+  if (!lines.length) return empty("briefing", t("No matches"), nothing);
   const hint = place.prompt
     ? t("After the briefing, this prompt would get exactly these words. Click a line to open its memory.")
     : t("A new conversation opens with exactly these words. Click a line to open its memory.");
@@ -23852,7 +23900,7 @@ async function briefingView() {
 // ---- Recent changes
 
 function whatHappened({ before, after }) {
-  if (!before) return t("Added");
+  if (!before) return isProposal(after) ? t("Proposed") : t("Added");
   if (before.version === after.version) return t("Links changed");
   const isRetired = ["deleted", "superseded"].includes(after.status) && after.status !== before.status;
   return isRetired ? t("Retired") : t("Changed");
@@ -23869,9 +23917,12 @@ function changeRow(batch, change) {
 }
 
 function batchCard(batch) {
-  const { kind, name, at, count, changes, more = count - changes.length } = batch;
+  const { kind, name, at, changes } = batch;
+  const count = kind === "review" ? changes.length : batch.count; // A review's are all shown.
+  const more = count - changes.length;
+  const undoAll = () => (kind !== "import" || confirm(t("Take back all that this import brought?"))) && undo(name);
   const heading = h("div.line", h("strong", fieldName(word(kind))), el("time.muted", { title: moment(at) }, ago(at)),
-    h("span.muted.grow", t("Memories changed: {0}", count)), button(t("Undo all"), () => undo(name)));
+    h("span.muted.grow", t("Memories changed: {0}", count)), button(t("Undo all"), undoAll));
   return h("section.card.tight.batch", heading, changes.map((change) => changeRow(batch, change)),
     more > 0 && h("p.muted", t("And {0} more", more)));
 }
@@ -23913,7 +23964,7 @@ async function queueListing(filters, cursor) {
 // Some versions or notes side by side, each with its own controls.
 function sideBySide(entries, controls, footer) {
   const side = (entry, index) => h("div.note.tight",
-    el("a.tight", entryLink(entries[0].id === entry.id ? entries[0] : entry),
+    el("a.tight", entryLink(entry),
       h("p.prose", entry.status === "deleted" ? t("Deleted") : clip(contentOf(entry), 600)),
       entry.status !== "deleted" && detailsLayout(entry.details),
       h("p.muted", present([entry.address, moment(entry.updatedAt), signature(entry)]).join(" · ")),
@@ -23944,43 +23995,48 @@ const doubtfulCard = (notes) => sideBySide(notes, (note) =>
 
 function matchingChanges(batch) {
   const matches = ({ after, from }) => isWanted(after.key, after.content, ...from.map(({ text }) => text));
-  return place.q ? { ...batch, changes: batch.changes.filter(matches), more: 0 } : batch;
+  return place.q ? { ...batch, changes: batch.changes.filter(matches) } : batch;
+}
+
+// A part of the Review page. With `hasMore`, the server sent only the first few.
+function reviewPart(title, hint, count, hasMore, ...children) {
+  const amount = shown(count) + (hasMore ? "+" : "");
+  const node = h("section.tight.queue", h("div.line", h("h2", title), h("span.tag", amount)), h("p.muted", hint),
+    count ? h("div.stack", children) : h("p.card.line.muted", icon("review"), t("All clear")));
+  return { node, shortcut: count > 0 && button(`${title} · ${amount}`, () => node.scrollIntoView(), ".quiet") };
 }
 
 async function reviewView() {
-  const [reviews, doubts, pending, stale] = await Promise.all([batchPage("review", "reviews"),
-    api("doubts", { namespace: place.project }), queueListing({ status: "pending" }),
+  const [reviews, { conflicts, groups, limit }, pending, stale] = await Promise.all([batchPage("review", "reviews"),
+    api("doubts", { namespace: place.project, query: place.q }), queueListing({ status: "pending" }),
     queueListing({ sort: "stale" }, "stale")]);
-  const section = (title, hint, count, ...children) => h("section.tight.queue",
-    h("div.line", h("h2", title), h("span.tag", shown(count))), h("p.muted", hint),
-    count ? h("div.stack", children) : h("p.card.line.muted", icon("review"), t("All clear")));
-  const cards = (title, hint, items, draw, pager) =>
-    (items.length > 0 || pager) && section(title, hint, items.length, items.map(draw), pager);
-  const queue = (title, hint, page, actions, controls) => section(title, hint, page.total,
+  const cards = (title, hint, items, hasMore, draw, pager) =>
+    (items.length > 0 || pager) && reviewPart(title, hint, items.length, hasMore, items.map(draw), pager);
+  const queue = (title, hint, page, actions, controls) => reviewPart(title, hint, page.total, false,
     selectable(title, page, page.entries.map((entry) => entryRow(entry, actions(entry))), controls), page.pager);
-  const wanted = (groups) => groups.filter((notes) => isWanted(...notes.flatMap(({ key, content }) => [key, content])));
-  const groups = wanted(doubts.groups);
   const keep = (entry) => async () => { // Fetching it once is what keeps it off this list.
     await api("recall", { key: entry.address });
     toast(t("Kept"));
     await refresh();
   };
-  return [
-    cards(t("Conflicts"), t("Two machines changed these without seeing each other."), wanted(doubts.conflicts),
-      conflictCard),
+  const parts = present([
+    cards(t("Conflicts"), t("Two machines changed these without seeing each other."), conflicts,
+      conflicts.length === limit, conflictCard),
     cards(t("From reviews"), t("What a model made of your messages, beside your own words."),
-      reviews.batches.map(matchingChanges).filter(({ changes }) => changes.length), batchCard, reviews.pager),
+      reviews.batches.map(matchingChanges).filter(({ changes }) => changes.length), false, batchCard, reviews.pager),
     cards(t("Similar notes"), t("They may repeat or contradict each other."),
-      groups.filter((notes) => notes.length > 1), similarCard),
+      groups.filter((notes) => notes.length > 1), groups.length === limit, similarCard),
     cards(t("Notes to check"), t("A file that they name has gone, or a hook guessed them."),
-      groups.filter((notes) => notes.length === 1), doubtfulCard),
+      groups.filter((notes) => notes.length === 1), groups.length === limit, doubtfulCard),
     queue(t("Quotations"), t("Noticed in conversations. Until you confirm one, assistants see it only as a quotation."),
       pending, entryActions, (chosen) => [button(t("Confirm"), () => changeAll("Confirmed: {0}", chosen(), "confirm")),
         button(t("Reject"), () => changeAll("Rejected: {0}", chosen(), "forget"))]),
     queue(t("Stale"), t("Never fetched, and unchanged for 30 days."), stale,
       (entry) => [button([icon("review"), t("Keep")], keep(entry)), button(t("Delete"), () => forget(entry), ".quiet")],
       deleteAll),
-  ];
+  ]);
+  const shortcuts = present(parts.map(({ shortcut }) => shortcut));
+  return [shortcuts.length > 1 && h("div.line.contents", shortcuts), parts.map(({ node }) => node)];
 }
 
 // ---- Export and import

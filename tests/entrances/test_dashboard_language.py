@@ -73,7 +73,7 @@ TEXTS = """(region) => [region.innerText, ...[...region.querySelectorAll("title"
 
 def english_in(text):
     """Formats, commands and settings keep their names, and addresses are the user's own."""
-    names = r"\[\S*:\S*\]|chat-\w+|claude-code|JSON|CSV|Markdown|UTF-8|GB18030|MEMORY_\w+"
+    names = r"\[\S*:\S*\]|(?:chat|note)-\w+|claude-code|JSON|CSV|Markdown|UTF-8|GB18030|MEMORY_\w+"
     names += "|content|createdAt|forget KEY --purge"
     return re.findall("[A-Za-z]{3,}", re.sub(names, "", text))
 
@@ -85,7 +85,7 @@ def test_a_captured_conversation_reads_as_chinese_everywhere(server, visit, tmp_
     (_, episode), (fact,) = (server.api("list", type=kind)["entries"] for kind in ["episode", "note"])
     server.api("link", key=fact["address"], to=episode["address"], relation="derived_from")
     page = visit(server, "memories", locale="zh-CN")
-    places = ["timeline", "memories?q=日报&type=episode", "graph", f"memories?open={fact['address']}"]
+    places = ["timeline", "memories?type=episode", "graph", f"memories?open={fact['address']}"]
     places += [f"memories?open={episode['address']}{tab}" for tab in ["", "&tab=history"]]
     for place in places:
         page.goto(f"{server.url}/#/{place}")
@@ -146,7 +146,7 @@ ITSELF = {"key": "甲"}
 FILES = {
     "空.json": "",
     "断.json": '[{"content": "甲"},',
-    "缺.json": '[{"key": "甲"}]',
+    "缺.json": '[{"甲": "乙"}]',
     "错.json": '[{"content": "甲", "createdAt": "某天"}]',
     "表.csv": "甲,乙\n一,二\n",
     "图.png": b"\x89PNG\r\n\x1a\n\0\0\0\r\xff\xfe",

@@ -88,8 +88,8 @@ def test_only_what_was_previewed_can_be_imported(server, visit):
 def test_an_import_is_undone_and_the_file_imports_again(server, visit):
     server.api("remember", key="port", content="Port 443")
     page = visit(server, "transfer")
-    box(page, "Overwrite memories that already exist").check()
     for _ in range(2):
+        box(page, "Overwrite memories that already exist").check()
         upload(page, "two.json", json.dumps([{"key": "port", "content": "Port 80"}, {"key": "tea", "content": "Tea"}]))
         button(page, "Import").click()
         expect(page.locator("#view")).to_contain_text("ImportedAdded: 1 · Updated: 1")

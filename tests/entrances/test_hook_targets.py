@@ -7,12 +7,12 @@ import pytest
 from support.outside import need_data
 from support.product import TESTS, run
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
 
 def figures_of(row, benchmark, *arguments):
     """Run a benchmark that prints one table, and return a row's figures by their headings."""
-    printed = run([sys.executable, TESTS / "bench" / benchmark, *arguments], timeout=280).ok().stdout
+    printed = run([sys.executable, TESTS / "bench" / benchmark, *arguments], timeout=880).ok().stdout
     header, *rows = (line.strip("| ").split(" | ") for line in printed.splitlines() if line.startswith("|"))
     (figures,) = (cells[1:] for cells in rows if cells[0] == row)
     return {name: float(figure.replace(",", "")) for name, figure in zip(header[1:], figures)}

@@ -112,7 +112,7 @@ def test_the_review_page_shows_what_waits_for_a_pinned_note_and_confirms_it(memo
         page = context.new_page()
         page.goto(f"{server.url}/#/review")
         page.get_by_text("Change the pinned note [shop:old]").wait_for()
-        page.get_by_text(NOTE).wait_for()
+        page.get_by_text(NOTE, exact=True).wait_for()
         page.get_by_role("button", name="Confirm").first.click()
         page.get_by_text("Confirmed", exact=True).wait_for()
     assert notes(memory) == [("shop", NOTE)] and memory.recall("old").tags == ("pinned",)
