@@ -13144,7 +13144,7 @@ class Briefing:
         self._budget += int(kept_back)
         for name in others:
             self._spend(self._heading(name), [])
-        self._add_quotations(quotations, kept_back if self._has_reviews() else self._budget)
+        self._add_quotations(quotations, kept_back if quotations and self._has_reviews() else self._budget)
         self._add_most_useful(others)
 
     def _has_reviews(self) -> bool:
@@ -16729,7 +16729,8 @@ class DashboardRoutes(ToolSet):
     )
     def change_many(self, entries: list[Json], action: str, namespace: str = "") -> Json:
         changes = {"namespace": checked_name(namespace, "namespace")} if action == "move" else {"status": "active"}
-        count, refusals, hidden = 0, [], []
+        count, refusals = 0, []
+        hidden: list[Json] = []
         with self.view.editor.transaction():
             for item in entries:
                 try:
