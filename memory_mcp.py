@@ -9882,7 +9882,7 @@ class Traces:
         return [Rename(name, *fields) for name, fields in self._renames.all().items()]
 
     def tangles(self) -> dict[str, set[str]]:
-        """If renames were made apart, so that their order differs between machines: the names that each is tied to."""
+        """Return the names that each name is tied to, if renames were made apart and so in different orders."""
         renames = self.renames()
         tied: dict[str, set[str]] = {}
         if len({rename.id[:6] for rename in renames}) < len(renames):
@@ -12859,7 +12859,7 @@ class Turn(NamedTuple):
         return kind == "assistant" and caller.flags.is_set(flag)
 
     def with_words(self, text: str) -> Turn:
-        """The turn with what may be kept of `text`. Without whole messages, only a rule or a change is."""
+        """Return the turn with what may be kept of `text`. Without whole messages, that is a rule or a change."""
         turn = self._replace(text=text if self.capture == "all" else "")
         if self.kind != "user" or self.scripted:
             return turn
