@@ -9200,13 +9200,13 @@ def note_in(prompt: str) -> tuple[str, str]:
 
 
 def quotations_in(prompt: str) -> list[str]:
-    """Return the pieces of a prompt that could be quoted: a short line whole, and otherwise each sentence.
+    """Return the pieces of a prompt that could be quoted: a short line whole, unless it asks, or else each sentence.
 
     Of a long prompt they are the first and the last, since what lies between was usually pasted.
     """
     found: list[str] = []
     for line in prose_lines(prompt):
-        found += [line] if len(line.encode()) <= 160 else split_sentences(line)
+        found += [line] if len(line.encode()) <= 160 and not is_question(line) else split_sentences(line)
     found = [text for text in found if len(text) <= MAX_SENTENCE_CHARS and not text.endswith((":", "："))]
     del found[MAX_QUOTATIONS // 2 : -MAX_QUOTATIONS // 2]
     return [text for text in dict.fromkeys(found) if REDACTED not in text and says_something(text)]

@@ -63,6 +63,12 @@ def test_small_talk_and_questions_are_not_quoted(shop):
     assert quotations(briefing(shop)) == []
 
 
+def test_what_is_said_before_a_question_is_quoted_without_it(shop):
+    talk(shop, "Always use tabs in the templates. Why is the checkout test flaky?", "Done.")
+    talk(shop, "金额不要用浮点数。这个测试为什么失败？", "好的。")
+    assert sorted(quotations(briefing(shop))) == ["Always use tabs in the templates.", "金额不要用浮点数。"]
+
+
 def crowd_out(shop):
     """Say so much that a briefing has no room for it all."""
     for number in range(8):
