@@ -9,7 +9,7 @@ import pytest
 
 import memory_mcp
 from memory_mcp import Memory
-from releases.frozen import FOLDER, RELEASES, embed_topics, frozen_json
+from releases.frozen import FOLDER, RELEASES, assert_same_records, embed_topics, frozen_json
 from support.product import here
 from support.soundness import assert_sound
 
@@ -67,9 +67,7 @@ def test_every_record_is_there_with_every_field(old, release, tmp_path):
     old.export(tmp_path / "export.json", everyone=True)
     frozen, fresh = frozen_json(release, "export.json"), frozen_json(tmp_path, "export.json")
     for name in LISTS:
-        fields = frozen[name][0].keys() - {"id"}  # an import gives out its own ids, and later releases may add fields
-        now, then = ([{field: record[field] for field in fields} for record in side[name]] for side in (fresh, frozen))
-        assert now == then, name
+        assert_same_records(fresh, frozen, name)
 
 
 def test_the_records_mean_what_they_meant(old):

@@ -46,3 +46,20 @@ def test_the_queue_is_delivered(release, db, tmp_path):
     with Memory(db, upkeep=False) as memory:
         assert messages(memory, "shop")[-2:] == [queued["user"], queued["assistant"]]
         assert memory.recall("[shop:returns]").content == queued["draft"]
+
+
+@pytest.mark.parametrize("release", RELEASES[2:])  # the first two had no sync
+def test_a_new_machine_gets_the_notes_of_a_synced_folder(release, memory, tmp_path):
+    facts = hook_facts(release)["local"]
+    memory.sync(place_hook_file(release, "synced", tmp_path / "synced"))
+    notes = [entry.content for namespace in ("shop", "blog") for entry in memory.list(namespace=namespace)]
+    assert facts["shown"]["note of a review"] in notes
+    assert [text for text in facts["hidden"].values() if text in notes] == []
+    assert (
+        memory.rollback(facts["addresses"]["forgotten saved note"]).content == facts["hidden"]["forgotten saved note"]
+    )
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], indirect=True)  # nor reviews
+def test_a_note_of_a_review_keeps_the_words_that_it_came_from(upgraded, release):
+    assert hook_facts(release)["local"]["shown"]["quotation"] in here("recall", "[shop:commits]").ok().stdout

@@ -25,7 +25,7 @@ from releases.surface import present_surface
 # Nothing may lapse or depend on this machine: messages are kept for ever, and the project is named, not detected.
 SETTINGS = {"MEMORY_MCP_BACKUP_HOURS": 0, "MEMORY_MCP_MESSAGE_DAYS": 0, "MEMORY_MCP_PROJECT": "shop", "TZ": "UTC"}
 
-# A hook's candidate would lapse in 30 days, and a detected project would have a folder of this machine as a mark.
+# A hook's quotation would lapse, and a detected project would have a folder of this machine as a mark.
 IMPORTED = {
     "entries": [{"key": "guess", "content": "I usually squash commits", "type": "habit", "status": "pending"}],
     "projects": [
@@ -88,6 +88,8 @@ def fill(folder):
     command("mpulse_set_project_group", "retail", "shop,warehouse")
     command("create_bucket", "empty")
     with memory_mcp.Memory(db, upkeep=False, project="", embed=embed_topics) as memory:
+        for quotation in memory.list(namespace="shop", type="note", status="pending"):  # confirmed, or it would lapse
+            memory.remember(key=quotation.address, ttl=36_500)
         memory.embed()
         memory.export(folder / "export.json", everyone=True)
     assert not (folder / "memory.db-wal").exists(), "the database must be one file"

@@ -1,29 +1,22 @@
-"""Write VERSION/hooks/: what hooks, imports and forgetting leave in a local store, a shared one and the queue.
+"""Write VERSION/hooks/: what hooks, reviews, imports and forgetting leave in stores, the queue and a synced folder.
 
-freeze.py runs this. For a release that lacks the folder, run it alone, with MEMORY_TEST_SCRIPT naming that release.
-frozen.py loads the files. The conversations are model-written.
+freeze.py runs this, and frozen.py loads the files. The conversations are model-written.
 """
 
 import gzip
 import json
 import os
 import shutil
-import sys
 import time
 from pathlib import Path
+from unittest import mock
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
-from support.product import enter_scratch_home, here  # first: it decides which memory_mcp is imported
-
-# isort: split
-import memory_mcp
-from releases.frozen import FOLDER
 from releases.shared import DUMPS, PREFIX
 from support.chat import DAY, ChatHere
 from support.http_server import HttpServer
 from support.importing import write
 from support.old_store import held_up
+from support.product import enter_scratch_home, here
 
 HOME = Path("/tmp/example")  # imports and backups record their paths
 FILES = {
@@ -40,7 +33,7 @@ TEXTS = {
     "quotation of the other project": "Never publish a post without alt text.",
     "quotation that may outdate a note": "Actually the staging server moved to port 6544 now.",
     "fix": "The cause was a missing index on invoice_lines.",
-    "guessed task": "I still need to backfill the old invoices.",
+    "note of a review": "Keep each commit small",
     "rejected quotation": "Always use tabs in the Makefile templates.",
     "beside the rejected quotation": "Why is the checkout test flaky?",
     "reply to the rejected quotation": "The cause was a frozen clock in the fixture.",
@@ -69,7 +62,7 @@ CONVERSATIONS = [  # the project, the age in days, and the user's and the assist
     ("blog", 4, "{hook note of the other project} {quotation of the other project}", "Fine. TODO: add an RSS feed."),
     ("blog", 3, "{superseded note}", "Done.", "{forgotten in bulk}. Is the footer right?", "The footer is right."),
     ("shop", 2, "{quotation that may outdate a note}", "Thanks."),
-    ("shop", 1, "the invoice export times out", "{fix} {guessed task}"),
+    ("shop", 1, "the invoice export times out", "{fix}"),
 ]
 QUEUED = {
     "user": "We decided to ship parcels with Puffin Post. I prefer metric units on the labels.",
@@ -99,6 +92,16 @@ def talk(session, project, days_ago, *texts, end=True):
         (chat.reply if number % 2 else chat.say)(text.format_map(TEXTS))
     if end:
         chat.end()
+
+
+def review():
+    """Answer a batch with one note. The batch after it is left open."""
+    batch = json.loads(command("review", "--json"))
+    source = next(message["id"] for message in batch["messages"] if TEXTS["quotation"] in message["text"])
+    change = {"from": source, "key": "commits", "type": "rule", "content": TEXTS["note of a review"]}
+    command("review", "--batch", batch["batch"], "--changes", json.dumps([change]))
+    talk("under-review", "shop", 0, "Can you shorten the receipt?", "It has six lines now.")
+    assert json.loads(command("review", "--json"))["batch"]
 
 
 def fill():
@@ -132,25 +135,24 @@ def fill():
         server.api("edit", key=address["quotation before its rewording"], version=1, content=reworded)
     command("forget", address["purged sentence"], "--purge")
     command("forget", "--tag", "trial", "--yes")
+    review()
     return address
 
 
 def observe():
     """Which texts `search`, and `recall` of each message, summary and quotation, give. This counts as hits."""
-    told, blanked = [], {}
+    told = []
     for project in ("shop", "blog", "default"):
         for filters in (("--type", "message"), ("--type", "episode"), ("--status", "pending")):
             for entry in listed(project, *filters):
                 recalled = json.loads(command("recall", entry["address"], "--json", project=project))["entry"]
                 told.append(json.dumps([recalled["content"], recalled["details"]], ensure_ascii=False))
-                if "[forgotten]" in recalled["content"]:
-                    blanked[entry["address"]] = recalled["content"]
         for text in TEXTS.values():
             hits = json.loads(command("search", text, "--json", project=project))["hits"]
             told.append(json.dumps(hits, ensure_ascii=False))
     shown = {case: text for case, text in TEXTS.items() if any(text.rstrip(".") in reply for reply in told)}
     hidden = {case: text for case, text in TEXTS.items() if case not in shown}
-    return {"hidden": hidden, "shown": shown, "blanked": blanked}
+    return {"hidden": hidden, "shown": shown}
 
 
 def pack(db, target):
@@ -160,6 +162,10 @@ def pack(db, target):
 
 def freeze_local(folder):
     db, addresses = HOME / ".memory-mcp" / "memory.db", fill()
+    (HOME / "synced").mkdir()
+    with mock.patch("socket.gethostname", return_value="laptop"):
+        command("sync", HOME / "synced")
+    shutil.copytree(HOME / "synced", folder / "synced")
     command("export", HOME / "export.json", "--everyone")
     command("backup", HOME / "backup.db")
     for path in (db, HOME / "backup.db", HOME / "export.json"):
@@ -182,7 +188,8 @@ def freeze_engine(folder, engine, dump):
     if engine.name == "valkey":  # only a shared store queues a save, and every store reads the same queue
         with engine.stopped():
             command("remember", QUEUED["draft"], "--key", "[shop:returns]", "--tags", "desk")
-        shutil.copytree(f"{replica}.spool", folder / "memory.db.spool", dirs_exist_ok=True)
+        (queue,) = replica.parent.glob("*.spool")
+        shutil.copytree(queue, folder / "memory.db.spool", dirs_exist_ok=True)
     return {"addresses": addresses, **seen}
 
 
@@ -206,7 +213,3 @@ def freeze_hooks(release):
         shutil.rmtree(HOME)
     facts = {"frozenAt": int(time.time()) + 1, "queued": QUEUED, **stores}
     (folder / "facts.json").write_text(json.dumps(facts, ensure_ascii=False, indent=1) + "\n", encoding="utf-8")
-
-
-if __name__ == "__main__":
-    freeze_hooks(FOLDER / memory_mcp.__version__)

@@ -14,6 +14,14 @@ def frozen_json(release, name):
     return json.loads((FOLDER / release / name).read_text(encoding="utf-8"))
 
 
+def assert_same_records(fresh, frozen, name):
+    """Compare one list of two exports. An import gives out its own ids, and later releases may add fields."""
+    assert len(fresh[name]) == len(frozen[name]), name
+    for now, then in zip(fresh[name], frozen[name]):
+        fields = then.keys() - {"id"}
+        assert {field: now.get(field) for field in fields} == {field: then[field] for field in fields}, name
+
+
 def hook_facts(release):
     """When hooks/ was frozen, what was queued, and for each store which texts the release hid and which it showed."""
     return frozen_json(release, "hooks/facts.json")

@@ -2,6 +2,7 @@
 
 import json
 
+NAMES = ("Walrus", "Heron", "Flamingo", "Ocelot", "Marmot")  # each is in one case alone
 # Release 1.1.0 showed the first of these and blanked the second, both by mistake.
 MISTAKES = ("first of two rejected sentences", "quotation before its rewording")
 # A message is now hidden whole, so its other sentences go with it.
@@ -34,9 +35,12 @@ def assert_hidden_as_before(run, facts):
     shown = {case: text for case, text in facts["shown"].items() if case not in (*MISTAKES, *IN_HIDDEN_MESSAGES)}
     offered = everything_offered(run, hidden.values())
     assert [case for case, text in hidden.items() if text.rstrip(".") in offered] == []
-    assert [name for name in ("Walrus", "Heron", "Flamingo", "Ocelot", "Marmot") if name in offered] == []
+    names = [name for name in NAMES if any(name in text for text in hidden.values())]
+    assert len(names) >= 4
+    assert [name for name in names if name in offered] == []
     assert [case for case, text in shown.items() if text.rstrip(".") not in offered] == []
-    assert f"{facts['hidden'][MISTAKES[1]]}, {facts['shown']['added to the reworded quotation']}" in offered
+    texts = facts["hidden"] | facts["shown"]
+    assert f"{texts[MISTAKES[1]]}, {texts['added to the reworded quotation']}" in offered
     assert facts["shown"]["fix"] in run("search", "missing index", "--project", "shop").ok().stdout
 
 
@@ -44,4 +48,5 @@ def assert_rollback_reveals(run, facts):
     run("rollback", facts["addresses"]["forgotten hook note"]).ok()
     listed = run("list", "--namespace", "shop", "--type", "message", "--limit", 100, "--json").ok().stdout
     back = [case for case, text in facts["hidden"].items() if text in listed and case not in MISTAKES]
-    assert back == ["forgotten hook note", "echo of the forgotten hook note"]
+    exchange = ("forgotten hook note", "echo of the forgotten hook note", "beside the echo")
+    assert back == [case for case in exchange if case in facts["hidden"]]

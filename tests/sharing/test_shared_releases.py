@@ -2,7 +2,7 @@
 
 import pytest
 
-from releases.frozen import FOLDER, RELEASES, back_to_freezing, frozen_json, hook_facts
+from releases.frozen import FOLDER, RELEASES, assert_same_records, back_to_freezing, frozen_json, hook_facts
 from releases.shared import load_shared, machine_of_release
 from support.reading import exported
 
@@ -13,9 +13,7 @@ def test_every_record_is_there_and_can_be_changed(team, release):
     memory, frozen = team.open(), frozen_json(release, "export.json")
     fresh = exported(memory, everyone=True)
     for name in ("entries", "history", "links", "groups", "namespaces"):
-        fields = frozen[name][0].keys() - {"id"}
-        now, then = ([{field: record[field] for field in fields} for record in side[name]] for side in (fresh, frozen))
-        assert now == then, name
+        assert_same_records(fresh, frozen, name)
     assert memory.search("通勤", namespace="ana")[0].entry.address == "[ana:commute]"
     assert memory.remember("The staging database moved to Oslo", "[shop:staging]").entry.version == 5
     team.assert_agreed(memory)
