@@ -2420,9 +2420,12 @@ SQLITE_ERRORS = (sqlite3.Error, UnicodeDecodeError)  # the second, when SQLite's
 
 
 def is_damage(error: Exception) -> bool:
-    phrases = ("malformed", "not a database", "corrupt", "file format", "no such", "vtable", "decode")
+    """Tell whether a failure comes from what the file holds. No value that we write is too big: that is damage too."""
+    if type(error) in (sqlite3.DatabaseError, sqlite3.DataError, UnicodeDecodeError):
+        return True
+    phrases = ("malformed", "corrupt", "file format", "no such", "vtable", "decode")
     cause = str(error).lower() or "decode"  # Python 3.9 drops a message that it cannot decode
-    return isinstance(error, SQLITE_ERRORS) and any(phrase in cause for phrase in phrases)
+    return isinstance(error, sqlite3.Error) and any(phrase in cause for phrase in phrases)
 
 
 def explain(error: Exception, path: str) -> StoreError:
@@ -6900,7 +6903,7 @@ class Selector:
         return best | {found.document.id: self._match(found)._replace(level=WEAK) for found in others[:limit]}
 
     def _newer_first(self, hits: list[Candidate]) -> list[Candidate]:
-        """Move each note up past the older ones on its subject that match no better."""
+        """Move each note up past the older ones on its subject that match no better. One import's are of one age."""
         ordered: list[Candidate] = []
         for found in hits:
             place = len(ordered)
@@ -6911,7 +6914,7 @@ class Selector:
 
     def _is_outdated_by(self, first: Candidate, second: Candidate) -> bool:
         old, new = first.document, second.document
-        if first.coverage != second.coverage or (old.updated_at, old.id) > (new.updated_at, new.id):
+        if first.coverage != second.coverage or old.updated_at >= new.updated_at:
             return False
         if old.namespace != new.namespace or old.type in CONVERSATION_TYPES or new.type in CONVERSATION_TYPES:
             return False
@@ -8271,13 +8274,13 @@ def claude_memory_records(memories: Json, place: str) -> Iterator[Record]:
 class Transcript:
     """Reads the JSON Lines in which Claude Code and Codex keep a conversation."""
 
-    def __init__(self, lines: Iterable[str] | Iterable[bytes]) -> None:
+    def __init__(self, lines: Iterable[str | bytes]) -> None:
         self.said: list[Said] = []
         self.damaged = 0
         self._codex: Json = {}  # what the first line says of the whole conversation
         self._reply_id: object = None
         self._asked: Json = {}  # Codex's last questions, by id
-        for line, _ in groupby(filter(None, (line.strip() for line in lines))):  # a line may be written twice
+        for line, _ in groupby(line.strip() for line in lines if line.strip()):  # a line may be written twice
             try:
                 self._read(parse_json(line, "line"))
             except (InputError, AttributeError, TypeError, KeyError):
@@ -12675,7 +12678,8 @@ class Reviewer(Scoped):
         report: Json = {"reviewed": 0, "saved": 0, "forgotten": 0, "proposed": 0, "batches": [], "failures": []}
         chat, named = self._chat(), checked_namespace(namespace)
         seen: set[int] = set()
-        for place in [named] if named else [*self.backlog(), None]:
+        places: list[str | None] = [named] if named else [*self.backlog(), None]
+        for place in places:
             while batch := self.hand_out(place):
                 held = {item["id"] for item in batch.messages or batch.notes}
                 if held <= seen:  # only what has failed is left, or the model's changes go round in circles

@@ -95,6 +95,12 @@ def test_of_two_notes_that_match_equally_the_newer_comes_first(memory):
     assert [hit.entry.key for hit in memory.search("preview cache")] == ["a", "c", "b"]
 
 
+def test_of_two_notes_from_one_import_the_better_match_comes_first(memory):
+    texts = {"short": "The preview cache is on cedar", "long": "The preview cache is on maple, in the second rack"}
+    memory.import_entries({"key": key, "content": text} for key, text in texts.items())
+    assert [hit.entry.key for hit in memory.search("where is the preview cache?")] == ["short", "long"]
+
+
 def test_most_planted_pairs_are_found_in_a_small_store():
     bench = [sys.executable, TESTS / "bench" / "tidying.py", "--notes", "200", "--forgotten", "0"]
     rows = [line.strip("| ").split(" | ") for line in run(bench).ok().stdout.splitlines() if line.startswith("|")]
