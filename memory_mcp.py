@@ -14347,7 +14347,7 @@ class ImportReport:
         lists = {name: self._named.get(name, []) for name in ("conflicts", "replaced")}
         if self.unreviewed:
             text = (
-                f"{plural(self.unreviewed, 'message')} wait for review, which turns them into notes. To start it, give"
+                f"Waiting for review: {plural(self.unreviewed, 'message')}. To have notes written from them, give"
                 " your assistant this server's `review` prompt, or set MEMORY_MCP_REVIEW_URL and run `review --all`."
             )
             notes.append(Message(text, "unreviewed", count=self.unreviewed))

@@ -75,7 +75,7 @@ def test_an_old_message_keeps_its_date_and_has_90_days_from_the_import(chat, bar
 def test_the_report_says_what_waits_for_review_and_review_then_has_it(chat, bare):
     path = bare(chat(TEXTS))
     assert report_of(path, "--dry-run")["unreviewed"] == len(TEXTS[::2])
-    assert re.search(rf"{len(TEXTS[::2])} messages wait for review.*`review", reply_to(path))
+    assert re.search(rf"Waiting for review: {len(TEXTS[::2])} messages.*`review", reply_to(path))
     assert TEXTS[0] in here("review").ok().stdout
 
 
