@@ -87,7 +87,8 @@ def peak_of(arguments, env):
 def measure(name, db, *arguments):
     """Run one import with a save beside it, and return a row of the table."""
     harness.progress(name)
-    env, key, start = {"MEMORY_MCP_DB": db}, f"beside-{time.time_ns()}", time.perf_counter()
+    env = {"MEMORY_MCP_DB": db, "MEMORY_MCP_BACKUP_HOURS": 0}  # or the save's time would include the daily backup
+    key, start = f"beside-{time.time_ns()}", time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(peak_of, arguments, env)
         time.sleep(HEAD_START)
