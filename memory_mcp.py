@@ -21126,7 +21126,7 @@ class Invocation:
         if not self.options.all:
             self.call(TOOLS["review"])
             return 0
-        with progress_meter("Batches reviewed:") as progress:
+        with progress_meter("Batches sent:") as progress:
             report = self._local().open().reviewer.review_all(self.options.namespace, progress)
         counts = ", ".join(f"{name} {report[name]}" for name in ("saved", "forgotten", "proposed"))
         lines = [f"Batches reviewed: {report['reviewed']}. Notes {counts}."]
