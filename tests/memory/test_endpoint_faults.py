@@ -126,6 +126,7 @@ def trickling(start):
     [b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n", b"HTTP/1.1 200 OK\r\nServer:"],
     ids=["body", "headers"],
 )
+@pytest.mark.slow
 def test_a_trickled_reply_does_not_hold_a_search(stocked, cli, start):
     with trickling(start) as url:
         reply = cli("search", "barks", "--embed-url", url, timeout=PATIENCE / 2).ok().stdout

@@ -97,6 +97,7 @@ def test_a_turn_is_stored_once_wherever_it_is_cut(team, lost):
 
 
 @pytest.mark.parametrize("lost", ["request", "reply"] if LONG else ["reply"])
+@pytest.mark.slow
 def test_a_large_import_is_all_or_nothing_wherever_it_is_cut(team, lost):
     laptop, office = team.laptop(), team.open()
     memory = laptop.open()

@@ -169,6 +169,7 @@ def test_waiting_for_an_upgrade_is_not_a_hook_s_failure(old, tmp_path):
     assert "hook failed" not in here("doctor").stdout
 
 
+@pytest.mark.slow
 def test_a_server_greets_and_explains_before_the_upgrade_ends(old, db, start_stdio, tmp_path):
     with held_up(db):
         server = start_stdio(greet=False)
