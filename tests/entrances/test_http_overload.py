@@ -92,6 +92,7 @@ def saved_keys(memory):
 
 
 @pytest.mark.parametrize("route", slow_after(1, ["/api/remember", "/mcp", "/import"]))
+@pytest.mark.slow
 def test_waiting_writes_are_capped_and_starve_no_reader(server, long_import, send, memory, route):
     with long_import():
         writes = {f"k{number}": send(*save_by(route, server, f"k{number}")) for number in range(200)}

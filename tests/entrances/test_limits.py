@@ -67,6 +67,7 @@ def test_a_limit_lies_exactly_where_it_is_stated(memory, name, largest, too_larg
     assert memory.remember(**{"content": "a fact", name: largest}).created
 
 
+@pytest.mark.slow
 def test_a_tool_refuses_each_argument_that_fills_a_whole_message(start_stdio):
     server, huge = start_stdio(command=CAPPED), "ab, " * (15 * MIB // 4)
     for name in ("content", "details", "key", "namespace", "type", "ttl"):

@@ -208,6 +208,7 @@ def test_a_server_reviews_by_itself(memory, start_stdio):
         wait_for(lambda: notes(memory))
 
 
+@pytest.mark.slow
 def test_a_server_answers_and_stops_while_the_model_is_thinking(memory, start_stdio):
     say(memory, *long_messages(8))
     with stalling() as slow, endpoint(slow) as model:

@@ -274,6 +274,7 @@ def test_with_the_endpoint_down_commands_still_work(cli):
         assert cli("doctor", env=env).returncode == 1
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_never_answers_holds_up_neither_search_nor_exit(stocked, start_stdio):
     with held_port(listening=True) as port:
         server = start_stdio("--embed-url", f"http://127.0.0.1:{port}")

@@ -49,6 +49,7 @@ def test_saves_are_queued_and_stored_afterwards_and_reading_goes_on(path, memory
     assert held(memory) == ["Tea is free", "The port is 9090", "Wrap at 100"]
 
 
+@pytest.mark.slow
 def test_a_queued_save_outlives_an_import_that_is_killed(path, memory):
     code = """
 import os, subprocess, memory_mcp

@@ -114,6 +114,7 @@ def test_a_write_that_gives_up_says_so_and_changes_nothing(db, memory):
     assert keys_in(db) == {"imported", "late"}
 
 
+@pytest.mark.slow
 def test_a_purge_that_a_reader_held_up_can_be_finished(db, memory):
     memory.remember("the code is zqxwvsecret", "code")
     with closing(sqlite3.connect(db, isolation_level=None)) as reader:

@@ -308,6 +308,7 @@ def use_in_every_way(db):
                 action()
 
 
+@pytest.mark.slow
 def test_stray_bytes_raise_only_our_own_errors_and_restore_mends_them(db, backup):
     sound, chance = db.read_bytes(), random.Random(7)
     landmarks = [sound.index(text) for text in (b"they belong", b"CREATE TABLE tags", b"entries_by_time", b"key1note")]

@@ -98,6 +98,7 @@ def test_a_killed_save_keeps_every_acknowledged_one(states):
             assert memory.history("saved")[-1].version == max(1, entry.version - 19)
 
 
+@pytest.mark.slow
 def test_a_killed_import_is_whole_or_absent(states):
     for db, number in kills("import_file", states):
         assert contents(db) == seed(1)

@@ -64,6 +64,7 @@ def test_purge_names_the_backups_and_entries_that_still_hold_the_text(memory, cl
     assert "[default:said]" in output
 
 
+@pytest.mark.slow
 def test_purge_does_not_claim_success_while_a_reader_pins_the_old_pages(memory, db):
     memory.remember(SECRET, "oops")
     with closing(sqlite3.connect(db, isolation_level=None)) as reader:

@@ -96,6 +96,7 @@ def test_nothing_is_cleaned_up_while_the_due_backup_fails(db, perishable, tmp_pa
     assert in_store(db)
 
 
+@pytest.mark.slow
 def test_nothing_is_cleaned_up_while_another_process_is_at_the_backup(db, perishable, start_stdio, tmp_path):
     gate = Gate(tmp_path, COPYING)
     slow = start_stdio("--backup-hours", "1e-9", command=gate.command)
