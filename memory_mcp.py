@@ -4133,15 +4133,16 @@ class Backups:
 
     def named_like_ours(self, folder: str = "") -> list[Backup]:
         """Return the backups, newest first. Without `folder`, those in the one that is in use."""
+        if self.db.in_memory:
+            return []
         backups = []
         folder = folder or self.folder
-        if not (self.db.in_memory):
-            for name in names_in(folder):
-                match = re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name)
-                if match:
-                    with suppress(ValueError):
-                        made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
-                        backups.append(Backup(made_at, os.path.join(folder, name), match[2]))
+        for name in names_in(folder):
+            match = re.fullmatch(re.escape(self.stem) + r"-(\d{8}T\d{9})Z-?([a-z-]*)\.db", name)
+            if match:
+                with suppress(ValueError):
+                    made_at = datetime.strptime(match[1] + "Z", "%Y%m%dT%H%M%S%f%z")
+                    backups.append(Backup(made_at, os.path.join(folder, name), match[2]))
         return sorted(backups, reverse=True)
 
     def _is_ours(self, backup: Backup) -> bool | None:
@@ -5189,7 +5190,7 @@ class Valkey(Engine):
         return self._refusal("refused", words)
 
     def _script(self, source: str, *arguments: object) -> Any:
-        """Return the braces keep the keys on one node of a cluster."""
+        """Run a script. The braces keep the keys on one node of a cluster."""
         keys = [f"{{{self.address.prefix}}}:{name}" for name in self.KEYS]
         return self._call("EVAL", source, len(keys), *keys, *arguments)
 
@@ -6845,7 +6846,7 @@ class Scorer:
         ]
 
     def with_boosts(self, found: Candidate) -> Candidate:
-        """Return what else suggests that an entry is the one meant: its date, its subject, its being an answer."""
+        """Score what else suggests that an entry is the one meant: its date, its subject, its being an answer."""
         query, document, score = self.query, found.document, found.score
         if query.periods and query.is_from_then(document):
             score += DATE_WEIGHT
@@ -7686,7 +7687,7 @@ REQUIRED_FIELDS = {
 
 @lru_cache(maxsize=1000)
 def plain_name(name: str) -> str:
-    """Return the same for createdAt, created_at and "Created At"."""
+    """Return a name in one form, the same for createdAt, created_at and "Created At"."""
     return re.sub(r"[\s_-]", "", fold_characters(name[:MAX_WORD_CHARS]))
 
 
@@ -7882,7 +7883,7 @@ def entity_record(raw: Json, place: str) -> Record:
 
 
 def observation_text(observation: object) -> object:
-    """Return some servers make an observation an object, with its date and the like beside the text."""
+    """Return an observation's text. Some servers make it an object, with its date and the like beside the text."""
     if not isinstance(observation, dict):
         return observation
     others = dict(observation)
@@ -9015,7 +9016,7 @@ def code_span(text: str) -> str:
 
 
 def code_block(text: str, language: str) -> str:
-    """Return the fence outgrows any in `text`.
+    """Return `text` as a code block, whose fence outgrows any in it.
 
     The indent keeps stored lines from passing for headings, even to grep.
     """
@@ -10263,7 +10264,7 @@ class Runtime:
 
     def close(self, timeout: float | None = None) -> None:
         """Stop the threads and close the file. If upkeep was started, its chores get `timeout` seconds to finish."""
-        if not (self.store.db.closed):
+        if not self.store.db.closed:
             for job in self._last_jobs:
                 self.scheduler.spawn(job.name, partial(self.scheduler.run, job))
         if "backup" in self.scheduler.stop(timeout):
@@ -10323,6 +10324,9 @@ class Projects:
 
     def has(self, namespace: str) -> bool:
         return namespace in self.all().values()
+
+    def identifiers_of(self, namespace: str) -> list[str]:
+        return [identifier for identifier, owner in self.all().items() if owner == namespace]
 
     def namespace_of(self, project: Project, user: str) -> str:
         """Return the namespace that a project has, or the free one that it would get."""
@@ -10408,7 +10412,7 @@ class Projects:
 
     def rename(self, old: str, new: str) -> bool:
         """Give the projects of one namespace another. False if there are none."""
-        identifiers = [identifier for identifier, namespace in self.all().items() if namespace == old]
+        identifiers = self.identifiers_of(old)
         for identifier in identifiers:
             self._owners.put(identifier, new)
         return bool(identifiers)
@@ -10444,11 +10448,7 @@ class Scope:
 
     def in_project(self, namespace: str) -> Scope:
         """Return the caller's place in another project, with its work tree if that is on this machine."""
-        owned = [
-            identifier
-            for identifier, name in self.projects.all().items()
-            if name == namespace and identifier.startswith("folder:")
-        ]
+        owned = [each for each in self.projects.identifiers_of(namespace) if each.startswith("folder:")]
         clones = (project_around(identifier.removeprefix("folder:"), declared=False) for identifier in owned)
         here = (clone for clone in clones if clone and self.projects.claimed_by(clone) == namespace)
         return Scope(self.runtime, self.caller._replace(project=next(here, Project(namespace))), self.batch)
@@ -13168,9 +13168,8 @@ class Briefing:
             cost += len(heading) + 5
         if cost + 20 * len(later) > self._budget:
             return False
-        self._budget -= cost + 20 * sum(
-            line.entries[0].id in self._included for line in later
-        )  # it may grow as it moves
+        moving = sum(line.entries[0].id in self._included for line in later)
+        self._budget -= cost + 20 * moving  # a line may grow as it moves
         self._sections.setdefault(heading, []).extend(lines)
         self._included |= {entry.id: entry for line in (*lines, *later) for entry in line.entries}
         if later:
@@ -14783,10 +14782,8 @@ class Importer(Scoped):
                 name, members if overwrite else self._namespaces.groups().get(name, []) + members
             )
         else:
-            identifier, namespace = (
-                checked_name(fields["mark"], "mark", 4096),
-                checked_name(fields["namespace"], "namespace"),
-            )
+            identifier = checked_name(fields["mark"], "mark", 4096)
+            namespace = checked_name(fields["namespace"], "namespace")
             self._scope.projects.adopt(identifier, namespace, overwrite=overwrite)
 
 
@@ -15115,7 +15112,7 @@ class SyncReader(Scoped):
 
     def _is_anothers(self, rename: Rename, places: Mapping[str, str]) -> bool:
         """Tell whether a rename was of another repository than the one that has the old name here."""
-        mine = {identifier for identifier, name in self._scope.projects.all().items() if name == rename.old}
+        mine = set(self._scope.projects.identifiers_of(rename.old))
         theirs = {identifier for identifier, name in places.items() if name == rename.new}
         return bool(theirs) and not mine & theirs and any(identifier.startswith("remote:") for identifier in mine)
 
